@@ -1,0 +1,24 @@
+//! What every slurmline program shares: records, options, run directories and checkpoint rules.
+//!
+//! This crate starts no process and knows nothing of Slurm's programs.
+
+pub mod checkpoint;
+pub mod clock;
+pub mod config;
+pub mod error;
+pub mod files;
+pub mod history;
+pub mod id;
+pub mod index;
+pub mod input;
+pub mod job;
+pub mod options;
+pub mod output;
+pub mod paths;
+pub mod placeholder;
+pub mod record;
+pub mod run;
+pub mod submission;
+pub mod sweep;
+pub mod units;
+pub mod world;
