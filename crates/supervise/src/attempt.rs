@@ -1,0 +1,431 @@
+//! Watching one attempt from its launch to its last rank's exit, in one loop.
+
+use std::collections::BTreeMap;
+
+use rustix::process::Signal;
+use slurmline_core::checkpoint::Mark;
+use slurmline_core::history::{End, Ending, Event as Entry, Failure, History};
+use slurmline_core::run::Cancel;
+use slurmline_core::{clock, job, output};
+use slurmline_slurm::allocation::Standing;
+use slurmline_slurm::srun::Notice;
+
+use crate::host::Host;
+use crate::launch::{Event, Heard, Inbox, Tasks};
+use crate::prepare::Job;
+use crate::protocol::{Exit, Order, Report, Roster};
+use crate::supervisor::record;
+use crate::task::Plan;
+use crate::verdict::{self, Facts};
+
+/// Seconds between looks for `slurm-cancel`'s mark.
+const POLL: f64 = 1.0;
+/// A wrapper that has not answered a kill after this many seconds is on a dead node.
+const SILENCE: f64 = 20.0;
+/// After `slurm-cancel --save`, a trainer that trains on has saved once it is this many seconds quiet.
+const QUIET: f64 = 5.0;
+
+pub struct Attempt<'a> {
+    job: &'a Job,
+    plan: &'a Plan,
+    host: &'a mut Host,
+    history: &'a mut History,
+    tasks: &'a Tasks,
+    /// Each rank's node, as it said hello.
+    nodes: BTreeMap<u32, String>,
+    master: Option<(String, u16)>,
+    exits: BTreeMap<u32, Exit>,
+    facts: Facts,
+    standing: Standing,
+    failure: Option<Failure>,
+    detail: Option<String>,
+    /// What srun said of the cause, and its last other line.
+    hint: Option<End>,
+    last_notice: Option<String>,
+    timers: Timers,
+    /// The checkpoint that was newest when a save was asked for.
+    saving: Option<Option<Mark>>,
+    launcher_done: bool,
+}
+
+/// When to act, in seconds since the epoch.
+#[derive(Default)]
+struct Timers {
+    warn: Option<f64>,
+    /// The last moment to requeue before the time limit.
+    deadline: Option<f64>,
+    kill: Option<f64>,
+    give_up: Option<f64>,
+    stall: Option<f64>,
+    poll: Option<f64>,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(
+        job: &'a Job,
+        plan: &'a Plan,
+        host: &'a mut Host,
+        history: &'a mut History,
+        tasks: &'a Tasks,
+    ) -> Self {
+        Self {
+            job,
+            plan,
+            host,
+            history,
+            tasks,
+            nodes: BTreeMap::new(),
+            master: None,
+            exits: BTreeMap::new(),
+            facts: Facts::default(),
+            standing: Standing::Unknown,
+            failure: None,
+            detail: None,
+            hint: None,
+            last_notice: None,
+            timers: Timers { poll: Some(clock::now() + POLL), ..Timers::default() },
+            saving: None,
+            launcher_done: false,
+        }
+    }
+
+    /// Returns how the attempt ended, and what Slurm was doing to the job then.
+    pub fn watch(mut self, inbox: &Inbox) -> (Ending, Standing) {
+        self.consult();
+        if self.standing == Standing::Unknown {
+            let limit = self.job.options.time.and_then(|time| time.limit());
+            // With no answer, the limit that was asked for is the best guess; it is checked before acting.
+            self.set_clock(Some(clock::now() + limit.unwrap_or(600.0)), limit);
+        }
+        while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
+            let Timers { warn, deadline, kill, give_up, stall, poll } = self.timers;
+            let next =
+                [warn, deadline, kill, give_up, stall, poll].into_iter().flatten().fold(f64::MAX, f64::min);
+            match inbox.events.recv_timeout(clock::duration(next - clock::now())) {
+                Ok(Event::Signal(signal)) => {
+                    let ends = signal != Signal::USR1 && signal != Signal::USR2;
+                    ends.then(|| self.host.note_term());
+                    self.on_signal(ends, "the supervisor");
+                }
+                Ok(Event::Tasks(attempt, heard)) if attempt == self.plan.attempt => self.hear(heard),
+                _ => {}
+            }
+            if !self.on_time(clock::now()) {
+                break;
+            }
+        }
+        self.conclude(inbox)
+    }
+
+    fn hear(&mut self, heard: Heard) {
+        match heard {
+            Heard::Report(rank, Report::Hello { node, address, port }) => {
+                self.on_hello(rank, node, address, port)
+            }
+            Heard::Report(rank, Report::Signalled { ends }) => self.on_signal(ends, &format!("rank {rank}")),
+            Heard::Report(_, Report::Told) => self.facts.told = true,
+            Heard::Report(_, Report::Alive) => self.reset_stall(clock::now()),
+            Heard::Report(rank, Report::Exit(exit)) => self.on_exit(rank, exit),
+            Heard::Notice(Notice::Cause(cause), line) => {
+                self.hint = Some(verdict::prevailing(self.hint, cause));
+                if cause == End::NodeFailure {
+                    self.detail.get_or_insert(line);
+                    self.stop(cause, &Order::Kill);
+                } else if self.facts.cause == Some(End::Requeued) {
+                    self.note_cause(cause);
+                }
+            }
+            Heard::Notice(Notice::OutOfMemory, _) => {
+                self.detail = Some("Slurm reports that it ran out of memory; ask for more with --mem".into())
+            }
+            Heard::Notice(Notice::Lost(node, rank), line) if !self.exits.contains_key(&rank) => {
+                // Its peers fail because of it, and may be heard first.
+                if self.facts.cause == Some(End::Crashed) && self.detail.is_none() {
+                    self.failure = None;
+                }
+                let signal = (line.contains("Killed") || line.contains("SIGKILL")).then_some(9);
+                self.nodes.entry(rank).or_insert(node);
+                self.on_exit(rank, Exit { signal, ..Exit::unstarted(1, &line) });
+            }
+            Heard::Notice(_, line) => drop(self.last_notice.get_or_insert(line)),
+            Heard::Done => self.launcher_done = true,
+        }
+    }
+
+    fn on_hello(&mut self, rank: u32, node: String, address: String, port: Option<u16>) {
+        self.nodes.insert(rank, node);
+        if rank == 0 {
+            self.master = self.job.options.master_port.or(port).map(|port| (address, port));
+        }
+        if self.nodes.len() < self.tasks.count as usize {
+            return;
+        }
+        let Some((master_addr, master_port)) = self.master.clone() else {
+            self.detail = Some("rank 0's host has no free port; name one with --master-port".into());
+            return self.stop(End::Crashed, &Order::Kill);
+        };
+        let (mut nodes, mut places) = (Vec::<(String, u32)>::new(), BTreeMap::new());
+        for node in self.nodes.values() {
+            let place = *places.entry(node).or_insert_with(|| {
+                nodes.push((node.clone(), 0));
+                nodes.len() - 1
+            });
+            nodes[place].1 += 1;
+        }
+        self.tasks.order(&Order::Go(Box::new(self.plan.clone()), Roster { nodes, master_addr, master_port }));
+        self.reset_stall(clock::now());
+    }
+
+    fn on_exit(&mut self, rank: u32, exit: Exit) {
+        let by_itself = |attempt: &Self| match attempt.facts.cause {
+            None | Some(End::Timeout) => !attempt.facts.told && attempt.timers.give_up.is_none(),
+            Some(cause) => cause == End::Crashed && attempt.failure.is_none(),
+        };
+        if exit.code != Some(0) && by_itself(self) {
+            // Where Slurm signals whole process trees, a rank's death can be the first news of a teardown.
+            if self.facts.cause != Some(End::Crashed) {
+                self.consult();
+            }
+            if by_itself(self) {
+                let host = self.nodes.get(&rank).cloned().unwrap_or_default();
+                self.failure = Some(Failure {
+                    rank,
+                    host,
+                    exit_code: exit.code.filter(|_| exit.signal.is_none()),
+                    signal: exit.signal,
+                });
+                self.detail = self.detail.take().or(exit.error.clone());
+                self.facts.cause = None;
+                self.stop(End::Crashed, &Order::Kill);
+            }
+        }
+        self.exits.insert(rank, exit);
+    }
+
+    /// Every rank reports the same TERM, and Slurm is asked only while that could be news.
+    fn on_signal(&mut self, ends: bool, who: &str) {
+        let is_ours = who == "the supervisor";
+        let known = matches!(self.standing, Standing::Ending { .. })
+            || !is_ours
+                && (self.facts.cause == Some(End::Crashed)
+                    || matches!(self.standing, Standing::Grace { .. }));
+        if known || !ends && !is_ours && who != "rank 0" {
+            return;
+        }
+        self.consult();
+        self.facts.told |= ends;
+        match self.standing {
+            Standing::Running { .. } if ends && self.facts.cause != Some(End::Cancelled) => {
+                self.last_notice = Some(format!("{who} was sent TERM, though the job was not being ended"));
+                self.facts.cause = None;
+                self.stop(End::Crashed, &Order::Kill);
+            }
+            Standing::Unknown if ends && self.timers.kill.is_none() => {
+                // It may be a cancel, so no warning; and the requeue that follows leaves a cancelled job alone.
+                self.detail = Some("Slurm sent TERM and did not say why".into());
+                self.stop(self.hint.unwrap_or(End::Requeued), &Order::Terminate);
+                self.timers.kill = Some(clock::now() + 20.0);
+            }
+            _ => {}
+        }
+    }
+
+    /// Asks what the scheduler is doing, and acts on what is new.
+    fn consult(&mut self) {
+        let (before, now) = (self.standing, self.host.standing());
+        if now == Standing::Unknown && matches!(before, Standing::Ending { .. } | Standing::Grace { .. }) {
+            return;
+        }
+        self.standing = now;
+        match now {
+            Standing::Running { end, limit } => self.set_clock(end, limit),
+            _ if now == before => {}
+            Standing::Grace { end } => {
+                self.stop(End::Preempted, &Order::Evict);
+                self.timers.kill = end.map(|end| end - ((end - clock::now()) / 4.0).min(15.0));
+            }
+            Standing::Ending { cause, .. } => {
+                // The controller shows a node failure as a plain requeue, or as a cancel where it cannot requeue.
+                let hint = self.hint.filter(|hint| {
+                    cause == End::Requeued || cause == End::Cancelled && *hint == End::NodeFailure
+                });
+                let order = match verdict::prevailing(self.facts.cause, hint.unwrap_or(cause)) {
+                    End::Cancelled => Order::Terminate,
+                    End::NodeFailure => Order::Kill,
+                    _ => Order::Evict,
+                };
+                self.stop(hint.unwrap_or(cause), &order);
+                if self.exits.len() < self.tasks.count as usize
+                    && !self.launcher_done
+                    && self.timers.give_up.is_none()
+                {
+                    let started = clock::now();
+                    self.timers.kill = Some(started + self.host.teardown_time());
+                }
+            }
+            Standing::Unknown => {}
+        }
+    }
+
+    fn set_clock(&mut self, end: Option<f64>, limit: Option<f64>) {
+        let lead = job::warning_lead(self.job.options.warn, limit);
+        let warn = end.map(|end| end - lead);
+        let is_extended = warn.is_none_or(|warn| warn > clock::now());
+        if self.facts.cause == Some(End::Timeout) && is_extended && !self.facts.told {
+            self.facts.cause = None;
+            self.tasks.order(&Order::Continue);
+        }
+        if self.facts.cause.is_none() {
+            (self.timers.warn, self.timers.deadline) = (warn, end.map(|end| end - (lead / 2.0).min(15.0)));
+        }
+    }
+
+    /// Does what is due. False once there is no point in waiting.
+    fn on_time(&mut self, now: f64) -> bool {
+        let due = |timer: Option<f64>| timer.is_some_and(|time| time <= now);
+        if due(self.timers.warn) {
+            self.consult();
+            if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none() {
+                if self.standing == Standing::Unknown && self.job.options.time.is_none() {
+                    self.set_clock(Some(now + 600.0), None);
+                } else {
+                    self.stop(End::Timeout, &Order::Warn);
+                }
+            }
+        }
+        if due(self.timers.deadline) {
+            self.consult();
+            if self.timers.deadline.take_if(|deadline| *deadline <= now).is_some()
+                && self.timers.give_up.is_none()
+            {
+                self.stop(End::Timeout, &Order::Kill);
+            }
+        }
+        if self.timers.kill.take_if(|kill| *kill <= now).is_some() {
+            self.stop(self.facts.cause.unwrap_or(End::Crashed), &Order::Kill);
+        }
+        if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none() {
+            self.check_stall(now);
+        }
+        if due(self.timers.poll) {
+            self.timers.poll = Some(now + POLL);
+            self.check_cancellation(now);
+        }
+        if due(self.timers.give_up) && matches!(self.facts.cause, Some(End::Crashed | End::Stalled)) {
+            let silent =
+                self.nodes.iter().filter(|(rank, _)| !self.exits.contains_key(rank)).map(|(_, node)| node);
+            self.detail = Some(format!(
+                "no answer from {}",
+                output::some_of(std::collections::BTreeSet::from_iter(silent))
+            ));
+            self.note_cause(End::NodeFailure);
+        }
+        !due(self.timers.give_up)
+    }
+
+    fn reset_stall(&mut self, active: f64) {
+        let timeout = self.job.options.stall_timeout.and_then(|span| span.limit());
+        self.timers.stall =
+            timeout.zip(self.plan.heartbeat).map(|(timeout, heartbeat)| active + timeout + heartbeat);
+    }
+
+    fn check_stall(&mut self, now: f64) {
+        let saved = self.job.search.survey().ok().and_then(|survey| survey.last_write());
+        self.reset_stall(saved.unwrap_or(0.0).min(now));
+        if self.timers.stall.take_if(|stall| *stall <= now).is_some() {
+            let timeout = self.job.options.stall_timeout.map_or(0, |span| span.0);
+            self.detail = Some(format!("no output and no checkpoint for {}", clock::brief(timeout as f64)));
+            self.stop(End::Stalled, &Order::Kill);
+        }
+    }
+
+    fn check_cancellation(&mut self, now: f64) {
+        let Some(how) = self.job.run.cancellation() else { return };
+        let survey = || self.job.search.survey().unwrap_or_default();
+        let terminate = match (&self.saving, how) {
+            (None, _) if self.facts.cause == Some(End::Cancelled) => false,
+            (_, Cancel::Now) => true,
+            (Some(before), Cancel::AfterSave) => {
+                let survey = survey();
+                survey.advanced_since(before.as_ref())
+                    && survey.last_write().is_some_and(|written| written + QUIET < now)
+            }
+            (None, Cancel::AfterSave) => {
+                self.saving = Some(survey().mark());
+                self.stop(End::Cancelled, &Order::Warn);
+                self.timers.kill = Some(now + job::warning_lead(self.job.options.warn, None));
+                false
+            }
+        };
+        if terminate {
+            self.saving = None;
+            self.stop(End::Cancelled, &Order::Terminate);
+            self.timers.kill = Some(now + self.host.teardown_time());
+        }
+    }
+
+    fn stop(&mut self, cause: End, order: &Order) {
+        // Ranks that must die do not wait for the file system; a cause that must be known outlives our own kill.
+        if matches!(order, Order::Kill) {
+            self.tasks.order(order);
+            let is_crash = matches!(cause, End::Crashed | End::Stalled);
+            self.timers.give_up.get_or_insert(clock::now() + if is_crash { SILENCE } else { 2.0 });
+            self.note_cause(cause);
+        } else {
+            self.note_cause(cause);
+            self.tasks.order(order);
+        }
+    }
+
+    fn note_cause(&mut self, cause: End) {
+        let cause = verdict::prevailing(self.facts.cause, cause);
+        if self.facts.cause.replace(cause) != Some(cause) {
+            record(self.history, Entry::Stopping { cause });
+        }
+    }
+
+    fn conclude(mut self, inbox: &Inbox) -> (Ending, Standing) {
+        // A trainer may have requeued itself and exited before Slurm's TERM is here.
+        self.consult();
+        if matches!(self.facts.cause, Some(End::Requeued | End::Crashed)) {
+            // srun's word on why comes a moment after the deaths that it explains.
+            let until = clock::now() + 0.25;
+            while let Ok(event) = inbox.events.recv_timeout(clock::duration(until - clock::now())) {
+                match event {
+                    Event::Tasks(attempt, heard @ Heard::Notice(..)) if attempt == self.plan.attempt => {
+                        self.hear(heard)
+                    }
+                    Event::Signal(Signal::TERM) => self.host.note_term(),
+                    _ => {}
+                }
+            }
+            self.consult();
+        }
+        let all_exited = self.exits.len() == self.tasks.count as usize;
+        self.facts.all_succeeded = all_exited && self.exits.values().all(|exit| exit.code == Some(0));
+        self.facts.finished_file = self.job.search.finished().is_ok_and(|file| file.is_some());
+        if !all_exited
+            && self.facts.cause == Some(End::Timeout)
+            && self.timers.give_up.is_none()
+            && !self.facts.told
+        {
+            self.facts.cause = None;
+        }
+        let mut end = verdict::conclude(self.facts);
+        if end != End::Finished && self.job.run.cancellation().is_some() {
+            end = End::Cancelled;
+        }
+        let crashed = end == End::Crashed;
+        let unexplained = self.last_notice.filter(|_| crashed && self.failure.is_none());
+        let launch = if self.nodes.len() < self.tasks.count as usize {
+            "the tasks could not be launched: "
+        } else {
+            ""
+        };
+        let detail = self
+            .detail
+            .filter(|_| end != End::Finished)
+            .or(unexplained.map(|line| format!("{launch}{line}")));
+        (Ending { end, progress: false, failure: self.failure.filter(|_| crashed), detail }, self.standing)
+    }
+}

@@ -1,0 +1,20 @@
+//! Attempts, signals, the restart policy and the local back end.
+//!
+//! A supervisor runs in the batch step and starts one wrapper per task. They talk over the tasks'
+//! standard streams, never through files, which one node may see long after another wrote them.
+
+mod attempt;
+mod host;
+mod launch;
+pub mod local;
+pub mod owner;
+mod policy;
+mod prepare;
+mod processes;
+mod protocol;
+pub mod status;
+pub mod supervisor;
+pub mod task;
+mod verdict;
+
+pub use host::Host;

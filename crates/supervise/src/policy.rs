@@ -1,0 +1,133 @@
+//! The restart policy: a pure function from how the attempts ended to what happens next.
+
+use slurmline_core::history::{End, Ending, Failure, Outcome, State};
+use slurmline_core::output::count;
+
+/// The most time limits that a job which makes progress is requeued after, unless it says otherwise.
+const MOST_TIMEOUTS: usize = 30;
+/// The most node failures and outside requeues in a row without progress.
+const MOST_FRUITLESS: usize = 10;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    pub max_timeouts: Option<u32>,
+    pub retries: u32,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    /// Start again in this allocation.
+    Retry,
+    Requeue,
+    Stop(Outcome),
+}
+
+/// `endings` are all of the job's, the latest last.
+pub fn after(endings: &[&Ending], budget: Budget) -> Next {
+    let Some((last, earlier)) = endings.split_last() else { return Next::Retry };
+    let is_crash = |ending: &&&Ending| matches!(ending.end, End::Crashed | End::Stalled);
+    let stop = |state, reason: String| Next::Stop(Outcome::new(state, reason));
+    match last.end {
+        End::Finished => Next::Stop(Outcome::new(State::Finished, None)),
+        End::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
+        End::Preempted => Next::Requeue,
+        End::Crashed | End::Stalled if endings.iter().filter(is_crash).count() <= budget.retries as usize => {
+            Next::Retry
+        }
+        End::Crashed | End::Stalled => Next::Stop(Outcome {
+            exit_code: last.failure.as_ref().map_or(1, Failure::exit_status),
+            ..Outcome::new(State::Failed, last.explanation())
+        }),
+        End::Timeout => {
+            let timeouts = endings.iter().filter(|ending| ending.end == End::Timeout).count();
+            // A retry just before the limit cannot get far, so the whole allocation is judged.
+            let progress =
+                last.progress || earlier.iter().rev().take_while(is_crash).any(|ending| ending.progress);
+            let most = budget.max_timeouts.map_or(MOST_TIMEOUTS, |most| most as usize);
+            if timeouts > most {
+                stop(
+                    State::Timeout,
+                    format!(
+                        "it has used its {} after a time limit; --max-timeouts allows more",
+                        count(most, "requeue")
+                    ),
+                )
+            } else if budget.max_timeouts.is_none() && !progress {
+                let mend = "save more often, name checkpoints with --checkpoint-dir or --checkpoint, or set --max-timeouts";
+                stop(
+                    State::Timeout,
+                    format!(
+                        "no progress: the time limit came with no newer checkpoint, and would again; {mend}"
+                    ),
+                )
+            } else {
+                Next::Requeue
+            }
+        }
+        End::NodeFailure | End::Requeued => {
+            let fruitless = endings.iter().rev().take_while(|ending| !ending.progress);
+            match fruitless.filter(|ending| matches!(ending.end, End::NodeFailure | End::Requeued)).count() {
+                MOST_FRUITLESS.. => stop(
+                    State::Failed,
+                    format!("{MOST_FRUITLESS} node failures or requeues in a row brought no progress"),
+                ),
+                _ => Next::Requeue,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One letter per attempt, a capital if it made progress.
+    fn next(history: &str, max_timeouts: Option<u32>, retries: u32) -> String {
+        let ending = |letter: char| {
+            let end = match letter.to_ascii_lowercase() {
+                'f' => End::Finished,
+                't' => End::Timeout,
+                'p' => End::Preempted,
+                'n' => End::NodeFailure,
+                'r' => End::Requeued,
+                'c' => End::Crashed,
+                's' => End::Stalled,
+                _ => End::Cancelled,
+            };
+            let failure = (end == End::Crashed).then(|| Failure { signal: Some(9), ..Failure::default() });
+            Ending { progress: letter.is_uppercase(), failure, ..Ending::new(end) }
+        };
+        let endings: Vec<_> = history.chars().map(ending).collect();
+        match after(&endings.iter().collect::<Vec<_>>(), Budget { max_timeouts, retries }) {
+            Next::Stop(outcome) => format!("{} {}", outcome.state, outcome.exit_code),
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn the_policy_as_a_table() {
+        let cases = [
+            ("Tf", None, 0, "finished 0"),
+            ("X", Some(9), 9, "cancelled 1"),
+            ("T", None, 0, "Requeue"),
+            ("Tt", None, 0, "timeout 124"),
+            ("Ct", None, 1, "Requeue"),
+            (&"T".repeat(30), None, 0, "Requeue"),
+            (&"T".repeat(31), None, 0, "timeout 124"),
+            ("tt", Some(2), 0, "Requeue"),
+            ("TTT", Some(2), 0, "timeout 124"),
+            ("T", Some(0), 0, "timeout 124"),
+            ("pcnt", Some(1), 1, "Requeue"),
+            (&"p".repeat(99), Some(0), 0, "Requeue"),
+            ("c", None, 0, "failed 137"),
+            ("cTs", None, 2, "Retry"),
+            ("cs", None, 1, "failed 1"),
+            ("nnnnnrrrr", None, 0, "Requeue"),
+            ("nnnnnprrrrr", None, 0, "failed 1"),
+            ("nnnnnNrrrrr", None, 0, "Requeue"),
+        ];
+        for (history, max_timeouts, retries, expected) in cases {
+            assert_eq!(next(history, max_timeouts, retries), expected, "{history}");
+        }
+    }
+}
