@@ -1,0 +1,5 @@
+//! The `slurm-cancel` program.
+
+fn main() -> std::process::ExitCode {
+    slurmline::main(slurmline::cancel::run)
+}

@@ -1,0 +1,5 @@
+//! The `slurm-logs` program.
+
+fn main() -> std::process::ExitCode {
+    slurmline::main(slurmline::logs::run)
+}

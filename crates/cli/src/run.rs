@@ -1,0 +1,221 @@
+//! `slurm-run`: supervise a job inside its allocation.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::Result;
+use slurmline_core::history::{Outcome, State};
+use slurmline_core::index::Index;
+use slurmline_core::options::Backend;
+use slurmline_core::options::flags::JobFlags;
+use slurmline_core::record::Record;
+use slurmline_core::run::{self, Run};
+use slurmline_core::submission::Origin;
+use slurmline_core::{error, fail, misuse, output, paths};
+use slurmline_slurm::allocation::Allocation;
+use slurmline_slurm::client;
+use slurmline_supervise::status::{self, Job};
+use slurmline_supervise::{Host, local, supervisor};
+use slurmline_tree::executable;
+
+use crate::logs::Follower;
+use crate::settings::{self, Resolver, Sources};
+use crate::submit::{self, Planned};
+
+/// Run a command in a hand-written sbatch script, and keep it alive as slurm-submit would
+#[derive(clap::Parser)]
+#[command(
+    name = "slurm-run",
+    version,
+    args_override_self = true,
+    after_help = "\
+Nodes, tasks and time are the allocation's. Rank 0's output is copied to stdout.
+
+Example, as the last line of an sbatch script:
+  exec slurm-run --resume-arg=--resume -- python train.py --out {run_dir}"
+)]
+pub struct Args {
+    /// The training command; takes placeholders such as {run_dir}
+    #[arg(last = true, required_unless_present_any = ["submission", "queue"])]
+    command: Vec<String>,
+    #[command(flatten)]
+    flags: JobFlags,
+    #[command(flatten)]
+    sources: Sources,
+    /// Skip the checks of the command and its files
+    #[arg(long, help_heading = "Of the call")]
+    no_check: bool,
+    /// Run the job of this submission, as its script does
+    #[arg(long, hide = true)]
+    submission: Option<PathBuf>,
+    /// Record that a --setup line ended the script with this status
+    #[arg(long, hide = true, requires = "submission")]
+    setup_failed: Option<u8>,
+    /// Be the local back end's queue for these submissions
+    #[arg(long, hide = true, num_args = 1..)]
+    queue: Vec<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if !args.queue.is_empty() {
+        return local::run_queue(&args.queue).map(|()| ExitCode::SUCCESS);
+    }
+    let Some(dir) = &args.submission else { return hand_written(args) };
+    let Some((run, host)) = supervisor::claim(dir)? else { return Ok(ExitCode::FAILURE) };
+    let code = match args.setup_failed {
+        Some(status) => {
+            let reason = format!(
+                "a --setup line ended the job with status {status}; see {}",
+                run.batch_log().display()
+            );
+            supervisor::abandon(
+                run,
+                Outcome { exit_code: status.max(1), ..Outcome::new(State::Failed, reason) },
+            )?
+        }
+        None => supervisor::supervise(run, host, &std::env::current_exe()?)?,
+    };
+    Ok(code.into())
+}
+
+fn hand_written(args: Args) -> Result<ExitCode> {
+    let Some(allocation) = Allocation::from_environment() else {
+        misuse!("slurm-run works inside an sbatch script"; "outside one, use `slurm-submit -- COMMAND`");
+    };
+    if paths::variable("SLURM_STEP_ID").is_some_and(|step| step.parse::<i32>().is_ok_and(|step| step >= 0)) {
+        misuse!("slurm-run starts srun itself"; "remove the `srun` before it");
+    }
+    let script = allocation.script().unwrap_or_default();
+    advise(&allocation, &script);
+    let record = Record::new(args.command.clone(), paths::current_dir()?);
+    let run = match earlier(&allocation, &record)? {
+        Some(run) => run,
+        None => adopt(&allocation, record, &script, &args)?,
+    };
+    output::note(format!("slurmline: run directory: {}", run.dir.display()));
+    // A container needs only the run root mounted, and an upgrade cannot reach a running job.
+    let (own, store) = (std::env::current_exe()?, run.origin.store());
+    let wrapper = executable::place(&own, &store)?;
+    executable::freeze(&own, &wrapper)?;
+    let mut follower = Follower::from_end(&run.log(0));
+    let (running, ended) = mpsc::channel::<()>();
+    let copier = std::thread::spawn(move || {
+        while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout)
+            && follower.drain().is_ok()
+        {}
+        follower.drain()
+    });
+    let code = supervisor::supervise(run, Host::Slurm(allocation), &wrapper);
+    drop(running);
+    // The log is whole in the run directory even if its copy on stdout is not.
+    let _ = copier.join();
+    code.map(ExitCode::from)
+}
+
+fn advise(allocation: &Allocation, script: &str) {
+    let missing = allocation.missing_directives(script).unwrap_or_default();
+    if !missing.is_empty() && !script.is_empty() {
+        output::warn(format!("the script lacks:\n{}", missing.join("\n")));
+    }
+    let parent =
+        std::fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id())).unwrap_or_default();
+    if String::from_utf8_lossy(&parent).contains("slurm_script") {
+        output::warn(
+            "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach slurm-run",
+        );
+    }
+}
+
+/// The run that this line of the script made before the job was requeued.
+///
+/// A script may call us several times, so the command tells the runs apart. It may also differ from
+/// one start to the next, by a port or a date, and then the one run that has not ended is meant.
+fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
+    let entries = if allocation.restart == 0 { Vec::new() } else { Index::open()?.entries()? };
+    let is_ours = |origin: &Origin| {
+        origin.hand_written
+            && origin.element == allocation.id.index
+            && origin.cluster == client::cluster_name()
+    };
+    let mut runs = Vec::new();
+    for entry in entries.iter().filter(|entry| entry.id == allocation.id.whole()) {
+        runs.extend(
+            entry
+                .origin()?
+                .filter(is_ours)
+                .map(|origin| origin.runs(allocation.id))
+                .transpose()?
+                .unwrap_or_default(),
+        );
+    }
+    let is_unfinished = |run: &&Run| {
+        run.history()
+            .is_ok_and(|history| history.outcome.is_none_or(|outcome| outcome.state != State::Finished))
+    };
+    let same = runs.iter().find(|run| run.record.command == record.command && run.record.cwd == record.cwd);
+    let mut run = same.or_else(|| runs.iter().find(is_unfinished)).cloned();
+    run.iter_mut().for_each(|run| run.record.command.clone_from(&record.command));
+    Ok(run)
+}
+
+/// Makes the submission that `slurm-submit` would have made.
+fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args) -> Result<Run> {
+    let mut resolver = Resolver::new(&args.sources, &args.flags)?;
+    // What Slurm granted is a fact that no config file can change.
+    for key in [
+        "gres",
+        "gpus-per-node",
+        "cpus-per-gpu",
+        "cpus-per-task",
+        "mem-per-gpu",
+        "time",
+        "backend",
+        "dependency",
+    ] {
+        record.options.insert(key, "");
+    }
+    record.options.overlay(&allocation.options());
+    if resolver.typed_now.get("per-node").is_some_and(|set| set == true) {
+        record.options.insert("ntasks-per-node", 1);
+    }
+    record.name = paths::variable("SLURM_JOB_NAME");
+    let settings = resolver.resolve(&mut record)?;
+    if !settings.options.setup.is_empty() {
+        output::warn("--setup lines are not run here; put them in the script");
+    }
+    let mut checks = submit::check::Checks::default();
+    checks.options(&settings, Backend::Slurm, !args.no_check)?;
+    checks.job(&record, &settings, None, !args.no_check)?;
+    record.name = Some(settings::final_name(&record, &settings.options)?);
+    record.options = resolver.typed_now.clone();
+    refuse_live_owner(&record)?;
+    let mut job = Planned { record, settings: settings.clone(), backend: Backend::Slurm, name_pattern: None };
+    submit::create_root(&settings)?;
+    crate::snapshot::freeze_for([&mut job].into_iter())?;
+    let origin = Origin::new(
+        Backend::Slurm,
+        client::cluster_name().into(),
+        settings.root.clone(),
+        settings.config.project.clone(),
+    );
+    let origin = Origin { hand_written: true, element: allocation.id.index, ..origin };
+    origin.write(&[&job.record], script)?;
+    origin.claim_id(allocation.id)?;
+    if let Err(failure) = Index::open().and_then(|index| index.add(&origin, allocation.id)) {
+        fail!("a restart could not find this run again: {}", error::one_line(&failure); "set XDG_STATE_HOME to a shared directory that the nodes can write to");
+    }
+    Ok(Run::locate(origin, allocation.id, job.record))
+}
+
+fn refuse_live_owner(record: &Record) -> Result<()> {
+    let dir: &Path = &run::directory(record, "");
+    let owner = if run::is_fixed(record) { Run::open(dir)? } else { None };
+    let owner = Vec::from_iter(owner.map(|run| Job::Run(Box::new(run))));
+    let this = Allocation::from_environment().map(|allocation| allocation.id.to_string());
+    if owner.first().is_some_and(|job| Some(job.label()) != this) && status::of(&owner)[0].state.is_live() {
+        fail!("{} belongs to job {}, which has not ended", dir.display(), owner[0].label(); "wait for it, or put %j in --run-dir");
+    }
+    Ok(())
+}

@@ -1,0 +1,235 @@
+//! `slurm-snapshot`: freeze the code of a project.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use slurmline_core::config::Config;
+use slurmline_core::options::Layer;
+use slurmline_core::record::{Record, Snapshot};
+use slurmline_core::submission::STORE;
+use slurmline_core::{fail, files, misuse, output, paths, run};
+use slurmline_tree::snapshot::{Kind, Limits, Request};
+
+use crate::lookup::Finder;
+use crate::pipe::{self, Format};
+use crate::settings::{Resolver, Sources};
+use crate::submit::Planned;
+
+/// Freeze a project's working tree, and print records of jobs that run the frozen code
+#[derive(clap::Parser)]
+#[command(
+    name = "slurm-snapshot",
+    version,
+    after_help = "\
+Example:
+  slurm-snapshot -- python train.py --out {run_dir} | slurm-submit -t 2d"
+)]
+pub struct Args {
+    /// A directory of the project [default: this one]; - extends the records on stdin
+    #[arg(value_name = "DIR|-", num_args = 0..=2)]
+    inputs: Vec<String>,
+    /// The training command
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// Leave out what matches, as in .gitignore; repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Freeze what matches, whatever would leave it out; repeatable
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// A path that the job reaches through a link to the original; repeatable
+    #[arg(long, value_name = "PATH")]
+    link: Vec<String>,
+    /// Where snapshots are kept [default: ROOT/.slurmline/snapshots]
+    #[arg(long, value_name = "DIR")]
+    store: Option<String>,
+    /// List what is in, and what is out and why; write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// List the files that differ between a job's code and the working tree
+    #[arg(long, value_name = "JOB", conflicts_with_all = ["dry_run", "command"])]
+    diff: Option<String>,
+    /// Do nothing if stdin is empty, rather than fail
+    #[arg(long)]
+    allow_empty: bool,
+    #[command(flatten)]
+    sources: Sources,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// What decides a snapshot. Records that agree on it share one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Order {
+    source: PathBuf,
+    store: PathBuf,
+    rules: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let cwd = paths::current_dir()?;
+    let dir = args.inputs.iter().find(|word| *word != "-").map(|dir| paths::absolute(dir, &cwd));
+    if let Some(missing) = dir.as_ref().filter(|dir| !dir.is_dir()) {
+        misuse!("{} is not a directory", missing.display(); "name the project's directory, and put the command after --");
+    }
+    let dir = dir.map(fs_err::canonicalize).transpose()?;
+    if let Some(job) = &args.diff {
+        return diff(job, dir.as_deref());
+    }
+    let mut records =
+        pipe::records(args.inputs.iter().any(|word| word == "-"), &args.command, args.allow_empty)?;
+    let (no_flags, mut frozen, mut links) = (Default::default(), HashMap::new(), Layer::default());
+    let mut resolver = Resolver::new(&args.sources, &no_flags)?;
+    if !args.link.is_empty() {
+        links.set("link", &args.link.clone().into(), &cwd)?;
+    }
+    let typed: Vec<_> =
+        args.exclude.iter().cloned().chain(args.include.iter().map(|glob| format!("!{glob}"))).collect();
+    let typed: Vec<_> = typed.iter().map(|line| anchored(line)).collect();
+    for record in &mut records {
+        let earlier = record.snapshot.take().unwrap_or_default();
+        let source = paths::project_root(dir.as_ref().unwrap_or(&record.cwd));
+        if !record.cwd.starts_with(&source) {
+            record.cwd = match record.cwd.strip_prefix(&earlier.source) {
+                Ok(inner) if !earlier.source.as_os_str().is_empty() => source.join(inner),
+                _ => dir.clone().unwrap_or(source.clone()),
+            };
+        }
+        record.options.overlay(&links);
+        let config = resolver.config(&record.cwd)?;
+        let mut options = config.options();
+        args.sources
+            .profile
+            .iter()
+            .try_for_each(|name| config.profile(name).map(|profile| options.overlay(&profile)))?;
+        options.overlay(&record.options);
+        let store = match &args.store {
+            Some(store) => paths::absolute(store, &cwd),
+            None => default_store(
+                &options
+                    .text("run-dir")
+                    .map_or_else(|| config.run_root(), |pattern| Ok(run::root(pattern)))?,
+            ),
+        };
+        let order =
+            Order { source, store, rules: if typed.is_empty() { earlier.rules } else { typed.clone() } };
+        let order = order.without_links(&options);
+        if args.dry_run {
+            return dry_run(&order.request(&config));
+        }
+        record.snapshot = Some(order.freeze(&config, &mut frozen)?);
+    }
+    pipe::remind_of_dash(if args.format.get.is_some() { &[] } else { &records });
+    args.format.print(&records).map(|()| ExitCode::SUCCESS)
+}
+
+/// Freezes the code of the jobs that ask for it and have no snapshot.
+pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Result<()> {
+    let mut frozen = HashMap::new();
+    for Planned { record, settings, .. } in
+        jobs.filter(|job| job.settings.options.snapshot && job.record.snapshot.is_none())
+    {
+        let order = Order {
+            source: settings.config.project.clone(),
+            store: default_store(&settings.root),
+            rules: Vec::new(),
+        };
+        record.snapshot =
+            Some(order.without_links(&settings.effective).freeze(&settings.config, &mut frozen)?);
+    }
+    Ok(())
+}
+
+impl Order {
+    /// What the job reaches through `--link` need not be frozen, and is often large.
+    fn without_links(mut self, options: &Layer) -> Self {
+        let links = options.get("link").and_then(|links| links.as_array()).into_iter().flatten();
+        for inner in links.filter_map(|link| Path::new(link.as_str()?).strip_prefix(&self.source).ok()) {
+            let line = format!("/{}", globset::escape(&paths::text(inner)));
+            if !self.rules.contains(&line) && line != "/" {
+                self.rules.push(line);
+            }
+        }
+        self
+    }
+
+    fn request(&self, config: &Config) -> Request<'_> {
+        let usual = Limits::default();
+        let bytes = config.highest(|file| file.snapshot_max_size).map_or(usual.bytes, |size| size.0);
+        let limits =
+            Limits { bytes, files: config.highest(|file| file.snapshot_max_files).unwrap_or(usual.files) };
+        Request { source: &self.source, store: &self.store, rules: &self.rules, limits }
+    }
+
+    fn freeze(self, config: &Config, done: &mut HashMap<Self, Snapshot>) -> Result<Snapshot> {
+        if let Some(snapshot) = done.get(&self) {
+            return Ok(snapshot.clone());
+        }
+        let runs = config.project.join("runs");
+        let makes_runs = self.store.starts_with(&runs) && !runs.exists();
+        let frozen = self.request(config).freeze()?;
+        if makes_runs {
+            files::replace(&runs.join(".gitignore"), "*\n")?;
+        }
+        let (size, age) = (HumanBytes(frozen.bytes), if frozen.is_new { "new" } else { "unchanged" });
+        output::note(format!(
+            "snapshot {} ({age}): {}, {size}",
+            frozen.snapshot.id,
+            output::count(frozen.files as usize, "file")
+        ));
+        Ok(done.entry(self).or_insert(frozen.snapshot).clone())
+    }
+}
+
+fn default_store(root: &Path) -> PathBuf {
+    root.join(STORE).join("snapshots")
+}
+
+/// `./name` as a shell completes it means `/name` in an ignore file.
+fn anchored(line: &str) -> String {
+    line.strip_prefix("./")
+        .map(|rest| format!("/{rest}"))
+        .or_else(|| Some(format!("!/{}", line.strip_prefix("!./")?)))
+        .unwrap_or(line.to_owned())
+}
+
+fn dry_run(request: &Request) -> Result<ExitCode> {
+    let listing = request.list()?;
+    for entry in listing.entries.iter().filter(|entry| !matches!(entry.kind, Kind::Dir)) {
+        output::line(format!("in   {}", output::single_line(&paths::text(&entry.path))))?;
+    }
+    for (path, out) in &listing.left_out {
+        let linked = if out.linked { "; linked" } else { "" };
+        output::line(format!("out  {} ({}{linked})", output::single_line(&paths::text(path)), out.why))?;
+    }
+    output::note(format!("{}, {}", output::count(listing.files as usize, "file"), HumanBytes(listing.bytes)));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
+    let jobs = Finder::default().find(word)?;
+    let record: Option<&Record> = jobs.first().and_then(|job| Some(&job.run()?.record));
+    let Some(snapshot) = record.and_then(|record| record.snapshot.as_ref()) else {
+        fail!("job {word} has no snapshot"; "its code was not frozen; submit with --snapshot next time");
+    };
+    let source = dir.map_or(snapshot.source.clone(), paths::project_root);
+    let order = Order {
+        store: snapshot.path.parent().unwrap_or(&snapshot.path).to_owned(),
+        source,
+        rules: snapshot.rules.clone(),
+    };
+    let differences = order.request(&Config::load(&order.source, None)?).differences(&snapshot.path)?;
+    for (path, change) in &differences {
+        output::line(format!("{change} {}", output::single_line(&paths::text(path))))?;
+    }
+    output::flush()?;
+    output::note(format!(
+        "{} changed since {}",
+        output::count(differences.len(), "file"),
+        snapshot.path.display()
+    ));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,105 @@
+//! The table of runs.
+
+use std::collections::BTreeMap;
+
+use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, presets};
+use rayon::prelude::*;
+use slurmline_core::checkpoint::Search;
+use slurmline_core::history::State;
+use slurmline_core::output::single_line;
+use slurmline_core::{clock, paths};
+use slurmline_supervise::status::{Job, Status};
+
+const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPOINT"];
+
+/// With `fold`, the elements of an array share a line.
+pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
+    let array = |job: &Job| job.run().filter(|run| fold && run.origin.array).map(|run| run.origin.submission);
+    let groups: Vec<_> = jobs.chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0)).collect();
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(HEADINGS);
+    for cells in groups.into_par_iter().map(row).collect::<Vec<_>>() {
+        let mut row = Row::from(cells);
+        row.max_height(1);
+        table.add_row(row);
+    }
+    if let Some(width) = terminal_width() {
+        table
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width)
+            .set_truncation_indicator("…");
+    }
+    for (heading, column) in HEADINGS.iter().zip(table.column_iter_mut()) {
+        column.set_padding((0, 2)).set_delimiter('\0');
+        if !["NAME", "STATE"].contains(heading) {
+            column.set_constraint(ColumnConstraint::ContentWidth);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// Seconds that the job's attempts have run, as far as that is known.
+pub fn time_used(status: &Status) -> f64 {
+    let open_end = (status.state == State::Running).then(clock::now);
+    let used = |attempt: &slurmline_core::history::Attempt| {
+        Some(attempt.ended.as_ref().map(|(time, _)| *time).or(open_end)? - attempt.started)
+    };
+    status.attempts.iter().filter_map(used).sum()
+}
+
+fn row(group: &[(Job, Status)]) -> [String; 6] {
+    let (job, status) = &group[0];
+    let name = |job: &Job| job.run().map_or(String::new(), |run| single_line(run.name()));
+    let (id, name, state) = match (group.len(), job.run()) {
+        (2.., Some(run)) => {
+            let mut counts = BTreeMap::<_, usize>::new();
+            group.iter().for_each(|(_, status)| *counts.entry(status.state).or_default() += 1);
+            let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+            let (first, others) = (name(job), group.iter().map(|(job, _)| name(job)));
+            let shared = others
+                .map(|other| first.chars().zip(other.chars()).take_while(|(a, b)| a == b).count())
+                .min()
+                .unwrap_or(0);
+            let stem: String = first.chars().take(shared).collect();
+            (
+                format!("{}_[{}]", run.id.whole(), group.len()),
+                if stem == first { stem } else { stem + "*" },
+                counts.join(", "),
+            )
+        }
+        _ => {
+            let reason = status.reason.as_ref().filter(|_| status.state.is_live());
+            (
+                single_line(&job.label()),
+                name(job),
+                format!(
+                    "{}{}",
+                    status.state,
+                    reason.map_or(String::new(), |reason| format!(" ({})", single_line(reason)))
+                ),
+            )
+        }
+    };
+    let attempts: usize = group.iter().map(|(_, status)| status.attempts.len()).sum();
+    let used: f64 = group.iter().map(|(_, status)| time_used(status)).sum();
+    let saved = |(job, _): &(Job, Status)| {
+        let run = job.run()?;
+        Some(Search::new(&run.dir, &run.options().ok()?).ok()?.survey().ok()?.chosen()?.time())
+    };
+    // In a large sweep the newest checkpoint is that of a job which started late.
+    let mut started: Vec<_> = group.iter().filter(|(_, status)| !status.attempts.is_empty()).collect();
+    started.sort_by_key(|(_, status)| {
+        std::cmp::Reverse((status.state.is_live(), status.attempts.last().map(|last| last.started as u64)))
+    });
+    let newest = started.into_iter().take(16).filter_map(saved).reduce(f64::max);
+    let age = newest.map_or("-".to_owned(), |time| format!("{} ago", clock::brief(clock::now() - time)));
+    [id, name, state, attempts.to_string(), if attempts == 0 { "-".into() } else { clock::brief(used) }, age]
+}
+
+fn terminal_width() -> Option<u16> {
+    let measured = rustix::termios::tcgetwinsize(std::io::stdout())
+        .ok()
+        .map(|size| size.ws_col)
+        .filter(|width| *width > 0);
+    measured.or_else(|| paths::variable("COLUMNS")?.parse().ok())
+}

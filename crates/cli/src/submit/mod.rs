@@ -1,0 +1,206 @@
+//! `slurm-submit`: check every job, then queue them.
+
+mod after;
+mod cargo;
+pub(crate) mod check;
+mod fixed;
+mod queue;
+mod summary;
+
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use slurmline_core::checkpoint::Search;
+use slurmline_core::options::Backend;
+use slurmline_core::options::flags::JobFlags;
+use slurmline_core::record::Record;
+use slurmline_core::{fail, misuse, output, run};
+use slurmline_slurm::{client, environment};
+use slurmline_supervise::local::debug;
+use slurmline_supervise::status::Job;
+
+pub(crate) use queue::create_root;
+
+use crate::pipe::{self, Format};
+use crate::settings::{self, Resolver, Settings, Sources};
+use crate::{logs, resume, snapshot, wait};
+
+/// Queue jobs, on Slurm or on this machine, and print an id for each
+#[derive(clap::Parser)]
+#[command(
+    name = "slurm-submit",
+    version,
+    args_override_self = true,
+    after_help = "\
+Example:
+  slurm-submit -J dino -N 2 --gpus-per-node 8 -t 2d -- python main_dino.py --output_dir {run_dir}"
+)]
+pub struct Args {
+    /// Read records from stdin even though there is a command
+    #[arg(value_name = "-", value_parser = dash)]
+    input: Option<String>,
+    /// The training command; takes placeholders such as {run_dir}
+    #[arg(last = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    call: Call,
+    /// Do nothing if stdin is empty, rather than fail
+    #[arg(long, hide_short_help = true, help_heading = "Of the call")]
+    allow_empty: bool,
+    #[arg(long, hide = true, value_name = "JOB", conflicts_with = "input")]
+    resume_job: Option<String>,
+}
+
+/// How jobs are submitted, whatever they are.
+#[derive(clap::Args, Default)]
+pub struct Call {
+    #[command(flatten)]
+    pub flags: JobFlags,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// Print the batch script and write nothing
+    #[arg(long, help_heading = "Of the call")]
+    pub dry_run: bool,
+    /// Skip the checks of the command, its files and the run root
+    #[arg(long, hide_short_help = true, help_heading = "Of the call")]
+    pub no_check: bool,
+    /// Wait for the jobs, and exit as slurm-wait does
+    #[arg(long, help_heading = "Of the call")]
+    pub wait: bool,
+    /// As --wait, with rank 0's log on stderr
+    #[arg(long, help_heading = "Of the call")]
+    pub follow: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+/// A job that is ready to be queued.
+pub(crate) struct Planned {
+    pub record: Record,
+    pub settings: Rc<Settings>,
+    pub backend: Backend,
+    /// The name before parameters were filled in.
+    pub name_pattern: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let has_program = !args.command.is_empty() || cargo::is_wanted(&args.call.flags.layer(".".as_ref())?);
+    let records = match &args.resume_job {
+        Some(job) => resume::records_for(job, &args.command)?,
+        None if args.input.is_none() && !has_program && !pipe::stdin_is_piped() => {
+            misuse!("there is nothing to submit"; "put the command after --, as in: slurm-submit -- python train.py")
+        }
+        None => pipe::records(args.input.is_some() || !has_program, &args.command, args.allow_empty)?,
+    };
+    submit(records, &args.call)
+}
+
+pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
+    let mut jobs = plan(records, call)?;
+    if jobs.iter().any(|job| job.backend == Backend::Slurm) && !environment::ignored().is_empty() {
+        output::warn(format!("ignoring {}; use flags or slurmline.toml", environment::ignored().join(", ")));
+    }
+    let after = after::resolve(&jobs)?;
+    let claim = fixed::claim(&jobs, call.dry_run)?;
+    let finished = jobs.iter().map(is_finished).collect::<Result<Vec<_>>>()?;
+    if !call.dry_run {
+        cargo::build(&mut jobs)?;
+        snapshot::freeze_for(
+            jobs.iter_mut().zip(&finished).filter(|(_, finished)| !**finished).map(|(job, _)| job),
+        )?;
+    }
+    if !call.no_check {
+        check::Checks::default().frozen_code(&jobs)?;
+    }
+    let queued = queue::all(&jobs, &finished, &after, call)?;
+    drop(claim);
+    output::flush()?;
+    let mut debugged = queued.iter().filter_map(Job::run).filter(|run| run.origin.backend == Backend::Debug);
+    match debugged.next() {
+        Some(run) => debug::run(run.clone()).map(ExitCode::from),
+        None if call.dry_run || !(call.wait || call.follow) => Ok(ExitCode::SUCCESS),
+        None => {
+            let follower = call.follow.then(|| logs::Follower::on_stderr(&queued));
+            wait::until_ended(queued, &wait::Manner::default(), None, follower)
+        }
+    }
+}
+
+/// Resolves and checks every job, and changes nothing.
+fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
+    let mut resolver = Resolver::new(&call.sources, &call.flags)?;
+    let (count, mut checks) = (records.len(), check::Checks::default());
+    let mut jobs: Vec<Planned> = Vec::with_capacity(count);
+    for (number, mut record) in (1..).zip(records) {
+        let mut plan_one = || {
+            // A snapshot that is asked for now, or declined now, beats the one in the record.
+            if resolver.typed_now.get("snapshot").is_some() {
+                record.snapshot = None;
+            }
+            let settings = resolver.resolve(&mut record)?;
+            let backend = match jobs.last().filter(|previous| Rc::ptr_eq(&previous.settings, &settings)) {
+                Some(previous) => previous.backend,
+                None => backend(&settings).and_then(|backend| {
+                    checks.options(&settings, backend, !call.no_check).map(|()| backend)
+                })?,
+            };
+            let name_pattern = settings::name_pattern(&record, &settings.options);
+            checks.job(&record, &settings, name_pattern.as_deref(), !call.no_check)?;
+            let target = settings.options.bin.clone().or_else(|| settings.options.example.clone());
+            record.name = name_pattern.clone().or(target.filter(|_| record.params.is_empty()));
+            record.name = Some(settings::final_name(&record, &settings.options)?);
+            anyhow::Ok((settings, backend, name_pattern))
+        };
+        let (settings, backend, name_pattern) =
+            if count == 1 { plan_one()? } else { plan_one().with_context(|| format!("record {number}"))? };
+        jobs.push(Planned { record, settings, backend, name_pattern });
+    }
+    if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
+        misuse!("the debug back end runs one job, and there are {count}"; "pick one with `head -1`, or use --backend local");
+    }
+    // A field that no record has is a mistake to be told of before anything is queued.
+    let is_added = |key: &str| {
+        ["id", "run_dir", "run-dir", "origin", "snapshot"].contains(&key.split('.').next().unwrap_or(key))
+    };
+    if call.format.get.as_deref().is_some_and(|key| !is_added(key)) {
+        jobs.iter().try_for_each(|job| call.format.render(&job.record).map(drop))?;
+    }
+    Ok(jobs)
+}
+
+fn backend(settings: &Settings) -> Result<Backend> {
+    let options = &settings.options;
+    if matches!(options.backend, Backend::Local | Backend::Debug) {
+        return Ok(options.backend);
+    }
+    if which::which("sbatch").is_ok() {
+        return Ok(Backend::Slurm);
+    }
+    let asked = [("partition", &options.partition), ("account", &options.account), ("QOS", &options.qos)];
+    let asked =
+        asked.iter().find(|(_, value)| value.is_some()).map(|(what, _)| format!("the job names its {what}"));
+    let sign = asked.or_else(|| client::config_file().map(|path| format!("this machine has {path}")));
+    match sign.or_else(|| (options.backend == Backend::Slurm).then(|| "--backend is slurm".to_owned())) {
+        Some(sign) => {
+            fail!("sbatch is not on PATH, but {sign}"; "load Slurm's module, or run on this machine with --backend local")
+        }
+        None => Ok(Backend::Local),
+    }
+}
+
+/// Whether the job's directory is known already, and `--finished` matches there.
+fn is_finished(job: &Planned) -> Result<bool> {
+    if job.settings.options.finished.is_none() || !run::is_fixed(&job.record) {
+        return Ok(false);
+    }
+    Ok(Search::new(&run::directory(&job.record, ""), &job.settings.options)?.finished()?.is_some())
+}
+
+fn dash(word: &str) -> Result<String, String> {
+    if word == "-" {
+        Ok(word.to_owned())
+    } else {
+        Err(format!("put the command after --, as in: slurm-submit -- {word} ..."))
+    }
+}

@@ -1,0 +1,336 @@
+//! Queueing checked jobs: a sweep as arrays, and anything else singly.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use slurmline_core::id::JobId;
+use slurmline_core::index::Index;
+use slurmline_core::job::Program;
+use slurmline_core::options::Backend;
+use slurmline_core::record::Record;
+use slurmline_core::run::{self, Run};
+use slurmline_core::submission::Origin;
+use slurmline_core::{error, fail, files, output, paths};
+use slurmline_slurm::client;
+use slurmline_slurm::sbatch::{self, Refusal};
+use slurmline_slurm::script::{self, Particulars};
+use slurmline_supervise::local;
+use slurmline_supervise::status::Job;
+use slurmline_tree::executable;
+
+use super::after::Awaited;
+use super::{Call, Planned, summary};
+use crate::lookup;
+use crate::settings::Settings;
+
+/// Each element reads its array's manifest up to its own line, which this keeps short.
+const LARGEST_ARRAY: usize = 10_000;
+
+struct Queuer<'a> {
+    jobs: &'a [Planned],
+    awaited: &'a Awaited,
+    call: &'a Call,
+    program: PathBuf,
+    /// What became of each job so far.
+    queued: Vec<Option<Job>>,
+    printed: usize,
+    /// The first submission of this call.
+    first: Option<uuid::Uuid>,
+    /// With `--max-parallel`, the job that last took each place.
+    lanes: VecDeque<JobId>,
+    local: Vec<(PathBuf, Origin)>,
+    /// Jobs that Slurm may have taken without saying so.
+    uncertain: Vec<usize>,
+}
+
+/// Queues the jobs that are not `finished`, and prints a line for each job in input order.
+pub fn all(jobs: &[Planned], finished: &[bool], awaited: &Awaited, call: &Call) -> Result<Vec<Job>> {
+    let Some(program) = crate::find_program("slurm-run") else {
+        fail!("slurm-run is neither beside this program nor on PATH"; "install all of slurmline's programs together");
+    };
+    let queued = vec![None; jobs.len()];
+    let mut queuer = Queuer {
+        jobs,
+        awaited,
+        call,
+        program,
+        queued,
+        printed: 0,
+        first: None,
+        lanes: VecDeque::new(),
+        local: Vec::new(),
+        uncertain: Vec::new(),
+    };
+    for at in (0..jobs.len()).filter(|at| finished[*at]) {
+        let dir = run::directory(&jobs[at].record, "");
+        output::note(format!("{} is finished already; no job is queued for it", dir.display()));
+        if !call.dry_run {
+            lookup::mark_done(&dir)?;
+        }
+        queuer.queued[at] = Some(Job::Done(dir));
+    }
+    let result = groups(jobs, finished)?.iter().try_for_each(|group| queuer.group(group));
+    let started = queuer.local.first().map_or(Ok(()), |(supervisor, _)| {
+        local::start_queue(supervisor, &Vec::from_iter(queuer.local.iter().map(|(_, origin)| origin.clone())))
+    });
+    let printed = if call.dry_run { Ok(()) } else { queuer.print(true) };
+    result.map_err(|failure| queuer.save_the_rest(failure))?;
+    started.and(printed).map(|()| queuer.queued.into_iter().flatten().collect())
+}
+
+/// Makes the run root. The project's own `runs/` is told to ignore itself in git.
+pub(crate) fn create_root(settings: &Settings) -> Result<()> {
+    if settings.root == settings.config.project.join("runs") {
+        files::create_ignored(&settings.root)?;
+    }
+    Ok(())
+}
+
+/// The jobs that can share an array: those of a sweep that ask the same of Slurm. A resumed job needs its own name.
+fn groups(jobs: &[Planned], finished: &[bool]) -> Result<Vec<Vec<usize>>> {
+    let (mut groups, mut by_request) = (Vec::<Vec<usize>>::new(), HashMap::new());
+    let mut previous: Option<(&Rc<Settings>, usize)> = None;
+    for (at, job) in jobs.iter().enumerate().filter(|(at, _)| !finished[*at]) {
+        let mut group = groups.len();
+        if !job.record.params.is_empty() && job.record.resumed_from.is_none() {
+            let (options, root) = (&job.settings.options, &job.settings.root);
+            group = match previous.filter(|(settings, _)| Rc::ptr_eq(settings, &job.settings)) {
+                Some((_, group)) => group,
+                None => {
+                    let of_script = (
+                        script::resources(options)?,
+                        &options.setup,
+                        &options.dependency,
+                        &options.after,
+                        options.warn,
+                    );
+                    *by_request
+                        .entry(format!(
+                            "{:?}",
+                            (of_script, options.max_parallel, job.backend, root, &job.record.cwd)
+                        ))
+                        .or_insert(group)
+                }
+            };
+            previous = Some((&job.settings, group));
+        }
+        groups.resize(groups.len().max(group + 1), Vec::new());
+        groups[group].push(at);
+    }
+    Ok(groups)
+}
+
+impl Queuer<'_> {
+    fn group(&mut self, group: &[usize]) -> Result<()> {
+        let (mut rest, mut most) = (group, LARGEST_ARRAY);
+        while !rest.is_empty() {
+            let part = &rest[..most.min(rest.len())];
+            if self.part(part, group.len() > 1 && most > 1)? {
+                rest = &rest[part.len()..];
+            } else {
+                // The limit is asked for only now, so that most sweeps cost one call.
+                most = sbatch::array_limit()
+                    .filter(|limit| *limit < part.len())
+                    .unwrap_or(part.len() / 2)
+                    .max(1);
+            }
+            // A reader that has gone must not stop the jobs that are still to be queued.
+            let _ = (!self.call.dry_run).then(|| self.print(false));
+        }
+        Ok(())
+    }
+
+    /// False if the array is too large for the site.
+    fn part(&mut self, part: &[usize], array: bool) -> Result<bool> {
+        let first = &self.jobs[part[0]];
+        let (settings, backend) = (&first.settings, first.backend);
+        let cluster =
+            if backend == Backend::Slurm { client::cluster_name().to_owned() } else { paths::hostname() };
+        let mut origin = Origin {
+            array,
+            ..Origin::new(backend, cluster, settings.root.clone(), settings.config.project.clone())
+        };
+        origin.call = *self.first.get_or_insert(origin.submission);
+        let (supervisor, log) = (
+            executable::place(&self.program, &origin.store())?,
+            origin.batch_log(array.then(|| "%a".into())),
+        );
+        let script = self.script(part, &origin, &supervisor, &log)?;
+        if self.call.dry_run {
+            summary::planned(first, part.len());
+            return output::bytes(script.as_bytes()).map(|()| true);
+        }
+        let records: Vec<&Record> = part.iter().map(|at| &self.jobs[*at].record).collect();
+        let (index, root_is_new) = (Index::open()?, !origin.store().exists());
+        let written = create_root(settings)
+            .and_then(|()| origin.write(&records, &script))
+            .and_then(|()| executable::freeze(&self.program, &supervisor));
+        let marked = written.and_then(|()| {
+            records.iter().any(|record| run::is_fixed(record)).then(|| index.mark_fixed(&origin)).transpose()
+        });
+        let withdraw = |origin: &Origin| {
+            index.unmark_fixed(origin);
+            origin.withdraw(root_is_new);
+        };
+        marked
+            .inspect_err(|_| withdraw(&origin))
+            .context("cannot write the submission; no job was queued")?;
+        let id = if backend == Backend::Slurm {
+            match sbatch::submit(&origin, &settings.options, &log, paths::existing(&first.record.cwd)) {
+                Ok((id, cluster)) => {
+                    cluster.map_or(Ok(id), |cluster| origin.move_to(cluster).map(|()| id))?
+                }
+                Err(Refusal::ArrayTooLarge) if array => {
+                    withdraw(&origin);
+                    return Ok(false);
+                }
+                Err(Refusal::Unknown(said)) => {
+                    self.uncertain.extend(part);
+                    fail!("{said}; the job may or may not be queued"; "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
+                }
+                Err(refusal) => {
+                    withdraw(&origin);
+                    let said = if let Refusal::Rejected(said) = refusal {
+                        said
+                    } else {
+                        "sbatch refuses the array".into()
+                    };
+                    fail!("{said}"; "no job was queued for it; --dry-run shows what was asked for")
+                }
+            }
+        } else {
+            let live = &self.awaited[&settings.options.after].live;
+            (!live.is_empty()).then(|| local::set_after(&origin, live)).transpose()?;
+            index.next_local_id().inspect_err(|_| withdraw(&origin))?
+        };
+        self.adopt(part, &origin, id, &index);
+        if backend == Backend::Local {
+            self.local.push((supervisor, origin));
+        }
+        Ok(true)
+    }
+
+    /// Records a job that exists. Nothing may fail now: the job repeats all of this when it starts.
+    fn adopt(&mut self, part: &[usize], origin: &Origin, id: JobId, index: &Index) {
+        let tolerate =
+            |result: Result<()>| result.unwrap_or_else(|failure| output::warn(error::one_line(&failure)));
+        let first = origin.claim_id(id).unwrap_or(id);
+        if first != id {
+            // An earlier call of sbatch got through after all.
+            tolerate(client::Client::of(&origin.cluster).cancel(&[id]));
+        }
+        tolerate(index.add(origin, first));
+        for (element, at) in (0..).zip(part) {
+            let (id, record) =
+                (JobId { index: origin.array.then_some(element), ..first }, self.jobs[*at].record.clone());
+            tolerate(record.resume.as_ref().map_or(Ok(()), |resume| index.mark_resumed(&resume.key, id)));
+            let looks =
+                !origin.array || self.call.format.wants_records() || self.call.wait || self.call.follow;
+            let mut run = if looks {
+                Run::locate(origin.clone(), id, record)
+            } else {
+                Run::expected(origin.clone(), id, record)
+            };
+            if !origin.array {
+                tolerate(run.create().map(drop));
+            }
+            self.queued[*at] = Some(Job::Run(Box::new(run)));
+        }
+        if let Some(most) =
+            self.jobs[part[0]].settings.options.max_parallel.map(|most| self.jobs.len().min(most as usize))
+        {
+            self.lanes.extend(std::iter::repeat_n(first, if origin.array { most } else { 1 }));
+            self.lanes.drain(..self.lanes.len().saturating_sub(most));
+        }
+        if let Some(run) = self.queued[part[0]].as_ref().and_then(Job::run) {
+            summary::queued(&self.jobs[part[0]], run, part.len());
+        }
+    }
+
+    fn script(
+        &self,
+        part: &[usize],
+        origin: &Origin,
+        supervisor: &std::path::Path,
+        log: &std::path::Path,
+    ) -> Result<String> {
+        let Planned { record, settings, name_pattern, .. } = &self.jobs[part[0]];
+        let options = &settings.options;
+        let command = output::single_line(&shlex::try_join(record.command.iter().map(String::as_str))?);
+        let comment =
+            format!("# The command, from the manifest: {}\n", &command[..command.floor_char_boundary(2000)]);
+        if origin.backend != Backend::Slurm {
+            return Ok(format!(
+                "#!/bin/bash\n{}{comment}",
+                script::body(&options.setup, supervisor, &origin.dir())?
+            ));
+        }
+        let mut after = Vec::from_iter(self.awaited[&options.after].dependency.clone());
+        // Slurm throttles only within an array, so the parts of one call take turns.
+        let is_full = options.max_parallel.is_some_and(|most| self.lanes.len() >= most as usize);
+        let taken = self.lanes.iter().take(if origin.array { usize::MAX } else { usize::from(is_full) });
+        after.extend(std::collections::BTreeSet::from_iter(taken).iter().map(|id| format!("afterany:{id}")));
+        let stem = name_pattern
+            .as_deref()
+            .and_then(|pattern| pattern.split('{').next())
+            .map(|stem| stem.trim_end_matches(['-', '_', '=', ' ']));
+        let name = match stem.filter(|stem| !stem.is_empty()) {
+            _ if part.iter().all(|at| self.jobs[*at].record.name == record.name) => {
+                record.name.clone().unwrap_or_default()
+            }
+            Some(stem) => stem.to_owned(),
+            None => Program::of(&record.command).default_name(),
+        };
+        let particulars = Particulars {
+            name: &name,
+            log,
+            array: origin.array.then_some((part.len(), options.max_parallel)),
+            after: &after,
+        };
+        Ok(script::render(options, &particulars, supervisor, &origin.dir())? + &comment)
+    }
+
+    /// Prints the lines that are known, up to the first job that is not queued; past it `at_last`.
+    fn print(&mut self, at_last: bool) -> Result<()> {
+        while let Some(slot) = self.queued.get(self.printed).filter(|slot| at_last || slot.is_some()) {
+            if let Some(job) = slot {
+                let format = &self.call.format;
+                let record = || crate::status::record_of(job, Some(&self.jobs[self.printed].record));
+                output::line(if format.wants_records() { format.render(&record())? } else { job.label() })?;
+            }
+            self.printed += 1;
+        }
+        output::flush()
+    }
+
+    /// When some jobs are queued and others are not, running the pipeline again would make doubles.
+    fn save_the_rest(&self, failure: anyhow::Error) -> anyhow::Error {
+        let rest =
+            (0..self.jobs.len()).filter(|at| self.queued[*at].is_none() && !self.uncertain.contains(at));
+        let rest: Vec<_> = rest.map(|at| self.jobs[at].record.clone()).collect();
+        let Some(run) = self.queued.iter().flatten().find_map(Job::run).filter(|_| !rest.is_empty()) else {
+            return failure;
+        };
+        let path = run.origin.store().join(format!("unsubmitted-{}.jsonl", run.origin.call));
+        let count = output::count(rest.len(), "job");
+        let line = |mut record: Record| {
+            record.reset();
+            record.to_line().map(|line| line + "\n")
+        };
+        let hint = match rest
+            .into_iter()
+            .map(line)
+            .collect::<Result<String>>()
+            .and_then(|text| files::replace(&path, text))
+        {
+            Ok(()) => format!(
+                "the printed ids are queued; submit the other {count} with: slurm-submit - < {}",
+                crate::status::quoted(&path)
+            ),
+            Err(unwritten) => format!("the printed ids are queued and {count} are not ({unwritten:#})"),
+        };
+        error::advice(format!("{failure:#}"), hint, false)
+    }
+}
