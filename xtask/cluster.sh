@@ -1,0 +1,260 @@
+#!/bin/bash
+# The test cluster: a real Slurm with accounting on one Debian machine. `cargo xtask cluster` calls this.
+#
+# A login host and the nodes n1 to n3 each have their own host name, network namespace and /scratch.
+# They are joined by a bridge with no route out, and share the rest of this machine's file system.
+#
+#   up RELEASE TRACKING [SLURM_CONF_LINE...]   RELEASE is "host" or "24.11"
+#   run CMD...                                 on the login host, as an unprivileged user
+#   on HOST CMD...                             as root
+#   down
+set -euo pipefail
+
+readonly STATE=/var/tmp/slurmline-cluster
+readonly TRIXIE=/var/tmp/slurmline-trixie
+readonly ACCOUNT=slurmline
+readonly NODES=(n1 n2 n3)
+readonly NETWORK=10.78.0
+readonly SLURM=(slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin munge)
+readonly TOOLS=(iproute2 procps hostname git jq make python3 python3-torch python3-numpy)
+SELF=$(realpath "$0")
+
+die() {
+    echo "cluster: $*" >&2
+    exit 1
+}
+
+on() {
+    local pid
+    pid=$(cat "$STATE/run/$1.pid" 2>/dev/null) || die "it is not up; run: cargo xtask cluster up"
+    nsenter --target "$pid" --net --uts --mount --cgroup --root --wd \
+        env --chdir="${DIR:-/}" SLURM_CONF="$STATE/etc/slurm.conf" "${@:2}"
+}
+
+run() {
+    local dir=$STATE/home
+    [[ $PWD != "$STATE"/* ]] || dir=$PWD
+    DIR=$dir on login setpriv --reuid=$ACCOUNT --regid=$ACCOUNT --clear-groups env -i \
+        HOME="$STATE/home" USER=$ACCOUNT LANG=C.UTF-8 TERM="${TERM:-dumb}" \
+        PATH="$STATE/bin:/usr/bin:/bin" SLURM_CONF="$STATE/etc/slurm.conf" "$@"
+}
+
+until_true() {
+    local deadline=$((SECONDS + 90))
+    until "${@:2}" >/dev/null 2>&1; do
+        ((SECONDS < deadline)) || die "$1 did not start; its logs are in $STATE/log"
+        sleep 0.1
+    done
+}
+
+# install ROOT PACKAGE...
+install_packages() {
+    chroot "$1" dpkg -s "${@:2}" >/dev/null 2>&1 && return
+    chroot "$1" apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive chroot "$1" apt-get install -qq --no-install-recommends "${@:2}" >/dev/null
+}
+
+# Debian 13 has Slurm 24.11.
+make_trixie() {
+    if [[ ! -e $TRIXIE/usr/bin/apt-get ]]; then
+        install_packages / debootstrap
+        local mirror
+        mirror=$(apt-get indextargets --format '$(REPO_URI)' | grep -v security | sed -n 1p)
+        debootstrap --variant=minbase trixie "$TRIXIE" "$mirror" >/dev/null
+    fi
+    cp /etc/hosts /etc/resolv.conf "$TRIXIE/etc/"
+    printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$TRIXIE/usr/sbin/policy-rc.d"
+    install_packages "$TRIXIE" "${SLURM[@]}" "${TOOLS[@]}"
+}
+
+mount_freezer() {
+    mount -t tmpfs tmpfs /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/freezer
+    mount -t cgroup -o freezer freezer /sys/fs/cgroup/freezer
+}
+
+# Each host gets a cgroup of its own as its root, so that it shares no job's cgroup with another Slurm.
+enter_cgroup() {
+    mount_freezer
+    mkdir -p "/sys/fs/cgroup/freezer/test-cluster/$1"
+    echo $$ >"/sys/fs/cgroup/freezer/test-cluster/$1/cgroup.procs"
+    exec unshare --cgroup "$SELF" be-host "$@"
+}
+
+# The process that keeps a host's namespaces alive.
+be_host() {
+    local name=$1 root=${2%/}
+    hostname "$name"
+    umount --recursive /sys/fs/cgroup/freezer
+    mount_freezer
+    if [[ -n $root ]]; then
+        for shared in /dev /proc /sys /tmp "$STATE"; do
+            mkdir -p "$root$shared"
+            mount --rbind "$shared" "$root$shared"
+        done
+    fi
+    mkdir -p "$root/scratch"
+    mount -t tmpfs -o mode=1777 tmpfs "$root/scratch"
+    mount --bind "$STATE/etc/hosts" "$root/etc/hosts"
+    echo $$ >"$STATE/run/$name.pid"
+    exec chroot "$root/" sleep infinity
+}
+
+connect_hosts() {
+    local login=(ip -n slurmline-login)
+    ip netns add slurmline-login
+    "${login[@]}" link set lo up
+    "${login[@]}" link add switch up type bridge
+    "${login[@]}" address add "$NETWORK.1/24" dev switch
+    printf '127.0.0.1 localhost\n%s.1 login\n' $NETWORK >"$STATE/etc/hosts"
+    for node in "${NODES[@]}"; do
+        local there=(ip -n "slurmline-$node") address=$NETWORK.1${node#n}
+        ip netns add "slurmline-$node"
+        "${login[@]}" link add "$node" up master switch type veth peer name eth0 netns "slurmline-$node"
+        "${there[@]}" link set lo up
+        "${there[@]}" link set eth0 up
+        "${there[@]}" address add "$address/24" dev eth0
+        "${there[@]}" route add default via "$NETWORK.1"
+        echo "$address $node" >>"$STATE/etc/hosts"
+    done
+}
+
+# The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is used
+# only when asked for, so that a test can set it down. Whoever asks for a token that a job in `scavenge`
+# or `grace` holds preempts that job and no other.
+configure() {
+    local tracking=$1 etc=$STATE/etc
+    cat >"$etc/slurm.conf" <<CONF
+ClusterName=test
+SlurmctldHost=login
+SlurmUser=root
+AuthInfo=socket=$STATE/run/munge.sock,cred_expire=5
+StateSaveLocation=$STATE/state
+SlurmdSpoolDir=$STATE/spool/%n
+SlurmctldPidFile=$STATE/run/slurmctld.pid
+SlurmdPidFile=$STATE/run/slurmd-%n.pid
+SlurmctldLogFile=$STATE/log/slurmctld.log
+SlurmdLogFile=$STATE/log/slurmd-%n.log
+SlurmdParameters=config_overrides
+ProctrackType=proctrack/$tracking
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=1024
+MaxJobCount=200000
+SchedulerParameters=sched_interval=1,bf_interval=2,batch_sched_delay=0
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+KillWait=10
+SlurmdTimeout=30
+ReturnToService=2
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=login
+AccountingStoragePass=$STATE/run/munge.sock
+AccountingStorageTRES=gres/gpu
+GresTypes=gpu,VRAM,red,green,blue,black
+NodeName=DEFAULT CPUs=640 RealMemory=4194304 Features=volta32gb Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
+NodeName=n[1-2] Weight=1
+NodeName=n3 Weight=100
+PartitionName=DEFAULT Nodes=ALL MaxTime=3-00:00:00 PriorityTier=2 PreemptMode=OFF
+PartitionName=learnfair Default=YES
+PartitionName=learnlab
+PartitionName=NORMAL
+PartitionName=scavenge PriorityTier=1 PreemptMode=REQUEUE
+PartitionName=grace PriorityTier=1 PreemptMode=REQUEUE GraceTime=40
+CONF
+    printf '%s\n' "${@:2}" >>"$etc/slurm.conf"
+    install -m 600 /dev/stdin "$etc/slurmdbd.conf" <<CONF
+DbdHost=login
+SlurmUser=root
+AuthInfo=socket=$STATE/run/munge.sock
+PidFile=$STATE/run/slurmdbd.pid
+LogFile=$STATE/log/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageUser=root
+CONF
+    for gpu in {0..47}; do mknod "$STATE/dev/gpu$gpu" c 1 3; done
+    {
+        echo "Name=gpu File=$STATE/dev/gpu[0-47]"
+        echo "Name=VRAM Count=32G Flags=CountOnly"
+        printf 'Name=%s Count=1 Flags=CountOnly\n' red green blue black
+    } >"$etc/gres.conf"
+    echo CgroupPlugin=cgroup/v1 >"$etc/cgroup.conf"
+    head -c 256 /dev/urandom | install -m 400 /dev/stdin "$etc/munge.key"
+}
+
+nodes_are_idle() {
+    [[ $(on login sinfo --noheader --partition=learnfair --states=idle --format=%D) == "${#NODES[@]}" ]]
+}
+
+start_daemons() {
+    local database=(--no-defaults --user=root "--datadir=$STATE/db") socket=--socket=$STATE/run/mariadb.sock
+    mariadb-install-db "${database[@]}" >"$STATE/log/mariadb.log" 2>&1
+    setsid ip netns exec slurmline-login mariadbd "${database[@]}" "$socket" --bind-address=127.0.0.1 \
+        --skip-grant-tables --innodb-flush-log-at-trx-commit=0 >>"$STATE/log/mariadb.log" 2>&1 &
+    until_true MariaDB mariadb-admin --no-defaults "$socket" ping
+    on login munged --force --key-file="$STATE/etc/munge.key" --socket="$STATE/run/munge.sock" \
+        --pid-file="$STATE/run/munged.pid" --log-file="$STATE/log/munged.log" --seed-file="$STATE/run/munged.seed"
+    on login slurmdbd
+    until_true slurmdbd on login sacctmgr --noheader list cluster
+    on login slurmctld
+    for node in "${NODES[@]}"; do on "$node" slurmd -N "$node"; done
+    until_true "a node" nodes_are_idle
+}
+
+up() {
+    local release=$1 root=/
+    ((EUID == 0)) || die "it needs root, to make namespaces and install Slurm"
+    exec </dev/null
+    install_packages / mariadb-server iproute2
+    case $release in
+    host) install_packages / "${SLURM[@]}" "${TOOLS[@]}" ;;
+    24.11) make_trixie && root=$TRIXIE ;;
+    *) die "there is no recipe for Slurm $release" ;;
+    esac
+    down
+    mkdir -p "$STATE"/{bin,db,dev,etc,home,log,run,state} "${NODES[@]/#/$STATE/spool/}"
+    for system in / "$root"; do
+        chroot "$system" id $ACCOUNT >/dev/null 2>&1 ||
+            chroot "$system" useradd --uid 4343 --home-dir "$STATE/home" --shell /bin/bash $ACCOUNT
+    done
+    chown $ACCOUNT: "$STATE/home"
+    connect_hosts
+    configure "${@:2}"
+    for host in login "${NODES[@]}"; do
+        setsid ip netns exec "slurmline-$host" unshare --uts --mount --cgroup --propagation private \
+            "$SELF" enter-cgroup "$host" "$root" >>"$STATE/log/hosts.log" 2>&1 &
+        until_true "$host" sh -c "grep -qx sleep /proc/\$(cat $STATE/run/$host.pid)/comm"
+    done
+    start_daemons >>"$STATE/log/daemons.log"
+    echo "cluster: $(on login sinfo --version) with ${#NODES[@]} idle nodes, tracking by $2" >&2
+}
+
+# Ends the processes in the cluster's own network namespaces, and no others.
+down() {
+    local pids
+    for host in "${NODES[@]}" login; do
+        [[ -e /run/netns/slurmline-$host ]] || continue
+        while mapfile -t pids < <(ip netns pids "slurmline-$host") && ((${#pids[@]})); do
+            kill -KILL "${pids[@]}" 2>/dev/null || true
+            sleep 0.1
+        done
+        ip netns delete "slurmline-$host"
+    done
+    unshare --mount --cgroup "$SELF" remove-cgroups
+    rm -rf --one-file-system "$STATE"
+}
+
+remove_cgroups() {
+    mount_freezer
+    # A killed process holds its cgroup until it is reaped, and the next `up` can reuse what stays.
+    find /sys/fs/cgroup/freezer/test-cluster -depth -type d -delete 2>/dev/null || true
+}
+
+case ${1:-} in
+up | run | on | down | enter-cgroup | be-host | remove-cgroups) "${1//-/_}" "${@:2}" ;;
+*) die "usage: cluster.sh up|run|on|down" ;;
+esac
