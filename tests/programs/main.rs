@@ -1,1 +1,19 @@
+//! End-to-end tests that need no cluster.
 
+#[path = "../both/mod.rs"]
+mod both;
+#[path = "../sandbox.rs"]
+mod sandbox;
+
+mod config;
+mod faults;
+mod freezing;
+mod limits;
+mod pipes;
+mod refusals;
+mod stored;
+mod tools;
+
+fn sandbox() -> sandbox::Sandbox {
+    sandbox::Sandbox::sealed()
+}

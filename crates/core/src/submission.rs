@@ -104,22 +104,28 @@ impl Origin {
         manifest.push(b'\n');
         files::create_ignored(&self.store())?;
         // No one learns the directory's name before it is complete.
-        fs::create_dir(self.dir())?;
+        fs::create_dir_all(self.dir())?;
         fs::write(self.dir().join(MANIFEST), manifest)?;
         Ok(fs::write(self.script(), script)?)
     }
 
-    /// Removes a submission that got no job; with `and_store`, also the store that was made for it.
-    pub fn withdraw(&self, and_store: bool) {
+    /// Removes a submission that got no job, and the directories below `existed` that were made for it.
+    pub fn withdraw(&self, existed: &Path) {
         let _ = files::remove(&self.dir());
-        let holds_only = |dir: &Path, names: &[&str]| {
-            std::fs::read_dir(dir).is_ok_and(|mut entries| {
-                entries
-                    .all(|entry| entry.is_ok_and(|entry| names.iter().any(|name| entry.file_name() == *name)))
-            })
-        };
-        if and_store && holds_only(&self.store(), &[".gitignore", "bin"]) {
-            let _ = files::remove(&self.store());
+        let store = self.store();
+        for dir in store.ancestors().take_while(|dir| *dir != existed) {
+            // Another submit may be moving in. Only rmdir can tell in one step, so ours is set aside for it.
+            let ours = if dir == store { &[".gitignore", "bin"][..] } else { &[".gitignore"] };
+            let aside: Vec<_> = ours.iter().map(|name| (dir.join(name), files::sibling(dir))).collect();
+            aside.iter().for_each(|(path, aside)| _ = fs::rename(path, aside));
+            let in_use = files::optional(fs::remove_dir(dir)).is_err();
+            for (path, aside) in aside {
+                let _ = in_use.then(|| fs::rename(&aside, path));
+                let _ = files::remove(&aside);
+            }
+            if in_use {
+                return;
+            }
         }
     }
 

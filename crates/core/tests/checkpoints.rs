@@ -1,5 +1,7 @@
 //! The checkpoint conventions of real trainers, on small stand-in files.
 
+#![cfg(test)]
+
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;

@@ -39,7 +39,7 @@ Example:
 pub struct Args {
     /// Read records from stdin even though there is a command
     #[arg(value_name = "-", value_parser = dash)]
-    input: Option<String>,
+    input: Vec<String>,
     /// The training command; takes placeholders such as {run_dir}
     #[arg(last = true)]
     command: Vec<String>,
@@ -88,10 +88,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let has_program = !args.command.is_empty() || cargo::is_wanted(&args.call.flags.layer(".".as_ref())?);
     let records = match &args.resume_job {
         Some(job) => resume::records_for(job, &args.command)?,
-        None if args.input.is_none() && !has_program && !pipe::stdin_is_piped() => {
+        None if args.input.is_empty() && !has_program && !pipe::stdin_is_piped() => {
             misuse!("there is nothing to submit"; "put the command after --, as in: slurm-submit -- python train.py")
         }
-        None => pipe::records(args.input.is_some() || !has_program, &args.command, args.allow_empty)?,
+        None => pipe::records(!args.input.is_empty() || !has_program, &args.command, args.allow_empty)?,
     };
     submit(records, &args.call)
 }

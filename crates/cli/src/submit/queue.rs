@@ -163,7 +163,7 @@ impl Queuer<'_> {
             return output::bytes(script.as_bytes()).map(|()| true);
         }
         let records: Vec<&Record> = part.iter().map(|at| &self.jobs[*at].record).collect();
-        let (index, root_is_new) = (Index::open()?, !origin.store().exists());
+        let (index, existed) = (Index::open()?, paths::existing(&origin.store()).to_owned());
         let written = create_root(settings)
             .and_then(|()| origin.write(&records, &script))
             .and_then(|()| executable::freeze(&self.program, &supervisor));
@@ -172,7 +172,7 @@ impl Queuer<'_> {
         });
         let withdraw = |origin: &Origin| {
             index.unmark_fixed(origin);
-            origin.withdraw(root_is_new);
+            origin.withdraw(&existed);
         };
         marked
             .inspect_err(|_| withdraw(&origin))

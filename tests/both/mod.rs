@@ -1,0 +1,8 @@
+//! What holds on every back end. These run once sealed, and once on the real cluster.
+
+mod launching;
+mod many;
+mod resuming;
+mod snapshots;
+mod staging;
+mod stopping;
