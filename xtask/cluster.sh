@@ -16,7 +16,7 @@ readonly ACCOUNT=slurmline
 readonly NODES=(n1 n2 n3)
 readonly NETWORK=10.78.0
 readonly SLURM=(slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin munge)
-readonly TOOLS=(iproute2 procps hostname git jq make python3 python3-torch python3-numpy)
+readonly TOOLS=(iproute2 procps hostname git jq make python3 python3-torch python3-numpy python3-yaml rsync strace time)
 SELF=$(realpath "$0")
 
 die() {
@@ -222,6 +222,11 @@ up() {
             chroot "$system" useradd --uid 4343 --home-dir "$STATE/home" --shell /bin/bash $ACCOUNT
     done
     chown $ACCOUNT: "$STATE/home"
+    # Small file systems that all hosts share, for the fault campaign to fill.
+    for disk in "$STATE"/disks/{0..7}; do
+        mkdir -p "$disk"
+        mount -t tmpfs -o size=32m,mode=1777 tmpfs "$disk"
+    done
     connect_hosts
     configure "${@:2}"
     for host in login "${NODES[@]}"; do
@@ -245,6 +250,9 @@ down() {
         ip netns delete "slurmline-$host"
     done
     unshare --mount --cgroup "$SELF" remove-cgroups
+    for disk in "$STATE"/disks/*; do
+        if mountpoint -q "$disk"; then umount --lazy "$disk"; fi
+    done
     rm -rf --one-file-system "$STATE"
 }
 

@@ -130,7 +130,7 @@ impl<'a> Attempt<'a> {
                 self.hint = Some(verdict::prevailing(self.hint, cause));
                 if cause == End::NodeFailure {
                     self.detail.get_or_insert(line);
-                    self.stop(cause, &Order::Kill);
+                    self.stop(cause, Order::Kill);
                 } else if self.facts.cause == Some(End::Requeued) {
                     self.note_cause(cause);
                 }
@@ -162,7 +162,7 @@ impl<'a> Attempt<'a> {
         }
         let Some((master_addr, master_port)) = self.master.clone() else {
             self.detail = Some("rank 0's host has no free port; name one with --master-port".into());
-            return self.stop(End::Crashed, &Order::Kill);
+            return self.stop(End::Crashed, Order::Kill);
         };
         let (mut nodes, mut places) = (Vec::<(String, u32)>::new(), BTreeMap::new());
         for node in self.nodes.values() {
@@ -172,7 +172,7 @@ impl<'a> Attempt<'a> {
             });
             nodes[place].1 += 1;
         }
-        self.tasks.order(&Order::Go(Box::new(self.plan.clone()), Roster { nodes, master_addr, master_port }));
+        self.tasks.order(Order::Go(Box::new(self.plan.clone()), Roster { nodes, master_addr, master_port }));
         self.reset_stall(clock::now());
     }
 
@@ -196,7 +196,7 @@ impl<'a> Attempt<'a> {
                 });
                 self.detail = self.detail.take().or(exit.error.clone());
                 self.facts.cause = None;
-                self.stop(End::Crashed, &Order::Kill);
+                self.stop(End::Crashed, Order::Kill);
             }
         }
         self.exits.insert(rank, exit);
@@ -218,12 +218,12 @@ impl<'a> Attempt<'a> {
             Standing::Running { .. } if ends && self.facts.cause != Some(End::Cancelled) => {
                 self.last_notice = Some(format!("{who} was sent TERM, though the job was not being ended"));
                 self.facts.cause = None;
-                self.stop(End::Crashed, &Order::Kill);
+                self.stop(End::Crashed, Order::Kill);
             }
             Standing::Unknown if ends && self.timers.kill.is_none() => {
                 // It may be a cancel, so no warning; and the requeue that follows leaves a cancelled job alone.
                 self.detail = Some("Slurm sent TERM and did not say why".into());
-                self.stop(self.hint.unwrap_or(End::Requeued), &Order::Terminate);
+                self.stop(self.hint.unwrap_or(End::Requeued), Order::Terminate);
                 self.timers.kill = Some(clock::now() + 20.0);
             }
             _ => {}
@@ -241,7 +241,7 @@ impl<'a> Attempt<'a> {
             Standing::Running { end, limit } => self.set_clock(end, limit),
             _ if now == before => {}
             Standing::Grace { end } => {
-                self.stop(End::Preempted, &Order::Evict);
+                self.stop(End::Preempted, Order::Evict);
                 self.timers.kill = end.map(|end| end - ((end - clock::now()) / 4.0).min(15.0));
             }
             Standing::Ending { cause, .. } => {
@@ -254,7 +254,7 @@ impl<'a> Attempt<'a> {
                     End::NodeFailure => Order::Kill,
                     _ => Order::Evict,
                 };
-                self.stop(hint.unwrap_or(cause), &order);
+                self.stop(hint.unwrap_or(cause), order);
                 if self.exits.len() < self.tasks.count as usize
                     && !self.launcher_done
                     && self.timers.give_up.is_none()
@@ -273,7 +273,7 @@ impl<'a> Attempt<'a> {
         let is_extended = warn.is_none_or(|warn| warn > clock::now());
         if self.facts.cause == Some(End::Timeout) && is_extended && !self.facts.told {
             self.facts.cause = None;
-            self.tasks.order(&Order::Continue);
+            self.tasks.order(Order::Continue);
         }
         if self.facts.cause.is_none() {
             (self.timers.warn, self.timers.deadline) = (warn, end.map(|end| end - (lead / 2.0).min(15.0)));
@@ -289,7 +289,7 @@ impl<'a> Attempt<'a> {
                 if self.standing == Standing::Unknown && self.job.options.time.is_none() {
                     self.set_clock(Some(now + 600.0), None);
                 } else {
-                    self.stop(End::Timeout, &Order::Warn);
+                    self.stop(End::Timeout, Order::Warn);
                 }
             }
         }
@@ -298,11 +298,11 @@ impl<'a> Attempt<'a> {
             if self.timers.deadline.take_if(|deadline| *deadline <= now).is_some()
                 && self.timers.give_up.is_none()
             {
-                self.stop(End::Timeout, &Order::Kill);
+                self.stop(End::Timeout, Order::Kill);
             }
         }
         if self.timers.kill.take_if(|kill| *kill <= now).is_some() {
-            self.stop(self.facts.cause.unwrap_or(End::Crashed), &Order::Kill);
+            self.stop(self.facts.cause.unwrap_or(End::Crashed), Order::Kill);
         }
         if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none() {
             self.check_stall(now);
@@ -335,7 +335,7 @@ impl<'a> Attempt<'a> {
         if self.timers.stall.take_if(|stall| *stall <= now).is_some() {
             let timeout = self.job.options.stall_timeout.map_or(0, |span| span.0);
             self.detail = Some(format!("no output and no checkpoint for {}", clock::brief(timeout as f64)));
-            self.stop(End::Stalled, &Order::Kill);
+            self.stop(End::Stalled, Order::Kill);
         }
     }
 
@@ -352,19 +352,19 @@ impl<'a> Attempt<'a> {
             }
             (None, Cancel::AfterSave) => {
                 self.saving = Some(survey().mark());
-                self.stop(End::Cancelled, &Order::Warn);
+                self.stop(End::Cancelled, Order::Warn);
                 self.timers.kill = Some(now + job::warning_lead(self.job.options.warn, None));
                 false
             }
         };
         if terminate {
             self.saving = None;
-            self.stop(End::Cancelled, &Order::Terminate);
+            self.stop(End::Cancelled, Order::Terminate);
             self.timers.kill = Some(now + self.host.teardown_time());
         }
     }
 
-    fn stop(&mut self, cause: End, order: &Order) {
+    fn stop(&mut self, cause: End, order: Order) {
         // Ranks that must die do not wait for the file system; a cause that must be known outlives our own kill.
         if matches!(order, Order::Kill) {
             self.tasks.order(order);

@@ -3,10 +3,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -41,7 +41,7 @@ pub struct Inbox {
 /// The running wrappers of one attempt.
 pub struct Tasks {
     pub count: u32,
-    orders: Sender<String>,
+    orders: Sender<Order>,
     pids: Vec<u32>,
     done: Receiver<()>,
 }
@@ -86,9 +86,9 @@ impl Tasks {
         Self::start((0..shape.tasks()).map(command).collect(), shape.tasks(), attempt, inbox)
     }
 
-    pub fn order(&self, order: &Order) {
+    pub fn order(&self, order: Order) {
         // Once the wrappers are gone there is no one to order, and `Heard::Done` says so.
-        let _ = self.orders.send(serde_json::to_string(order).expect("orders hold only text") + "\n");
+        let _ = self.orders.send(order);
     }
 
     /// Whether the wrappers have left within `patience`.
@@ -108,6 +108,7 @@ impl Tasks {
 
     fn start(commands: Vec<Command>, count: u32, attempt: u32, inbox: &Inbox) -> Result<Self> {
         let is_srun = commands.first().is_some_and(|command| command.get_program() == "srun");
+        let (orders, outbox) = mpsc::channel();
         let (mut inputs, mut pids, mut watchers) = (Vec::new(), Vec::new(), Vec::new());
         for (rank, mut command) in (0..).zip(commands) {
             // In a group of its own, a signal for the batch script's group does not make srun kill the tasks.
@@ -116,22 +117,38 @@ impl Tasks {
                 command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
             inputs.extend(child.stdin.take());
             pids.push(child.id());
-            let sender = inbox.sender.clone();
-            watchers.push(watch(child, (!is_srun).then_some(rank), move |heard| {
-                drop(sender.send(Event::Tasks(attempt, heard)))
-            }));
+            let (sender, answer) = (inbox.sender.clone(), orders.clone());
+            let tell = move |heard| {
+                // Answered from here, since the supervisor may be waiting for a slow controller.
+                if matches!(heard, Heard::Report(_, Report::Signalled { ends: true })) {
+                    let _ = answer.send(Order::Here);
+                }
+                let _ = sender.send(Event::Tasks(attempt, heard));
+            };
+            watchers.push(watch(child, (!is_srun).then_some(rank), tell));
         }
         // A thread writes, so that a node which does not read cannot block the supervisor.
-        let (orders, outbox) = mpsc::channel::<String>();
-        thread::spawn(move || {
-            outbox.iter().for_each(|line| inputs.retain_mut(|input| input.write_all(line.as_bytes()).is_ok()))
-        });
+        thread::spawn(move || deliver(&outbox, inputs));
         let (sender, (finished, done)) = (inbox.sender.clone(), mpsc::channel());
         thread::spawn(move || {
             watchers.into_iter().for_each(|watcher| drop(watcher.join()));
             drop((sender.send(Event::Tasks(attempt, Heard::Done)), finished));
         });
         Ok(Self { count, orders, pids, done })
+    }
+}
+
+fn deliver(orders: &Receiver<Order>, mut inputs: Vec<ChildStdin>) {
+    let mut last: Option<Instant> = None;
+    for order in orders {
+        // Every order goes to every rank, and thousands may report the same TERM.
+        if !matches!(order, Order::Here)
+            || last.is_none_or(|last| last.elapsed() > Duration::from_millis(500))
+        {
+            last = Some(Instant::now());
+            let line = serde_json::to_string(&order).expect("orders hold only text") + "\n";
+            inputs.retain_mut(|input| input.write_all(line.as_bytes()).is_ok());
+        }
     }
 }
 

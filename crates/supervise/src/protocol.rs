@@ -13,6 +13,8 @@ const PREFIX: &str = "slurmline-report ";
 #[derive(Debug, Deserialize, Serialize)]
 pub enum Order {
     Go(Box<Plan>, Roster),
+    /// Answers a wrapper's report of TERM: the supervisor can still be reached.
+    Here,
     /// Ask the trainer to save, as soon as it can be asked.
     Warn,
     /// The time limit was extended: stop trying to warn.

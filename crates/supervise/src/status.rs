@@ -202,9 +202,9 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
                 .for_each(|id| queued.entry(id).or_default().push(job.clone()))
         }),
         Err(failure) => {
-            return jobs
-                .into_iter()
-                .for_each(|(.., status)| status.reason = Some(format!("Slurm does not answer: {failure:#}")));
+            return jobs.into_iter().for_each(|(.., status)| {
+                status.reason = Some(format!("Slurm does not answer: {failure:#}"))
+            });
         }
     }
     jobs.retain_mut(|(id, job, status)| {

@@ -156,7 +156,7 @@ impl Supervisor<'_> {
                 }
                 next => next,
             };
-            tasks.order(&Order::Release { keep: next == Next::Retry });
+            tasks.order(Order::Release { keep: next == Next::Retry });
             let mut restart = None;
             if next == Next::Requeue && matches!(self.host, Host::Slurm(_)) {
                 // Removing staged data may take long, and can go on while Slurm tears the job down.

@@ -47,7 +47,11 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
                 .rfind(|row| row.id == *id && run.is_none_or(|run| row.is_of(&run.origin)))
                 .cloned();
             // For a job that is not ours, only the controller can show that the row is an older job's.
-            run.is_none() || known[*at].accounted.as_ref().is_none_or(|row| row.state.meaning().is_live())
+            run.is_none()
+                || known[*at]
+                    .accounted
+                    .as_ref()
+                    .is_none_or(|row| row.state.meaning().is_live() || may_be_altered(&row.name))
         });
         let rows =
             if wanted.is_empty() { Vec::new() } else { client.queue(&ids(&wanted)).unwrap_or_default() };
@@ -74,13 +78,11 @@ pub fn current(job: &Job, known: &Known) -> Option<String> {
         ))
     };
     match (stored, controller) {
-        (Some(stored), None) => {
-            let is_cut =
-                |whole: &String| stored.len() > LONGEST_STORED - 4 && whole.starts_with(stored.as_str());
-            recorded.filter(is_cut).or(Some(stored.clone()))
-        }
+        (Some(stored), None) => recorded.filter(|whole| is_stored_as(whole, stored)).or(Some(stored.clone())),
         (_, Some(name)) => {
-            (stored != Some(name)).then(|| from("the controller"));
+            if !stored.is_some_and(|stored| is_stored_as(name, stored)) {
+                from("the controller");
+            }
             Some(name.clone())
         }
         (None, None) => recorded.inspect(|_| from("its own record")),
@@ -103,6 +105,16 @@ pub fn continued(name: &str, id: &str) -> String {
         }
     }
     name + &suffix
+}
+
+fn may_be_altered(stored: &str) -> bool {
+    stored.contains('`') || stored.len() > LONGEST_STORED - 4
+}
+
+/// Whether the database would keep the name `whole` as `stored`: it also turns `"` into a backtick.
+fn is_stored_as(whole: &str, stored: &str) -> bool {
+    let kept = whole.replace('"', "`");
+    whole == stored || may_be_altered(stored) && kept[..kept.floor_char_boundary(LONGEST_STORED)] == *stored
 }
 
 #[cfg(test)]

@@ -25,6 +25,10 @@ use crate::protocol::{Exit, Order, Report, Roster};
 /// The first argument that makes `slurm-run` a wrapper. On the local back end, rank, local rank and node follow.
 pub const FLAG: &str = "--task";
 
+/// After TERM, a wrapper that hears nothing for this many seconds is cut off, as on a node that was set
+/// down. It has to go: Slurm's KILL for it would also hit the job's next attempt.
+const CUT_OFF: f64 = 3.0;
+
 enum Event {
     Order(Order),
     /// The supervisor is gone.
@@ -46,6 +50,9 @@ struct Wrapper {
     /// The processes that were asked to stop, and may be saving.
     signalled: Vec<Process>,
     got_term: bool,
+    /// When the last order came, and by when another has to.
+    last_order: f64,
+    answer_due: Option<f64>,
     log_size: u64,
 }
 
@@ -78,6 +85,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
         wants_warning: false,
         signalled: Vec::new(),
         got_term: false,
+        last_order: 0.0,
+        answer_due: None,
         log_size: 0,
     };
     wrapper.report(&Report::Hello {
@@ -88,11 +97,16 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let keep = loop {
         match inbox.recv_timeout(wrapper.patience()) {
             Ok(Event::Order(Order::Release { keep })) => break keep,
-            Ok(Event::Order(order)) => wrapper.obey(order),
+            Ok(Event::Order(order)) => {
+                (wrapper.last_order, wrapper.answer_due) = (clock::now(), None);
+                wrapper.obey(order);
+            }
             Ok(Event::Signal(signal)) => wrapper.on_signal(signal),
             Ok(Event::Ready(staged)) => wrapper.start(staged),
-            Err(RecvTimeoutError::Timeout) => wrapper.tick(),
-            Ok(Event::Orphaned) | Err(RecvTimeoutError::Disconnected) => {
+            Err(RecvTimeoutError::Timeout) if wrapper.answer_due.is_none_or(|due| clock::now() < due) => {
+                wrapper.tick()
+            }
+            Ok(Event::Orphaned) | Err(_) => {
                 wrapper.outlive_supervisor();
                 break false;
             }
@@ -110,6 +124,7 @@ impl Wrapper {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Go(plan, roster) => self.prepare(plan, roster),
+            Order::Here => {}
             Order::Continue => self.wants_warning = false,
             Order::Warn => {
                 self.wants_warning = self.signalled.is_empty();
@@ -182,6 +197,10 @@ impl Wrapper {
         }
         let ends = signal != Signal::USR1 && signal != Signal::USR2;
         self.got_term |= ends;
+        // One answer serves all the ranks that report within a second of it.
+        if ends && clock::now() > self.last_order + 1.0 {
+            self.answer_due.get_or_insert(clock::now() + CUT_OFF);
+        }
         self.report(&Report::Signalled { ends });
     }
 
@@ -266,7 +285,7 @@ impl Wrapper {
         let heartbeat = self.job.as_ref().and_then(|(plan, _)| plan.heartbeat).unwrap_or(86_400.0);
         clock::duration(match &self.exit {
             Some(_) if !self.exit_reported => 0.05,
-            None if self.wants_warning => heartbeat.min(0.5),
+            _ if self.wants_warning || self.answer_due.is_some() => heartbeat.min(0.5),
             _ => heartbeat,
         })
     }

@@ -23,7 +23,7 @@ pub struct Source {
     pub unpack: bool,
 }
 
-/// One owner's directory on a node's disk: `<stage dir>/slurmline-<uid>/<owner>`.
+/// One owner's directory on a node's disk: `<stage dir>/slurmline-<uid>-<host>/<owner>`.
 #[derive(Clone, Debug)]
 pub struct Scratch {
     base: PathBuf,
@@ -67,7 +67,9 @@ impl Scratch {
             .map(PathBuf::from)
             .find(|dir| dir.is_dir());
         let disk = stage_dir.map(Path::to_owned).or(usual).unwrap_or_else(|| "/tmp".into());
-        let base = disk.join(format!("slurmline-{}", rustix::process::geteuid().as_raw()));
+        // Ranks take turns within a node only, so nodes keep apart even where the disk is shared after all.
+        let base =
+            disk.join(format!("slurmline-{}-{}", rustix::process::geteuid().as_raw(), paths::hostname()));
         Self { dir: base.join(owner), base }
     }
 
