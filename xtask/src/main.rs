@@ -1,1 +1,47 @@
-fn main() {}
+//! Development tasks: `cargo xtask --help`.
+
+mod bench;
+mod chaos;
+mod cluster;
+mod demo;
+mod dist;
+mod docs;
+mod test;
+mod tools;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Train a small model on four ranks, through a time limit
+    Demo(demo::Args),
+    /// Run the linters and the tests
+    Test(test::Args),
+    /// Start, use and stop a real three-node Slurm on this machine (Debian, as root)
+    #[command(subcommand)]
+    Cluster(cluster::Action),
+    /// Measure slurmline beside submitit and beside the floor, on the test cluster
+    Bench(bench::Args),
+    /// Train under random faults, and check that no run is lost
+    Chaos(chaos::Args),
+    /// Build static programs as a tarball and a wheel, in target/dist
+    Dist,
+    /// Regenerate the command reference and the record's schema
+    Docs,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo(args) => demo::run(&args),
+        Task::Test(args) => test::run(&args),
+        Task::Cluster(action) => return slurmline_core::error::finish(cluster::run(action)),
+        Task::Bench(args) => bench::run(&args),
+        Task::Chaos(args) => chaos::run(&args),
+        Task::Dist => dist::run(),
+        Task::Docs => docs::run(),
+    };
+    slurmline_core::error::finish(result.map(|()| ExitCode::SUCCESS))
+}
