@@ -163,7 +163,9 @@ impl Sandbox {
 
     #[track_caller]
     pub fn until_logged(&self, job: &str, words: &str) {
-        self.until(&format!("slurm-logs {job} | grep -F '{words}'"));
+        let logged = format!("slurm-logs {job} | grep -F '{words}'");
+        self.until(&format!("{logged} || slurm-status {job} --get exit_code | grep ."));
+        self.ok(&logged);
     }
 
     /// Waits for the job, and checks how its attempts ended and its state, as in `timeout finished: finished 0`.

@@ -34,8 +34,9 @@ on() {
 run() {
     local dir=$STATE/home
     [[ $PWD != "$STATE"/* ]] || dir=$PWD
+    # Debian 13's torch is built without libuv, and has to be told.
     DIR=$dir on login setpriv --reuid=$ACCOUNT --regid=$ACCOUNT --clear-groups env -i \
-        HOME="$STATE/home" USER=$ACCOUNT LANG=C.UTF-8 TERM="${TERM:-dumb}" \
+        HOME="$STATE/home" USER=$ACCOUNT LANG=C.UTF-8 USE_LIBUV=0 TERM="${TERM:-dumb}" \
         PATH="$STATE/bin:/usr/bin:/bin" SLURM_CONF="$STATE/etc/slurm.conf" "$@"
 }
 

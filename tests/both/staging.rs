@@ -25,7 +25,7 @@ fn a_cancel_removes_the_copy_and_the_next_staging_sweeps_up_after_a_kill() {
     s.write("set/one", "1").write("../disk/mine", "kept");
     let submit = |script: &str| {
         s.ok(&format!(
-            "slurm-submit --setup 'export TOP=$$' --stage-dir {} --stage d=set -- bash -c '{script}'",
+            "slurm-submit -w n1 --setup 'export TOP=$$' --stage-dir {} --stage d=set -- bash -c '{script}'",
             disk(&s)
         ))
     };

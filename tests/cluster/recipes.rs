@@ -28,7 +28,12 @@ fn start(recipe: &str, request: &str) -> (Sandbox, String) {
     let values = FIELDS
         .map(|name| field(&s, &id, name).replace("gres/", "").replace("gres:", "").replace("(null)", ""));
     assert_eq!(
-        values.iter().filter(|value| !value.is_empty()).cloned().collect::<Vec<_>>().join(" "),
+        values
+            .iter()
+            .filter(|value| !["", "0"].contains(&value.as_str()))
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" "),
         request
     );
     (s, id)
@@ -75,7 +80,7 @@ fn guided_distillation() {
 #[test]
 fn ijepa() {
     let (s, id) =
-        start("./ijepa.sh configs.yaml --nodes 2", "ijepa learnfair 2 2 10 0 gpu:56320 gpu:1 2-23:40:00");
+        start("./ijepa.sh configs.yaml --nodes 2", "ijepa learnfair 2 2 10 gpu:56320 gpu:1 2-23:40:00");
     requeue_and_see(&s, &id, 1, "1/2 from jepa-latest.pth.tar");
     assert!(s.has(&format!("logs/job_{id}/jepa-latest.pth.tar")));
 }

@@ -115,12 +115,10 @@ impl Accounted {
 fn parse(answer: &str) -> Vec<Accounted> {
     let mut jobs = Vec::new();
     for [ids, state, exit, name, work_dir, submit_line, request @ .., submitted] in rows::<13>(answer) {
-        let (code, signal) = exit.split_once(':').unwrap_or_default();
-        let signal = signal.parse::<u8>().ok().filter(|signal| *signal > 0);
         jobs.extend(state::ids(ids).into_iter().map(|id| Accounted {
             id,
             state: JobState::parse(state),
-            exit_status: signal.map_or(code.parse().unwrap_or(0), |signal| 128 | signal),
+            exit_status: state::exit_status(exit),
             submitted: submitted.parse().unwrap_or(0.0),
             name: name.to_owned(),
             work_dir: work_dir.into(),

@@ -64,8 +64,6 @@ fn parse(answer: &str) -> Vec<Queued> {
     let mut jobs = Vec::new();
     for [ids, raw_id, state, reason, preempt, restarts, end, limit, status, script, name, uid] in rows(answer)
     {
-        // The status is as wait(2) gives it.
-        let status: u32 = status.parse().unwrap_or(0);
         let limit = limit.parse().ok().and_then(Span::limit);
         jobs.extend(state::ids(ids).into_iter().map(|id| Queued {
             id,
@@ -76,7 +74,7 @@ fn parse(answer: &str) -> Vec<Queued> {
             restarts: restarts.parse().unwrap_or(0),
             end: end.parse().ok().filter(|_| limit.is_some()),
             limit,
-            exit_status: if status & 0x7f == 0 { (status >> 8) as u8 } else { 128 | status as u8 },
+            exit_status: state::exit_status(status),
             script: script.to_owned(),
             name: name.to_owned(),
             uid: uid.parse().unwrap_or(u32::MAX),

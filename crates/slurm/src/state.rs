@@ -61,6 +61,15 @@ pub(crate) fn ids(text: &str) -> Vec<JobId> {
     items.filter_map(range).flatten().map(|index| JobId { index: Some(index), ..array }).collect()
 }
 
+/// A script's status as a shell gives it, from `code:signal` or, in 22.05's squeue, from wait(2)'s number.
+pub(crate) fn exit_status(text: &str) -> u8 {
+    let number = |text: &str| text.parse::<u32>().unwrap_or(0);
+    let (code, signal) = text
+        .split_once(':')
+        .map_or((number(text) >> 8, number(text) & 0x7f), |(code, signal)| (number(code), number(signal)));
+    (if signal == 0 { code } else { 128 | signal }) as u8
+}
+
 /// `--jobs=` for the arrays and jobs of `ids`, unless they are too many for one argument.
 pub(crate) fn selection(ids: &[JobId]) -> String {
     let mut wanted: Vec<_> = ids.iter().map(|id| if ids.len() == 1 { *id } else { id.whole() }).collect();
@@ -80,6 +89,11 @@ mod tests {
     fn ranges_of_elements_expand() {
         let shown: Vec<_> = ids("12_[1,4-8:2%3]").iter().map(JobId::to_string).collect();
         assert_eq!(shown, ["12_1", "12_4", "12_6", "12_8"]);
+    }
+
+    #[test]
+    fn an_exit_status_reads_alike_in_every_release() {
+        assert_eq!(["1792", "7:0", "9", "0:9"].map(exit_status), [7, 7, 137, 137]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Origin;
-use slurmline_core::{error, output, paths};
+use slurmline_core::{clock, error, output, paths};
 use slurmline_slurm::allocation::{Allocation, Standing};
 
 use crate::attempt::Attempt;
@@ -136,6 +136,7 @@ pub(crate) fn close(run: &Run, history: &mut History, outcome: Outcome) -> u8 {
 impl Supervisor<'_> {
     /// The job's outcome; `None` if it goes on in another allocation.
     fn run(&mut self) -> Result<Option<Outcome>> {
+        self.outwait_failed_node();
         self.close_open_attempt()?;
         loop {
             if let Next::Stop(outcome) = self.next() {
@@ -241,6 +242,17 @@ impl Supervisor<'_> {
         tasks.abort();
         if matches!(self.host, Host::Local { .. }) {
             processes::kill_descendants(&self.helpers, |_, _| {});
+        }
+    }
+
+    /// A node that comes straight back is still tearing the last attempt down, and Slurm's KILL for that
+    /// one would hit this one, whose step has the same number. Slurm's usual delay of a requeue is longer.
+    fn outwait_failed_node(&self) {
+        let ended = self.history.attempts.last().and_then(|attempt| attempt.ended.as_ref());
+        if let Some((time, _)) =
+            ended.filter(|(time, ending)| ending.end == End::NodeFailure && clock::now() < time + 120.0)
+        {
+            std::thread::sleep(clock::duration(time + self.host.teardown_time() + 8.0 - clock::now()));
         }
     }
 
