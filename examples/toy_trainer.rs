@@ -57,10 +57,11 @@ fn main() -> Result<()> {
         signal_hook::flag::register(signal_hook::consts::SIGUSR1, warned.clone())?;
     }
     let (rank, size) = (variable("RANK")?.parse()?, variable("WORLD_SIZE")?.parse()?);
-    let mut group = Group::join(rank, size)?;
     let fresh = || (0, (0..WEIGHTS).map(|at| noise(at as u64)).collect());
     let (mut step, mut weights): (u64, Vec<f32>) =
         args.resume.as_deref().map(load).transpose()?.unwrap_or_else(fresh);
+    // Joining after the load means that rank 0 saves nothing while another rank still reads.
+    let mut group = Group::join(rank, size)?;
     say(format!("rank {rank} of {size} starts at step {step}"))?;
     while step < args.steps {
         let wants_to_stop =

@@ -43,7 +43,7 @@ run() {
 until_true() {
     local deadline=$((SECONDS + 90))
     until "${@:2}" >/dev/null 2>&1; do
-        ((SECONDS < deadline)) || die "$1 did not start; its logs are in $STATE/log"
+        ((SECONDS < deadline)) || die "$1 did not start:"$'\n'"$(tail -n 15 "$STATE"/log/*)"
         sleep 0.1
     done
 }
@@ -120,9 +120,9 @@ connect_hosts() {
     done
 }
 
-# The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is used
-# only when asked for, so that a test can set it down. Whoever asks for a token that a job in `scavenge`
-# or `grace` holds preempts that job and no other.
+# The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is only in
+# `whole`, so that a test can set it down. A job in `urgent` preempts the one in `scavenge` or `grace`
+# that holds the token (red, green, blue or black) that it asks for, and perhaps others there.
 configure() {
     local tracking=$1 etc=$STATE/etc
     cat >"$etc/slurm.conf" <<CONF
@@ -156,15 +156,15 @@ AccountingStorageHost=login
 AccountingStoragePass=$STATE/run/munge.sock
 AccountingStorageTRES=gres/gpu
 GresTypes=gpu,VRAM,red,green,blue,black
-NodeName=DEFAULT CPUs=640 RealMemory=4194304 Features=volta32gb Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
-NodeName=n[1-2] Weight=1
-NodeName=n3 Weight=100
-PartitionName=DEFAULT Nodes=ALL MaxTime=3-00:00:00 PriorityTier=2 PreemptMode=OFF
+NodeName=n[1-3] CPUs=640 RealMemory=4194304 Features=volta32gb Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
+PartitionName=DEFAULT Nodes=n[1-2] MaxTime=3-00:00:00 PriorityTier=1 PreemptMode=OFF
 PartitionName=learnfair Default=YES
 PartitionName=learnlab
 PartitionName=NORMAL
-PartitionName=scavenge PriorityTier=1 PreemptMode=REQUEUE
-PartitionName=grace PriorityTier=1 PreemptMode=REQUEUE GraceTime=40
+PartitionName=scavenge PreemptMode=REQUEUE
+PartitionName=grace PreemptMode=REQUEUE GraceTime=40
+PartitionName=urgent PriorityTier=2
+PartitionName=whole Nodes=ALL
 CONF
     printf '%s\n' "${@:2}" >>"$etc/slurm.conf"
     install -m 600 /dev/stdin "$etc/slurmdbd.conf" <<CONF
@@ -188,7 +188,7 @@ CONF
 }
 
 nodes_are_idle() {
-    [[ $(on login sinfo --noheader --partition=learnfair --states=idle --format=%D) == "${#NODES[@]}" ]]
+    [[ $(on login sinfo --noheader --partition=whole --states=idle --format=%D) == "${#NODES[@]}" ]]
 }
 
 start_daemons() {

@@ -48,7 +48,7 @@ fn waiting_can_give_up_or_take_the_first_and_leaves_the_jobs_running() {
     let s = sandbox();
     let (slow, quick) = (s.ok("slurm-submit -- sleep 600"), s.ok("slurm-submit -- true"));
     assert_eq!(s.ok(&format!("slurm-wait --any {slow} {quick}")), quick);
-    s.says(&format!("slurm-wait --timeout 1s {slow}"), 124, "not cancelled");
+    s.says(&format!("slurm-wait --timeout 0 {slow} || slurm-wait --timeout 1s {slow}"), 124, "not cancelled");
     s.says(&format!("timeout --preserve-status -s INT 3 slurm-wait {slow}"), 130, "not cancelled");
     s.until(&format!("test $(slurm-status {slow} --get state) = running"));
 }

@@ -50,6 +50,7 @@ fn a_fixed_directory_gets_a_sibling_or_is_continued_in_place() {
     let new = s.ok(&format!("slurm-resume {old} --in-place --submit"));
     s.ends(&new, "finished: finished 0");
     s.ends(&old, "crashed: failed 3");
+    assert_eq!(s.ok(&format!("for job in {old} {new}; do slurm-logs $job | grep -c ^args; done")), "1\n1");
     assert_eq!(s.ok("slurm-status out --get id"), new);
 }
 
@@ -76,4 +77,17 @@ fn resume_from_is_checked_at_submit_and_applies_from_the_first_attempt() {
     let dir = s.ok("slurm-submit --resume-from old/last_checkpoint --checkpoint-dir output --resume-arg {checkpoint} --wait --get run_dir -- printf '%s\n'");
     assert_eq!(s.ok("slurm-logs last -n 1"), format!("{dir}/output/model_9.pkl"));
     assert_eq!(s.ok(&format!("cat {dir}/output/last_checkpoint")), "model_9.pkl");
+}
+
+#[test]
+fn a_saved_record_resumes_its_job_once() {
+    let s = sandbox();
+    let old = failed_job(&s, "");
+    s.says(
+        &format!("slurm-resume {old} --replace=--flag=1 -- ./train --flag --lr 1"),
+        2,
+        "no `--flag` with a value",
+    );
+    s.says(&format!("slurm-resume {old} > record; cat record record | slurm-submit"), 1, "resumed twice");
+    s.says("slurm-submit < record; slurm-submit < record", 1, "resumed twice");
 }

@@ -46,3 +46,11 @@ fn submit_says_what_is_linked_and_what_the_job_will_not_see() {
     }
     assert_eq!(s.ok("slurm-logs last"), "linked");
 }
+
+#[test]
+fn a_results_directory_is_the_runs_own_and_a_path_to_live_code_is_warned_of() {
+    let s = sandbox();
+    s.write("results/README", "").write("train", "#!/bin/bash\necho w > results/model_5.pt");
+    s.says("slurm-submit --snapshot --wait -- bash -c \"true; $PWD/train\"", 0, "train is the original");
+    assert!(s.ok("slurm-checkpoint last").ends_with("/code/results/model_5.pt"));
+}

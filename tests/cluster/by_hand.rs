@@ -12,7 +12,7 @@ fn env_gives_a_batch_step_no_rank_and_uneven_tasks_theirs() {
     let s = sandbox();
     s.write("job", "#!/bin/bash\n(eval \"$(slurm-env)\"; echo batch ${RANK-none} $NNODES $MASTER_ADDR)\n\
         srun slurm-env -- bash -c 'echo $RANK $SLURM_PROCID $LOCAL_RANK $NODE_RANK $WORLD_SIZE; echo {dist_url} >> urls' | sort");
-    s.ok("sbatch --wait -N 3 -n 4 -o out job");
+    s.ok("sbatch --wait -p whole -N 3 -n 4 -o out job");
     assert_eq!(s.read("out"), "batch none 3 n1\n0 0 0 0 4\n1 1 1 0 4\n2 2 0 1 4\n3 3 0 2 4\n");
     assert_eq!(s.ok("sort -u urls | cut -d: -f2"), "//n1");
 }

@@ -13,9 +13,15 @@ const UNTIL_WARNED: &str = "#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\nt
 /// Held by a test that uses n3, which one of them sets down.
 pub static THIRD_NODE: Mutex<()> = Mutex::new(());
 
+/// Held by a test with a job that can be preempted, since Slurm may preempt more than it has to.
+static PREEMPTIBLE: Mutex<()> = Mutex::new(());
+
 /// Takes the token that `job` holds on its first node.
 fn preempt(s: &Sandbox, job: &str, token: &str) {
-    s.ok(&format!("sbatch -o /dev/null -w {} --gres {token}:1 --wrap true", field(s, job, "BatchHost")));
+    s.ok(&format!(
+        "sbatch -o /dev/null -p urgent -w {} --gres {token}:1 --wrap true",
+        field(s, job, "BatchHost")
+    ));
 }
 
 fn with_trainer(script: &str) -> Sandbox {
@@ -26,21 +32,23 @@ fn with_trainer(script: &str) -> Sandbox {
 
 #[test]
 fn ddp_ends_with_the_same_weights_after_a_time_limit_and_a_preemption() {
+    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
     let s = sandbox();
     s.copy("examples", "examples");
     let submit = |options, pause| {
         s.ok(&format!("slurm-submit -N 2 {options} -- python3 examples/ddp.py --out {{run_dir}} --steps 150 --save-every 5 --pause {pause}"))
     };
     let plain = submit("", 0.0);
-    let id = submit("-p scavenge --gres red:1 -t 10 --warn 100s", 0.15);
+    let id = submit("-p scavenge --gres red:1 -t 10 --warn 179s", 0.15);
     s.until_logged(&id, "step 10:");
     // Shortening the limit starts the clock at a known step, however loaded the machine is.
-    s.ok(&format!("scontrol update job {id} TimeLimit=2; scancel --batch --signal USR1 {id}"));
+    s.ok(&format!("scontrol update job {id} TimeLimit=3; scancel --batch --signal USR1 {id}"));
+    s.until(&format!("slurm-status {id} --get attempts.0.end | grep timeout"));
+    s.admin("login", &format!("scontrol update job {id} TimeLimit=10"));
     s.until(&format!("slurm-logs {id} --attempt 1 | grep 'starts at'"));
     preempt(&s, &id, "red");
-    s.ok(&format!("slurm-wait {plain} {id}"));
-    let ends = s.ok(&format!("slurm-status {id} --json | jq -r '[.attempts[].end] | join(\" \")'"));
-    assert!(ends.starts_with("timeout preempted") && ends.ends_with("finished"), "{ends}");
+    s.ends(&id, "timeout preempted finished: finished 0");
+    s.ends(&plain, "finished: finished 0");
     let weights = |job| s.ok(&format!("slurm-logs {job} | grep 'final weights' | tail -1"));
     assert_eq!(weights(&id), weights(&plain));
 }
@@ -97,6 +105,7 @@ fn a_requeue_with_no_warning_is_one_restart_even_if_the_trainer_exits_0() {
 
 #[test]
 fn preemption_with_only_term_still_warns() {
+    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
     let s = with_trainer(UNTIL_WARNED);
     let id = s.ok("slurm-submit -p scavenge --gres green:1 --max-timeouts 0 -- ./train");
     s.until_logged(&id, "ready");
@@ -109,6 +118,7 @@ fn preemption_with_only_term_still_warns() {
 
 #[test]
 fn preemption_with_grace_time_restarts() {
+    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
     let s = with_trainer(UNTIL_WARNED);
     let id = s.ok("slurm-submit -p grace --gres blue:1 -- ./train");
     s.until_logged(&id, "ready");
@@ -120,7 +130,7 @@ fn preemption_with_grace_time_restarts() {
 #[test]
 fn a_job_survives_the_loss_of_its_last_node_and_of_its_first() {
     let _turn = THIRD_NODE.lock().unwrap_or_else(PoisonError::into_inner);
-    for nodes in ["-N 2 -w n1,n3", "-w n3"] {
+    for nodes in ["-p whole -N 2 -w n1,n3", "-p whole -w n3"] {
         let s = sandbox();
         let id = s.ok(&toy(nodes, "--steps 150 --step-time 50 --save-every 5"));
         s.until_logged(&id, "saved");
@@ -130,6 +140,19 @@ fn a_job_survives_the_loss_of_its_last_node_and_of_its_first() {
         );
         s.ends(&id, "node-failure finished: finished 0");
     }
+}
+
+#[test]
+fn a_node_failure_where_requeue_is_forbidden_is_a_failure_and_no_cancel() {
+    let _turn = THIRD_NODE.lock().unwrap_or_else(PoisonError::into_inner);
+    let s = with_trainer(UNTIL_WARNED);
+    let id = s.ok("slurm-submit -p whole -N 2 -w n1,n3 --sbatch=--no-requeue -- ./train");
+    s.until_logged(&id, "ready");
+    s.admin(
+        "login",
+        "scontrol update node=n3 state=down reason=test; scontrol update node=n3 state=resume || true",
+    );
+    s.ends(&id, "node-failure: failed 1");
 }
 
 #[test]

@@ -156,7 +156,7 @@ fn pdb_works_under_the_debug_back_end() {
 fn each_node_gets_its_own_copy_and_free_space_is_checked() {
     let s = sandbox();
     s.write("set/f", "data\n")
-        .ok("slurm-submit -N 2 --stage-dir /scratch/own --stage d=set --wait -- cat {stage.d}/f");
+        .ok("slurm-submit -N 2 --setup 'export OWN=/scratch/own' --stage-dir '$OWN' --stage d=set --wait -- cat {stage.d}/f");
     assert_eq!(s.ok("slurm-logs --all last"), "[rank 0] data\n[rank 1] data");
     assert_eq!(["n1", "n2"].map(|node| s.admin(node, "find /scratch/own -type f")), ["", ""]);
     s.says(

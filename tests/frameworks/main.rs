@@ -32,7 +32,7 @@ fn lightning_under_hydra_restarts_exactly_once_per_limit() {
     let (s, id) = submit(&format!("-N 2 {LIMIT} {LIGHTNING}"));
     s.ends(&id, "timeout finished: finished 0");
     s.ok(&format!("scontrol show job {id} | grep Restarts=1; slurm-status {id} --get attempts.1.checkpoint | grep hpc_ckpt_1"));
-    assert!(matches!(steps(&s, &id, "starts at step")[..], [0, 1..]));
+    assert!(matches!(steps(&s, &id, "starts at step")[..], [0, (1..)]));
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn the_hugging_face_trainer_saves_on_term_and_resumes() {
         "{LIMIT} --warn-signal TERM {resume} -- python with_transformers.py --output_dir {{run_dir}} --enable_jit_checkpoint"
     ));
     s.ends(&id, "timeout finished: finished 0");
-    assert!(matches!(steps(&s, &id, "starts at step")[..], [0, 1..]));
+    assert!(matches!(steps(&s, &id, "starts at step")[..], [0, (1..)]));
 }
 
 #[test]

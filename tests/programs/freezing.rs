@@ -34,6 +34,21 @@ fn code_is_in_and_bulk_is_out() {
 }
 
 #[test]
+fn packages_need_no_init_file_and_rules_add_up_from_stage_to_stage() {
+    let s = sandbox();
+    s.write(".gitignore", "data\ncore")
+        .write("pkg/core/u.py", "")
+        .write("pkg/data/l.py", "")
+        .write("a", "")
+        .write("pkg/b", "");
+    s.ok("git init -q; slurm-snapshot --exclude $PWD/a > ../record");
+    let files = s.ok(
+        "cd pkg; cd $(slurm-snapshot - --exclude ./b --get snapshot.path < ~/record); find . -type f | sort",
+    );
+    assert_eq!(files, "./.gitignore\n./pkg/core/u.py\n./pkg/data/l.py");
+}
+
+#[test]
 fn submodules_modes_and_links_are_kept() {
     let s = sandbox();
     s.write("../lib/logo.png", "x").write("../shared.txt", "outside").write("run", "").write("plain", "p");

@@ -41,6 +41,11 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("slurm-sweep rank=1 -- true", 2, "built-in"),
         ("slurm-sweep --zip a=1 b=1,2 -- true", 2, "one length"),
         ("slurm-sweep --list a=/dev/zero -- true", 1, "not text"),
+        ("slurm-sweep 'a=[1,2]' -- true", 2, "keep it one value"),
+        ("slurm-sweep lr=0.1..0.5 -- true", 2, "no range"),
+        ("slurm-sweep --list a=<(echo '```yaml') -- true", 1, "Markdown"),
+        ("slurm-sweep --table <(printf 'a, b\n1, \"x\"') -- true", 1, "remove the space"),
+        ("slurm-submit --checkpoint-dir out/{name} -- true", 2, "no placeholder"),
         ("slurm-wait 42", 1, "there is no job 42"),
         ("slurm-logs lats", 1, "did you mean `last`"),
     ];

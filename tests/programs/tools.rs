@@ -36,6 +36,8 @@ fn stage_copies_once_notices_changes_and_cleans_only_its_own() {
     let copy = s.ok("ln -s a/f set/link; for i in 1 2 3 4; do slurm-stage set & done | sort -u");
     assert_eq!(s.ok(&format!("cat {copy}/link")), "1");
     s.until("printf 2 > set/a/f; grep 2 $(slurm-stage set)/a/f");
+    s.write("other/a/f", "3").ok("ln -s set current; slurm-stage current");
+    s.until("ln -sfn other current; grep 3 $(slurm-stage current)/a/f && slurm-stage --clean $(slurm-stage current)");
     assert_eq!(s.ok("slurm-stage --clean set; find ~/tmp -type f -printf %f"), "theirs");
 }
 

@@ -5,7 +5,7 @@ use slurmline_core::output;
 
 use crate::tools;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Submit to the Slurm of this machine; the checkout must be on a file system that its nodes share
     #[arg(long)]

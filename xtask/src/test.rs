@@ -5,9 +5,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::chaos;
 use crate::cluster::{self, Cluster, Setup};
 use crate::tools::{self, cargo};
+use crate::{chaos, demo};
 
 /// The test programs that a plain `cargo test` leaves out.
 const NEEDY: &str = "--test cluster --test install --test frameworks";
@@ -44,6 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     if !args.only {
         test("", 8)?;
+        demo::run(&demo::Args::default())?;
         chaos::short_local_campaign(&programs)?;
     }
     if args.install {

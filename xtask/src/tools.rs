@@ -50,7 +50,13 @@ pub fn run(command: &mut Command) -> Result<()> {
     output::flush()?;
     let status =
         command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    ensure!(status.success(), "{command:?} failed ({status})");
+    let arguments: Vec<_> = command.get_args().map(|argument| argument.to_string_lossy()).collect();
+    ensure!(
+        status.success(),
+        "{} {} failed ({status})",
+        command.get_program().display(),
+        arguments.join(" ")
+    );
     Ok(())
 }
 

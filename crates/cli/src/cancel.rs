@@ -78,7 +78,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     by_cluster.into_iter().try_for_each(|(cluster, ids)| Client::of(cluster).cancel(&Vec::from_iter(ids)))?;
     if args.save && !stopping.is_empty() {
-        output::note(format!("waiting for {} to save", output::count(stopping.len(), "job")));
+        output::note(format!(
+            "waiting for {} to save, for at most --warn (120s unless it was set)",
+            output::count(stopping.len(), "job")
+        ));
     }
     let mut watch = Watch::new(stopping);
     watch.poll();

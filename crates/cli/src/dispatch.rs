@@ -12,6 +12,7 @@ use slurmline_core::config::Config;
 use slurmline_core::error::suggest;
 use slurmline_core::options::Layer;
 use slurmline_core::{misuse, output, paths};
+use slurmline_slurm::environment;
 
 use crate::settings::Sources;
 
@@ -145,6 +146,13 @@ fn config(sources: &Sources) -> Result<()> {
             .collect();
         from.drain(..if value.is_array() { 0 } else { from.len().saturating_sub(1) });
         output::line(format!("{key} = {value}  # {}", from.join(", ")))?;
+    }
+    for (name, value) in environment::defaults(&effective.parse()?) {
+        output::line(format!(
+            "{} = {}  # ${name}",
+            name.trim_start_matches("SBATCH_").to_lowercase(),
+            Value::from(value)
+        ))?;
     }
     let from = |file: Option<&std::path::Path>| file.map_or("built in".to_owned(), paths::text);
     let roots = Value::from_iter(config.run_roots().iter().map(|root| paths::text(root)));

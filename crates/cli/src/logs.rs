@@ -18,6 +18,7 @@ use slurmline_supervise::status::{self, Job, Watch};
 use crate::lookup::Selection;
 
 const BLOCK: usize = 1 << 16;
+pub(crate) const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// Print a job's log
 #[derive(clap::Parser)]
@@ -81,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let labels =
                 [(jobs.len() > 1).then(|| run.id.to_string()), args.all.then(|| format!("rank {rank}"))];
             let label = labels.into_iter().flatten().collect::<Vec<_>>().join(" ");
-            let mut unread = args.attempt.map_or(Ok(0..u64::MAX), |attempt| section(run, rank, attempt))?;
+            let mut unread = section(run, rank, args.attempt)?;
             unread.start =
                 args.lines.map_or(unread.start, |lines| last_lines(&run.log(rank), &unread, lines));
             logs.push(Log {
@@ -114,9 +115,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The last lines of a log, at most some kilobytes of them, fit for a terminal.
-pub(crate) fn tail(path: &Path, lines: usize) -> Vec<String> {
-    let size = path.metadata().map_or(0, |log| log.len());
-    let start = last_lines(path, &(size.saturating_sub(8192)..size), lines);
+pub(crate) fn tail(path: &Path, part: Range<u64>, lines: usize) -> Vec<String> {
+    let size = path.metadata().map_or(0, |log| log.len()).min(part.end);
+    let start = last_lines(path, &(size.saturating_sub(8192).max(part.start).min(size)..size), lines);
     let mut bytes = vec![0; (size - start) as usize];
     if File::open(path).and_then(|file| file.read_exact_at(&mut bytes, start)).is_err() {
         return Vec::new();
@@ -131,7 +132,7 @@ impl Follower {
     pub fn on_stderr(jobs: &[Job]) -> Self {
         let log = |run: &Run| {
             let prefix = if jobs.len() > 1 { format!("[{}] ", run.id) } else { String::new() };
-            Log { path: run.log(0), prefix, unread: 0..u64::MAX }
+            Log { path: run.log(0), prefix, unread: section(run, 0, None).unwrap_or(WHOLE) }
         };
         Self { logs: jobs.iter().filter_map(Job::run).map(log).collect(), on_stderr: true, mid_line: None }
     }
@@ -170,17 +171,26 @@ impl Follower {
     }
 }
 
-/// Where an attempt's output is. A log that starts with no header starts with an attempt 0.
-fn section(run: &Run, rank: u32, attempt: u32) -> Result<Range<u64>> {
-    let Some(file) = files::optional(fs_err::File::open(run.log(rank)))? else { return Ok(0..0) };
-    let (header, job) = (format!("{ATTEMPT_HEADER}{attempt} "), format!(": job {} ", run.id));
+/// Where a job's output is in a rank's log, or one attempt's. A fixed run directory's logs hold other
+/// jobs' too, and a log that starts with no header starts with the first job's attempt 0.
+pub(crate) fn section(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Range<u64>> {
+    let shared = attempt.is_some() || slurmline_core::run::is_fixed(&run.record);
+    let Some(file) = files::optional(fs_err::File::open(run.log(rank)))?.filter(|_| shared) else {
+        return Ok(WHOLE);
+    };
+    let (size, has_started) = (file.metadata()?.len(), !run.history()?.attempts.is_empty());
+    let (wanted, job) = (attempt.unwrap_or(0), format!(": job {} ", run.id));
+    let header = format!("{ATTEMPT_HEADER}{wanted} ");
     let (mut reader, mut line, mut offset) = (BufReader::new(file), Vec::new(), 0);
-    let mut found = if attempt == 0 { 0..u64::MAX } else { 0..0 };
+    let mut found = if wanted == 0 && has_started { WHOLE } else { size..u64::MAX };
     while reader.by_ref().take(BLOCK as u64).read_until(b'\n', &mut line)? > 0 {
-        if line.starts_with(header.as_bytes()) && String::from_utf8_lossy(&line).contains(&job) {
-            found = offset..u64::MAX;
-        } else if line.starts_with(ATTEMPT_HEADER.as_bytes()) {
-            found.end = found.end.min(offset);
+        if line.starts_with(ATTEMPT_HEADER.as_bytes()) {
+            let is_ours = String::from_utf8_lossy(&line).contains(&job);
+            if is_ours && line.starts_with(header.as_bytes()) {
+                found = offset..u64::MAX;
+            } else if (!is_ours || attempt.is_some()) && offset >= found.start {
+                found.end = found.end.min(offset);
+            }
         }
         offset += line.len() as u64;
         line.clear();

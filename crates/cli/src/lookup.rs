@@ -102,7 +102,11 @@ impl Finder {
     fn read(&mut self, input: &Input) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         let is_json = |line: &str| line.starts_with(['{', '[', '"']);
-        if !input.lines().next().is_some_and(|(_, line)| is_json(line)) {
+        let is_mixed = || {
+            input.lines().any(|(_, line)| JobId::parse_printed(line).is_some())
+                && input.json_values().is_err()
+        };
+        if !input.lines().next().is_some_and(|(_, line)| is_json(line)) || is_mixed() {
             for (number, line) in input.lines() {
                 let place = || format!("{}:{number}", input.name);
                 if is_json(line) {

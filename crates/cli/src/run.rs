@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use slurmline_core::history::{Outcome, State};
 use slurmline_core::index::Index;
+use slurmline_core::job::Program;
 use slurmline_core::options::Backend;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
@@ -131,7 +132,7 @@ fn advise(allocation: &Allocation, script: &str) {
 /// The run that this line of the script made before the job was requeued.
 ///
 /// A script may call us several times, so the command tells the runs apart. It may also differ from
-/// one start to the next, by a port or a date, and then the one run that has not ended is meant.
+/// one start to the next, by a port or a date, and then the unfinished run of the same script is meant.
 fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
     let entries = if allocation.restart == 0 { Vec::new() } else { Index::open()?.entries()? };
     let is_ours = |origin: &Origin| {
@@ -151,8 +152,12 @@ fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
         );
     }
     let is_unfinished = |run: &&Run| {
-        run.history()
-            .is_ok_and(|history| history.outcome.is_none_or(|outcome| outcome.state != State::Finished))
+        let is_alike = run.record.command.len() == record.command.len()
+            && Program::of(&run.record.command).default_name() == Program::of(&record.command).default_name();
+        is_alike
+            && run
+                .history()
+                .is_ok_and(|history| history.outcome.is_none_or(|outcome| outcome.state != State::Finished))
     };
     let same = runs.iter().find(|run| run.record.command == record.command && run.record.cwd == record.cwd);
     let mut run = same.or_else(|| runs.iter().find(is_unfinished)).cloned();

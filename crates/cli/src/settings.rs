@@ -12,6 +12,8 @@ use slurmline_core::options::{Layer, Options};
 use slurmline_core::record::Record;
 use slurmline_core::{misuse, paths, placeholder, run};
 
+use crate::submit::cargo;
+
 /// The longest job name that Slurm takes, in bytes.
 pub const LONGEST_NAME: usize = 1024;
 
@@ -89,7 +91,13 @@ impl<'a> Resolver<'a> {
     }
 
     fn layer(&mut self, cwd: &Path, piped: &Layer, is_settled: bool) -> Result<Settings> {
-        let config = self.config(cwd)?;
+        let mut config = self.config(cwd)?;
+        let named = |key| self.typed_now.text(key).or(piped.text(key));
+        if let Some(manifest) = cargo::manifest_of(named("package"), named("bin").or(named("example")), cwd)
+            && self.sources.config.is_none()
+        {
+            config = Rc::new(Config::load(cwd, None)?.with_manifest(&manifest)?);
+        }
         let mut typed = piped.clone();
         for name in &self.sources.profile {
             typed.overlay(&config.profile(name)?);
@@ -125,7 +133,9 @@ pub fn final_name(record: &Record, options: &Options) -> Result<String> {
                 .params
                 .keys()
                 .map(|name| format!("-{name}={}", record.param(name).unwrap_or_default()));
-            let name = Program::of(&record.command).default_name() + &params.collect::<String>();
+            let built = options.bin.as_ref().or(options.example.as_ref()).or(options.package.as_ref());
+            let name = Program::of(built.map_or(&record.command, std::slice::from_ref)).default_name()
+                + &params.collect::<String>();
             name[..name.floor_char_boundary(200)].replace(char::is_control, " ")
         }
     };

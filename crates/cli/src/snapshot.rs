@@ -86,9 +86,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.link.is_empty() {
         links.set("link", &args.link.clone().into(), &cwd)?;
     }
-    let typed: Vec<_> =
-        args.exclude.iter().cloned().chain(args.include.iter().map(|glob| format!("!{glob}"))).collect();
-    let typed: Vec<_> = typed.iter().map(|line| anchored(line)).collect();
     for record in &mut records {
         let earlier = record.snapshot.take().unwrap_or_default();
         let source = paths::project_root(dir.as_ref().unwrap_or(&record.cwd));
@@ -114,8 +111,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     .map_or_else(|| config.run_root(), |pattern| Ok(run::root(pattern)))?,
             ),
         };
-        let order =
-            Order { source, store, rules: if typed.is_empty() { earlier.rules } else { typed.clone() } };
+        let excluded = args.exclude.iter().map(|glob| anchored(glob, &cwd, &source));
+        let included = args.include.iter().map(|glob| format!("!{}", anchored(glob, &cwd, &source)));
+        let rules = earlier.rules.into_iter().chain(excluded).chain(included).collect();
+        let order = Order { source, store, rules };
         let order = order.without_links(&options);
         if args.dry_run {
             return dry_run(&order.request(&config));
@@ -188,12 +187,14 @@ fn default_store(root: &Path) -> PathBuf {
     root.join(STORE).join("snapshots")
 }
 
-/// `./name` as a shell completes it means `/name` in an ignore file.
-fn anchored(line: &str) -> String {
-    line.strip_prefix("./")
-        .map(|rest| format!("/{rest}"))
-        .or_else(|| Some(format!("!/{}", line.strip_prefix("!./")?)))
-        .unwrap_or(line.to_owned())
+/// A path as a shell completes it, as a line of an ignore file at `source`.
+fn anchored(glob: &str, cwd: &Path, source: &Path) -> String {
+    let is_path = ["./", "../", "/"].iter().any(|start| glob.starts_with(start));
+    let path = paths::absolute(glob, cwd);
+    path.strip_prefix(source)
+        .ok()
+        .filter(|_| is_path)
+        .map_or(glob.to_owned(), |inner| format!("/{}", inner.display()))
 }
 
 fn dry_run(request: &Request) -> Result<ExitCode> {

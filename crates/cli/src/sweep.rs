@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(last = true)]
     command: Vec<String>,
     /// Pair the values in order, rather than combine them all
-    #[arg(long)]
+    #[arg(long, conflicts_with = "table")]
     zip: bool,
     /// Take a parameter's values from a file: one per line, or a YAML list; repeatable
     #[arg(long, value_name = "NAME=FILE")]

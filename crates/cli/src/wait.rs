@@ -44,8 +44,8 @@ pub struct Args {
 #[derive(clap::Args, Default)]
 pub struct Manner {
     /// Give up after this long, with exit code 124; the jobs run on
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| text.parse::<Span>().map_err(|error| slurmline_core::error::one_line(&error)))]
-    timeout: Option<Span>,
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    timeout: Option<f64>,
     /// Stop when the first job ends
     #[arg(long)]
     any: bool,
@@ -103,10 +103,7 @@ pub(crate) fn until_ended(
             "{} running",
             known().filter(|(_, status)| status.state == State::Running).count()
         ));
-        let is_late = manner
-            .timeout
-            .and_then(Span::limit)
-            .is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
+        let is_late = manner.timeout.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
         if is_late || interrupted.load(Ordering::Relaxed) {
             bar.finish_and_clear();
             let left = output::some_of(watch.live().iter().map(|(job, _)| job.label()));
@@ -129,6 +126,12 @@ pub(crate) fn until_ended(
         [only] => only.max(1).into(),
         _ => ExitCode::FAILURE,
     })
+}
+
+/// Here 0 means one look, where to Slurm it means no limit.
+fn seconds(text: &str) -> Result<f64, String> {
+    let span: Span = text.parse().map_err(|error| slurmline_core::error::one_line(&error))?;
+    Ok(span.limit().unwrap_or(if text.starts_with('0') { 0.0 } else { f64::INFINITY }))
 }
 
 fn announce(job: &Job, status: &Status, format: Option<&Format>, with_log: bool) -> Result<()> {

@@ -62,6 +62,14 @@ impl Config {
         Ok(Self { project, files })
     }
 
+    /// Adds the settings of a Cargo package that is built from elsewhere in its workspace.
+    pub fn with_manifest(mut self, manifest: &Path) -> Result<Self> {
+        if !self.files.iter().any(|file| file.path == manifest) && trusted(manifest)? {
+            self.files.extend(File::read(manifest)?);
+        }
+        Ok(self)
+    }
+
     /// The options that the files set, combined.
     pub fn options(&self) -> Layer {
         let mut combined = Layer::default();
@@ -93,7 +101,7 @@ impl Config {
         if let Some((roots, base)) = configured {
             return roots
                 .iter()
-                .filter_map(|root| Some(paths::absolute(&expand_variables(root)?, base)))
+                .filter_map(|root| Some(paths::absolute(&paths::expand_variables(root)?, base)))
                 .collect();
         }
         let sites = [("/checkpoint", "$USER/experiments"), ("/storage/slurm", "$USER/runs")];
@@ -102,7 +110,9 @@ impl Config {
             .filter(|(site, _)| Path::new(site).is_dir())
             .map(|(site, rest)| format!("{site}/{rest}"));
         let roots = sites.chain(["$SCRATCH/runs".to_owned(), "runs".to_owned()]);
-        roots.filter_map(|root| Some(paths::absolute(&expand_variables(&root)?, &self.project))).collect()
+        roots
+            .filter_map(|root| Some(paths::absolute(&paths::expand_variables(&root)?, &self.project)))
+            .collect()
     }
 
     /// The first usable run root.
@@ -232,20 +242,4 @@ fn json(value: &Spanned<DeValue>) -> Value {
             table.iter().map(|(key, value)| (key.get_ref().to_string(), json(value))).collect()
         }
     }
-}
-
-/// Expands `$NAME` and `${NAME}`; `None` if one is not set.
-fn expand_variables(text: &str) -> Option<String> {
-    let mut parts = text.split('$');
-    let mut expanded = parts.next()?.to_owned();
-    for part in parts {
-        let (name, rest) = match part.strip_prefix('{') {
-            Some(braced) => braced.split_once('}')?,
-            None => {
-                part.split_at(part.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(part.len()))
-            }
-        };
-        expanded = expanded + &paths::variable(name)? + rest;
-    }
-    Some(expanded)
 }

@@ -55,7 +55,31 @@ impl Input {
         if text.contains('\u{feff}') {
             text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
         }
-        Ok(Self { name, text })
+        if text.trim_start().starts_with("```") {
+            fail!("{name} starts with a Markdown fence"; "remove the lines of backticks around its contents");
+        }
+        // No JSON string spans lines, so such a line can only be a comment. It stays as a blank, for line numbers.
+        let is_comment = |line: &str| line.trim_start().starts_with('#');
+        let mut input = Self { name, text };
+        if input
+            .lines()
+            .next()
+            .is_some_and(|(_, line)| line.starts_with('{') || line == "[" || line.starts_with("[{"))
+            && input.text.contains('#')
+        {
+            input.text = input
+                .text
+                .lines()
+                .map(|line| if is_comment(line) { "" } else { line })
+                .collect::<Vec<_>>()
+                .join("\n");
+        }
+        Ok(input)
+    }
+
+    /// Whether it starts as a JSON object or array does.
+    pub fn is_json(&self) -> bool {
+        self.lines().next().is_some_and(|(_, line)| line.starts_with(['{', '[']))
     }
 
     /// Trimmed lines with their numbers, without blank ones and `#` comments.

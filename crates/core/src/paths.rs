@@ -77,3 +77,19 @@ pub fn writable(dir: &Path) -> bool {
 pub fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
+
+/// Expands `$NAME` and `${NAME}`; `None` if one is not set.
+pub fn expand_variables(text: &str) -> Option<String> {
+    let mut parts = text.split('$');
+    let mut expanded = parts.next()?.to_owned();
+    for part in parts {
+        let (name, rest) = match part.strip_prefix('{') {
+            Some(braced) => braced.split_once('}')?,
+            None => {
+                part.split_at(part.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(part.len()))
+            }
+        };
+        expanded = expanded + &variable(name)? + rest;
+    }
+    Some(expanded)
+}

@@ -105,6 +105,8 @@ pub struct Resume {
     pub key: String,
     /// `options` holds all of the old job's settings, so config files add none.
     pub settled: bool,
+    /// It may be queued although the old run has a successor.
+    pub forced: bool,
 }
 
 /// The keys that `slurm-status` adds.

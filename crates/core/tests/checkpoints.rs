@@ -194,3 +194,53 @@ fn a_carried_copy_is_made_once_and_is_older_than_anything_the_run_writes() {
     carry();
     assert!(!new.path().join("o/model_900.pth").exists());
 }
+
+#[test]
+fn an_empty_model_or_a_directory_without_weights_is_not_finished() {
+    let dir = tree(&[("model_final.npz", ""), ("final/config.json", "{}")]);
+    let search = Search { finished: Some(Pattern::new("*final*").unwrap()), ..search(&dir) };
+    assert_eq!(search.finished().unwrap(), None);
+}
+
+#[test]
+fn a_step_is_torn_if_any_of_its_files_is_and_a_lone_torn_file_fails_whatever_its_name() {
+    assert_eq!(
+        chosen(&tree(&[("model_10.pt", WHOLE), ("model_20.pt", WHOLE), ("optimizer_20.pt", TORN)])),
+        "model_10.pt"
+    );
+    assert!(search(&tree(&[("model.pt", TORN)])).repair(drop).is_err());
+}
+
+#[test]
+fn a_linked_data_set_is_not_searched() {
+    let (dir, data) = (tree(&[]), tree(&[("shard_1.pt", WHOLE)]));
+    symlink(data.path(), dir.path().join("data")).unwrap();
+    assert_eq!(chosen(&dir), "");
+}
+
+#[test]
+fn a_resume_brings_the_fixed_name_along_and_nothing_carried_finishes_it() {
+    for last in [WHOLE, TORN] {
+        let old = tree(&[("DONE", ""), ("last.ckpt", last), ("epoch=1-step=10.ckpt", WHOLE)]);
+        let new = tree(&[("slurmline/record.json", "")]);
+        checkpoint::carry_run(old.path(), new.path(), &Options::default(), &["DONE".into()], true).unwrap();
+        assert_eq!(fs::read_to_string(new.path().join("last.ckpt")).unwrap(), WHOLE);
+        assert_eq!(
+            Search { finished: Some(Pattern::new("DONE").unwrap()), ..search(&new) }.finished().unwrap(),
+            None
+        );
+    }
+}
+
+#[test]
+fn resume_from_brings_its_shards_needs_no_glob_and_yields_to_the_runs_own() {
+    let old = tree(&[("model_phase3.torch", WHOLE), ("model_phase3_shard0.torch", WHOLE)]);
+    let new = tree(&[("slurmline/record.json", "")]);
+    let narrow = Search { pattern: Some(Pattern::new("ckpt/*.pt").unwrap()), ..search(&new) };
+    assert!(checkpoint::carry_file(&old.path().join("model_phase3.torch"), new.path(), &narrow).unwrap());
+    assert!(
+        narrow.survey().unwrap().chosen().is_some() && new.path().join("model_phase3_shard0.torch").exists()
+    );
+    write(&new.path().join("state.pt"), WHOLE, 1);
+    assert_eq!(chosen(&new), "state.pt");
+}

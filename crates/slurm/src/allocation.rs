@@ -5,6 +5,7 @@ use slurmline_core::history::End;
 use slurmline_core::id::JobId;
 use slurmline_core::options::Layer;
 use slurmline_core::paths::variable;
+use slurmline_core::submission::Origin;
 
 use crate::client::Client;
 use crate::queue::Queued;
@@ -80,20 +81,17 @@ impl Allocation {
         self.client.setting("KillWait").unwrap_or(30).max(5) as f64
     }
 
-    /// Why the job's earlier run number `restart` ended, where accounting knows.
-    pub fn earlier_end(&self, restart: u32, since: f64) -> Option<End> {
+    /// Why the job's run that was going at `time` ended, where accounting has heard of that yet.
+    pub fn earlier_end(&self, origin: &Origin, time: f64) -> Option<End> {
         let rows = self.client.accounting(&[self.id]).ok()?;
-        let ended: Vec<_> = rows
-            .iter()
-            .filter(|row| row.id == self.id && !row.state.is("RUNNING") && !row.state.is("PENDING"))
-            .collect();
-        // Each requeue resets the submit time, so the run that started at `since` is the last before it.
-        let row = ended.iter().rfind(|row| row.submitted <= since).or(ended.get(restart as usize))?;
+        // Each requeue resets the submit time.
+        let row = rows.iter().rfind(|row| row.id == self.id && row.is_of(origin) && row.submitted <= time)?;
         match row.state.0.as_str() {
             "PREEMPTED" => Some(End::Preempted),
             "NODE_FAIL" => Some(End::NodeFailure),
             "TIMEOUT" => Some(End::Timeout),
             "CANCELLED" => Some(End::Cancelled),
+            "RUNNING" | "PENDING" => None,
             _ => Some(End::Requeued),
         }
     }

@@ -48,7 +48,7 @@ pub fn scrub(command: &mut Command, for_slurm: bool) {
 }
 
 /// The defaults that sbatch may see: a variable would beat the script, so only those for unset options.
-pub(crate) fn defaults(options: &Options) -> Vec<(&'static str, String)> {
+pub fn defaults(options: &Options) -> Vec<(&'static str, String)> {
     let set = [
         ("account", 'A', &options.account),
         ("partition", 'p', &options.partition),

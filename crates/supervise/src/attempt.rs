@@ -45,6 +45,7 @@ pub struct Attempt<'a> {
     timers: Timers,
     /// The checkpoint that was newest when a save was asked for.
     saving: Option<Option<Mark>>,
+    ranks_got_term: bool,
     launcher_done: bool,
 }
 
@@ -85,6 +86,7 @@ impl<'a> Attempt<'a> {
             last_notice: None,
             timers: Timers { poll: Some(clock::now() + POLL), ..Timers::default() },
             saving: None,
+            ranks_got_term: false,
             launcher_done: false,
         }
     }
@@ -105,7 +107,7 @@ impl<'a> Attempt<'a> {
                 Ok(Event::Signal(signal)) => {
                     let ends = signal != Signal::USR1 && signal != Signal::USR2;
                     ends.then(|| self.host.note_term());
-                    self.on_signal(ends, "the supervisor");
+                    self.on_signal(ends, None);
                 }
                 Ok(Event::Tasks(attempt, heard)) if attempt == self.plan.attempt => self.hear(heard),
                 _ => {}
@@ -122,7 +124,7 @@ impl<'a> Attempt<'a> {
             Heard::Report(rank, Report::Hello { node, address, port }) => {
                 self.on_hello(rank, node, address, port)
             }
-            Heard::Report(rank, Report::Signalled { ends }) => self.on_signal(ends, &format!("rank {rank}")),
+            Heard::Report(rank, Report::Signalled { ends }) => self.on_signal(ends, Some(rank)),
             Heard::Report(_, Report::Told) => self.facts.told = true,
             Heard::Report(_, Report::Alive) => self.reset_stall(clock::now()),
             Heard::Report(rank, Report::Exit(exit)) => self.on_exit(rank, exit),
@@ -203,15 +205,19 @@ impl<'a> Attempt<'a> {
     }
 
     /// Every rank reports the same TERM, and Slurm is asked only while that could be news.
-    fn on_signal(&mut self, ends: bool, who: &str) {
-        let is_ours = who == "the supervisor";
-        let known = matches!(self.standing, Standing::Ending { .. })
-            || !is_ours
-                && (self.facts.cause == Some(End::Crashed)
-                    || matches!(self.standing, Standing::Grace { .. }));
-        if known || !ends && !is_ours && who != "rank 0" {
+    fn on_signal(&mut self, ends: bool, rank: Option<u32>) {
+        let is_news = match rank {
+            Some(0) if !ends => true,
+            Some(_) => {
+                ends && self.facts.cause != Some(End::Crashed)
+                    && !std::mem::replace(&mut self.ranks_got_term, true)
+            }
+            None => true,
+        };
+        if !is_news || matches!(self.standing, Standing::Ending { .. }) {
             return;
         }
+        let who = rank.map_or("the supervisor".to_owned(), |rank| format!("rank {rank}"));
         self.consult();
         self.facts.told |= ends;
         match self.standing {

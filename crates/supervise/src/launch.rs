@@ -101,7 +101,7 @@ impl Tasks {
         for signal in [Signal::TERM, Signal::KILL] {
             if !self.left_within(Duration::ZERO) {
                 self.pids.iter().for_each(|pid| signal_pid(*pid, signal));
-                self.left_within(Duration::from_secs(2));
+                self.left_within(Duration::from_secs(1));
             }
         }
     }

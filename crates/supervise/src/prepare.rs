@@ -137,10 +137,12 @@ impl Job {
             return carried
                 .with_context(|| format!("cannot carry the checkpoint over from {}", old.display()));
         }
-        self.options
-            .resume_from
-            .as_ref()
-            .map_or(Ok(()), |source| checkpoint::carry_file(source, &run.dir, &self.search))
+        if let Some(source) = &self.options.resume_from
+            && !checkpoint::carry_file(source, &run.dir, &self.search)?
+        {
+            output::note("slurmline: the run has a checkpoint of its own, which comes before --resume-from");
+        }
+        Ok(())
     }
 
     fn values(

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Once;
 
 use rayon::prelude::*;
 use slurmline_core::history::{Attempt, End, Outcome, State};
@@ -11,7 +12,7 @@ use slurmline_core::id::JobId;
 use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
 use slurmline_core::run::Run;
-use slurmline_core::{clock, error, files, paths};
+use slurmline_core::{clock, error, files, output, paths};
 use slurmline_slurm::client::Client;
 use slurmline_slurm::queue::Queued;
 
@@ -202,9 +203,11 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
                 .for_each(|id| queued.entry(id).or_default().push(job.clone()))
         }),
         Err(failure) => {
-            return jobs.into_iter().for_each(|(.., status)| {
-                status.reason = Some(format!("Slurm does not answer: {failure:#}"))
-            });
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| output::warn(format!("states may be out of date: {failure:#}")));
+            return jobs
+                .into_iter()
+                .for_each(|(.., status)| status.reason = Some("Slurm does not answer".into()));
         }
     }
     jobs.retain_mut(|(id, job, status)| {

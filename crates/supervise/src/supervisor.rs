@@ -22,8 +22,8 @@ use crate::prepare::Job;
 use crate::processes::{self, Process, Table};
 use crate::protocol::Order;
 
-/// How long wrappers may take to remove staged data.
-const CLEAN_UP: Duration = Duration::from_secs(300);
+/// Seconds that wrappers may take to remove staged data.
+const CLEAN_UP: u64 = 300;
 
 struct Supervisor<'a> {
     job: Job,
@@ -146,7 +146,7 @@ impl Supervisor<'_> {
                 return Ok(Some(Outcome::new(State::Cancelled, None)));
             }
             // After a crash the file does not count: the crash may have been in what follows it.
-            let crashed = self.history.endings().last().is_some_and(|ending| ending.end == End::Crashed);
+            let crashed = self.last_end() == Some(End::Crashed);
             if let Some(file) = self.job.search.finished()?.filter(|_| !crashed) {
                 return Ok(Some(Outcome::new(State::Finished, format!("{} is there", file.display()))));
             }
@@ -168,10 +168,19 @@ impl Supervisor<'_> {
             match restart.or_else(|| (next == Next::Requeue).then(|| self.host.restart(standing))) {
                 None | Some(Restart::Here) => {}
                 Some(Restart::Queued) => return Ok(None),
+                // Where it may not requeue, the controller shows a node failure as it shows a cancel.
+                Some(Restart::Cancelled)
+                    if self.last_end() == Some(End::NodeFailure)
+                        && matches!(standing, Standing::Ending { returns: false, .. }) =>
+                {
+                    return Ok(Some(Outcome::new(
+                        State::Failed,
+                        "a node failed, and Slurm did not requeue the job".to_owned(),
+                    )));
+                }
                 Some(Restart::Cancelled) => return Ok(Some(Outcome::new(State::Cancelled, None))),
                 Some(Restart::Refused(why)) => {
-                    let timed_out =
-                        self.history.endings().last().is_some_and(|ending| ending.end == End::Timeout);
+                    let timed_out = self.last_end() == Some(End::Timeout);
                     return Ok(Some(Outcome::new(
                         if timed_out { State::Timeout } else { State::Failed },
                         why,
@@ -179,6 +188,10 @@ impl Supervisor<'_> {
                 }
             }
         }
+    }
+
+    fn last_end(&self) -> Option<End> {
+        self.history.endings().last().map(|ending| ending.end)
     }
 
     fn next(&self) -> Next {
@@ -236,9 +249,17 @@ impl Supervisor<'_> {
 
     /// Waits for the released wrappers, and makes sure that nothing of the attempt is left.
     fn see_off(&self, tasks: &Tasks) {
-        let node_is_dead = self.history.endings().last().is_some_and(|ending| ending.end == End::NodeFailure);
+        let node_is_dead = self.last_end() == Some(End::NodeFailure);
         let stages = !self.job.options.stage.is_empty() || !self.job.options.unpack.is_empty();
-        tasks.left_within(if stages && !node_is_dead { CLEAN_UP } else { Duration::from_secs(5) });
+        // After a node failure srun waits in vain, and a batch step that lingers gets the next attempt held.
+        let patience = if node_is_dead {
+            1
+        } else if stages {
+            CLEAN_UP
+        } else {
+            5
+        };
+        tasks.left_within(Duration::from_secs(patience));
         tasks.abort();
         if matches!(self.host, Host::Local { .. }) {
             processes::kill_descendants(&self.helpers, |_, _| {});
@@ -260,7 +281,7 @@ impl Supervisor<'_> {
     fn close_open_attempt(&mut self) -> Result<()> {
         let Some(attempt) = self.history.open_attempt() else { return Ok(()) };
         let asked = || match &self.host {
-            Host::Slurm(allocation) => allocation.earlier_end(attempt.start.restart, attempt.started),
+            Host::Slurm(allocation) => allocation.earlier_end(&self.job.run.origin, attempt.started),
             Host::Local { .. } => None,
         };
         // The job has been requeued, so a rank that failed first was not the reason.

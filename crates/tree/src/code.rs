@@ -15,6 +15,9 @@ use slurmline_core::{fail, files, paths};
 
 use crate::snapshot;
 
+/// Frozen like any other directory, but so often written to that each run gets its own.
+const WRITTEN_TO: &[&str] = &["results", "out", "exp", "experiments", "saved", "work_dirs", "runs"];
+
 pub struct Code<'a> {
     pub snapshot: &'a Snapshot,
     pub dir: PathBuf,
@@ -137,7 +140,8 @@ impl<'a> Code<'a> {
         for child in children {
             let path = self.snapshot.path.join(&child);
             // An output directory that git tracks a file in must still be the run's own.
-            let is_output = child.iter().any(snapshot::is_output);
+            let is_output =
+                child.iter().any(snapshot::is_output) || WRITTEN_TO.iter().any(|name| child.ends_with(name));
             if originals.contains(&child) {
                 layout.links.push((child.clone(), self.snapshot.source.join(child)));
             } else if let Ok(target) = std::fs::read_link(&path) {

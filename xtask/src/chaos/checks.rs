@@ -92,7 +92,9 @@ impl Trial<'_> {
 
     /// After one more job on every node, no staged copy or rendezvous file is left.
     fn check_sweep(&mut self) -> Result<()> {
-        let job = self.patiently(&format!("slurm-submit -N 3 {} -- true", self.common_options()))?;
+        let partition = if self.on_cluster() { "-p whole" } else { "" };
+        let job =
+            self.patiently(&format!("slurm-submit {partition} -N 3 {} -- true", self.common_options()))?;
         self.shell(&format!("slurm-wait {job}"))?;
         let find = format!("find {} -mindepth 2 2>/dev/null; true", self.stage_dir().display());
         let staged = match self.on_cluster() {

@@ -70,7 +70,7 @@ impl Fault {
             }
             Preemption => {
                 trial.patiently(&format!(
-                    "sbatch -o /dev/null -w n1 --gres {}:1 --wrap true",
+                    "sbatch -o /dev/null -p urgent -w n1 --gres {}:1 --wrap true",
                     trial.token.unwrap_or_default()
                 ))?;
                 interrupted(trial, "preempted")

@@ -43,7 +43,7 @@ impl<'a> Trial<'a> {
             },
             home,
             token: TOKENS.get(worker).copied().filter(|_| on_cluster),
-            uses_third_node: on_cluster && random.u8(..3) == 0,
+            uses_third_node: on_cluster && worker >= TOKENS.len() && random.bool(),
             random,
             jobs: Vec::new(),
             struck: Vec::new(),
@@ -166,7 +166,7 @@ impl<'a> Trial<'a> {
             .token
             .map(|token| format!("-p {} --gres {token}:1", ["scavenge", "grace"][self.random.usize(..2)]))
             .unwrap_or_default();
-        let nodes = if self.uses_third_node { "-w n1,n3" } else { "" };
+        let nodes = if self.uses_third_node { "-p whole -w n1,n3" } else { "" };
         let listens = ["--handler", "--stop-file {stop_file}", ""][self.random.usize(..3)];
         format!(
             "slurm-submit {} {place} {nodes} {limit} -N 2 --ntasks-per-node 2 --retries {} --resume-arg=--resume={{checkpoint}} \

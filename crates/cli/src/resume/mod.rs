@@ -188,8 +188,13 @@ impl Request<'_> {
             record.command = self.command.to_vec();
         }
         self.how.replace.iter().try_for_each(|option| replace(&mut record.command, option))?;
-        let mut resume =
-            Resume { carry: self.how.carry.clone(), key, settled: job.run().is_some(), ..Resume::default() };
+        let mut resume = Resume {
+            carry: self.how.carry.clone(),
+            key,
+            settled: job.run().is_some(),
+            forced: self.how.force,
+            ..Resume::default()
+        };
         resume.run_id = job.run().and_then(|run| run.record.run_id.clone());
         if !self.name_only {
             resume.checkpoint = dir.as_ref().map(|dir| self.newest(dir, &record)).transpose()?.flatten();
@@ -316,11 +321,16 @@ fn replace(command: &mut [String], option: &str) -> Result<()> {
     };
     let joined =
         command.iter().rposition(|word| word.strip_prefix(name).is_some_and(|rest| rest.starts_with('=')));
-    let apart =
-        command.iter().rposition(|word| word == name).map(|at| at + 1).filter(|at| *at < command.len());
+    let apart = command
+        .iter()
+        .rposition(|word| word == name)
+        .map(|at| at + 1)
+        .filter(|at| command.get(*at).is_some_and(|value| !value.starts_with("--")));
     match joined.max(apart) {
         Some(at) => command[at] = if joined == Some(at) { option } else { value }.to_owned(),
-        None => misuse!("the command has no `{name}` to replace"; "give the whole new command after --"),
+        None => {
+            misuse!("the command has no `{name}` with a value to replace"; "give the whole new command after --")
+        }
     }
     Ok(())
 }

@@ -73,8 +73,10 @@ fn log_tail(run: &Run, status: &Status) -> Vec<String> {
     let batch =
         (failure.is_none() && matches!(status.state, State::Failed | State::Lost)).then(|| run.batch_log());
     let mut lines = Vec::new();
-    for path in [run.log(failure.map_or(0, |failure| failure.rank))].into_iter().chain(batch) {
-        let tail = logs::tail(&path, TAIL);
+    let rank = failure.map_or(0, |failure| failure.rank);
+    let own = logs::section(run, rank, None).unwrap_or(logs::WHOLE);
+    for (path, part) in [(run.log(rank), own)].into_iter().chain(batch.map(|path| (path, logs::WHOLE))) {
+        let tail = logs::tail(&path, part, TAIL);
         lines.extend((!tail.is_empty()).then(|| single_line(&format!("  end of {}:", path.display()))));
         lines.extend(tail.iter().map(|line| format!("    {line}")));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
 use rayon::prelude::*;
 use slurmline_core::checkpoint::Search;
 use slurmline_core::history::State;
@@ -18,7 +18,9 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
     let groups: Vec<_> = jobs.chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0)).collect();
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(HEADINGS);
-    for cells in groups.into_par_iter().map(row).collect::<Vec<_>>() {
+    let rows: Vec<_> = groups.into_par_iter().map(row).collect();
+    let widest_state = rows.iter().map(|cells| cells[2].len().min(999) as u16).max().unwrap_or(0);
+    for cells in rows {
         let mut row = Row::from(cells);
         row.max_height(1);
         table.add_row(row);
@@ -33,6 +35,9 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
         column.set_padding((0, 2)).set_delimiter('\0');
         if !["NAME", "STATE"].contains(heading) {
             column.set_constraint(ColumnConstraint::ContentWidth);
+        } else if *heading == "STATE" {
+            // A long name gives way before a count of failures does.
+            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(widest_state.min(24) + 2)));
         }
     }
     table.trim_fmt()
@@ -50,6 +55,11 @@ pub fn time_used(status: &Status) -> f64 {
 fn row(group: &[(Job, Status)]) -> [String; 6] {
     let (job, status) = &group[0];
     let name = |job: &Job| job.run().map_or(String::new(), |run| single_line(run.name()));
+    let reason = group
+        .iter()
+        .filter(|(_, status)| status.state.is_live())
+        .find_map(|(_, status)| status.reason.as_ref());
+    let reason = reason.map_or(String::new(), |reason| format!(" ({})", single_line(reason)));
     let (id, name, state) = match (group.len(), job.run()) {
         (2.., Some(run)) => {
             let mut counts = BTreeMap::<_, usize>::new();
@@ -62,23 +72,12 @@ fn row(group: &[(Job, Status)]) -> [String; 6] {
                 .unwrap_or(0);
             let stem: String = first.chars().take(shared).collect();
             (
-                format!("{}_[{}]", run.id.whole(), group.len()),
+                run.id.whole().to_string(),
                 if stem == first { stem } else { stem + "*" },
-                counts.join(", "),
+                counts.join(", ") + &reason,
             )
         }
-        _ => {
-            let reason = status.reason.as_ref().filter(|_| status.state.is_live());
-            (
-                single_line(&job.label()),
-                name(job),
-                format!(
-                    "{}{}",
-                    status.state,
-                    reason.map_or(String::new(), |reason| format!(" ({})", single_line(reason)))
-                ),
-            )
-        }
+        _ => (single_line(&job.label()), name(job), format!("{}{reason}", status.state)),
     };
     let attempts: usize = group.iter().map(|(_, status)| status.attempts.len()).sum();
     let used: f64 = group.iter().map(|(_, status)| time_used(status)).sum();

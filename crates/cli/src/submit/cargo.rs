@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use cargo_metadata::Message;
+use cargo_metadata::{Message, MetadataCommand, Package};
 use slurmline_core::options::{Layer, Options};
 use slurmline_core::submission::STORE;
 use slurmline_core::{fail, files, misuse, output, paths, placeholder};
@@ -18,6 +18,17 @@ const KEYS: [&str; 5] = ["bin", "example", "package", "features", "debug"];
 
 pub fn is_wanted(options: &Layer) -> bool {
     KEYS[..3].iter().any(|key| options.get(key).is_some())
+}
+
+/// The manifest of the workspace's package of that name, else of the one that has `target`.
+/// What goes wrong here is for the build to report.
+pub fn manifest_of(package: Option<&str>, target: Option<&str>, cwd: &Path) -> Option<PathBuf> {
+    package.or(target)?;
+    let workspace = MetadataCommand::new().no_deps().current_dir(cwd).exec().ok()?;
+    let has_target =
+        |member: &Package| member.targets.iter().any(|built| Some(built.name.as_str()) == target);
+    let is_meant = |member: &Package| package.map_or_else(|| has_target(member), |name| *member.name == name);
+    workspace.packages.into_iter().find(is_meant).map(|member| member.manifest_path.into())
 }
 
 /// Puts the frozen executable before each job's arguments. A resumed job then needs no build.

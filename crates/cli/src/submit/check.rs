@@ -175,7 +175,18 @@ impl Checks {
                 let is_reached = named.starts_with('/')
                     || path.starts_with(&snapshot.source)
                         && frozen_view(&path, snapshot, &settings.options).exists();
-                if path.exists() && !is_reached && !is_output {
+                // Only a whole argument that names a file is sent to the frozen one.
+                let pieces = word
+                    .split([' ', '=', ';', '"', '\'', '\n'])
+                    .filter(|piece| *piece != named || !path.is_file());
+                let mut inner =
+                    pieces.filter_map(|piece| Path::new(piece).strip_prefix(&snapshot.source).ok());
+                if let Some(live) = inner.find(|inner| snapshot.path.join(inner).exists()) {
+                    self.warn(format!(
+                        "{} is the original and not the frozen copy; use a relative path or {{code_dir}}",
+                        snapshot.source.join(live).display()
+                    ));
+                } else if path.exists() && !is_reached && !is_output {
                     self.warn(format!("the job will not see `{named}`, which is not in the snapshot; use --link or an absolute path"));
                 } else if is_config && path.is_file() && !is_frozen {
                     self.warn(format!(

@@ -1,17 +1,19 @@
 //! `slurm-submit`: check every job, then queue them.
 
 mod after;
-mod cargo;
+pub(crate) mod cargo;
 pub(crate) mod check;
 mod fixed;
 mod queue;
 mod summary;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use slurmline_core::checkpoint::Search;
+use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
@@ -48,6 +50,9 @@ pub struct Args {
     /// Do nothing if stdin is empty, rather than fail
     #[arg(long, hide_short_help = true, help_heading = "Of the call")]
     allow_empty: bool,
+    /// What --bin does anyway, for fingers that know Cargo
+    #[arg(long, hide = true, conflicts_with = "debug")]
+    release: bool,
     #[arg(long, hide = true, value_name = "JOB", conflicts_with = "input")]
     resume_job: Option<String>,
 }
@@ -147,8 +152,6 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
             };
             let name_pattern = settings::name_pattern(&record, &settings.options);
             checks.job(&record, &settings, name_pattern.as_deref(), !call.no_check)?;
-            let target = settings.options.bin.clone().or_else(|| settings.options.example.clone());
-            record.name = name_pattern.clone().or(target.filter(|_| record.params.is_empty()));
             record.name = Some(settings::final_name(&record, &settings.options)?);
             anyhow::Ok((settings, backend, name_pattern))
         };
@@ -159,6 +162,7 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
     if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
         misuse!("the debug back end runs one job, and there are {count}"; "pick one with `head -1`, or use --backend local");
     }
+    refuse_doubles(&jobs)?;
     // A field that no record has is a mistake to be told of before anything is queued.
     let is_added = |key: &str| {
         ["id", "run_dir", "run-dir", "origin", "snapshot"].contains(&key.split('.').next().unwrap_or(key))
@@ -167,6 +171,19 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
         jobs.iter().try_for_each(|job| call.format.render(&job.record).map(drop))?;
     }
     Ok(jobs)
+}
+
+/// A record of `slurm-resume` may have been saved, and be submitted again.
+fn refuse_doubles(jobs: &[Planned]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for Planned { record, .. } in jobs {
+        let Some(resume) = record.resume.as_ref().filter(|resume| !resume.forced) else { continue };
+        if !seen.insert((&resume.key, &record.params)) || Index::open()?.resumed_as(&resume.key).is_some() {
+            fail!("job {} would be resumed twice", record.resumed_from.as_deref().unwrap_or_default();
+                "for a second branch, make the record with `slurm-resume --force`");
+        }
+    }
+    Ok(())
 }
 
 fn backend(settings: &Settings) -> Result<Backend> {

@@ -52,6 +52,9 @@ fn describe(job: &Planned, what: &str) -> Vec<String> {
                 .extend((!links.is_empty()).then(|| format!("  links to the originals: {}", some_of(links))));
         }
         None if options.snapshot => lines.push("  code: would be frozen".into()),
+        None if super::cargo::is_wanted(&job.settings.effective) => {
+            lines.push("  code: the executable is frozen, and the files beside it are not".into())
+        }
         None => lines.push("  code: not frozen, so edits reach the job (--snapshot freezes it)".into()),
     }
     lines

@@ -9,15 +9,62 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 
 use super::pointer::Pointer;
+use super::repair::restorer;
 use super::scan::{self, name_of};
 use super::{Checkpoint, Pattern, Search, Survey, names};
 use crate::options::Options;
 use crate::run::OURS;
 use crate::{fail, files};
 
-/// The carried checkpoints, relative to the run directory, with the time that each copy had.
-/// Its presence means that the carrying is done.
-type Ledger = BTreeMap<PathBuf, i64>;
+/// `carried.json`: what was copied in, relative to the run directory, with the time that each copy had.
+#[derive(Default)]
+pub struct Carried {
+    run_dir: PathBuf,
+    ledger: BTreeMap<PathBuf, i64>,
+}
+
+impl Carried {
+    /// Of the run that `dir` is in, if any.
+    pub fn read(dir: &Path) -> Result<Self> {
+        let Some(run_dir) = dir.ancestors().take(6).find(|dir| dir.join(OURS).is_dir()) else {
+            return Ok(Self::default());
+        };
+        Ok(Self {
+            run_dir: run_dir.to_owned(),
+            ledger: files::read_json(&ledger_path(run_dir))?.unwrap_or_default(),
+        })
+    }
+
+    pub fn lists(&self, path: &Path) -> bool {
+        self.ledger.contains_key(self.key(path))
+    }
+
+    /// Whether it is a copy that has not been written to since.
+    pub fn has(&self, checkpoint: &Checkpoint) -> bool {
+        self.ledger.get(self.key(&checkpoint.path)) == Some(&checkpoint.modified)
+    }
+
+    /// Copies unless `to` exists, as it does when a killed attempt got that far.
+    fn place(&mut self, from: &Path, to: &Path) -> Result<()> {
+        if !to.exists() {
+            fs::create_dir_all(to.parent().unwrap_or(to))?;
+            files::replace_with(to, |temporary| copy(from, temporary))?;
+        }
+        let modified = scan::judge(to)?.0.modified;
+        if from != to && modified == scan::judge(from)?.0.modified {
+            self.ledger.insert(self.key(to).to_owned(), modified);
+        }
+        Ok(())
+    }
+
+    fn write(&self) -> Result<()> {
+        files::replace(&ledger_path(&self.run_dir), serde_json::to_vec(&self.ledger)?)
+    }
+
+    fn key<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.run_dir).unwrap_or(path)
+    }
+}
 
 /// The checkpoint that a `--resume-from` path is, points at or holds.
 pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
@@ -44,27 +91,37 @@ pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
     }
 }
 
-/// Copies `--resume-from` into the checkpoint directory, unless the run already has its own.
-pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<()> {
-    once(run_dir, || {
-        if search
-            .survey()?
-            .good
-            .iter()
-            .any(|good| good.is_state && good.path.file_name() != source.file_name())
-        {
-            return Ok(Vec::new());
+/// Copies `--resume-from` into the checkpoint directory. False if the run has a checkpoint of its own instead.
+pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool> {
+    let mut carried = Carried::read(run_dir)?;
+    let is_own = |good: &Checkpoint| {
+        good.is_state
+            && !good.carried
+            && (good.path.file_name() != source.file_name() || carried.lists(&good.path))
+    };
+    if search.survey()?.good.iter().any(is_own) {
+        return Ok(false);
+    }
+    let checkpoint = match resolve_source(source) {
+        Err(_) if !carried.ledger.is_empty() => return Ok(true),
+        other => other?,
+    };
+    let name = name_of(&checkpoint.path);
+    if !carried.lists(&search.dir.join(&name)) {
+        let beside =
+            fs::read_dir(checkpoint.path.parent().unwrap_or(source))?.flatten().map(|entry| entry.path());
+        let shards = beside.filter(|path| names::index_of_shard(&name_of(path)).as_ref() == Some(&name));
+        for path in shards.chain([checkpoint.path.clone()]) {
+            carried.place(&path, &search.dir.join(name_of(&path)))?;
         }
-        let checkpoint = resolve_source(source)?;
-        let copy = search.dir.join(name_of(&checkpoint.path));
-        let copied = place(&checkpoint.path, &copy)?;
-        files::replace(&search.dir.join("last_checkpoint"), name_of(&copy))?;
-        Ok(copied.then_some(copy).into_iter().collect())
-    })
+        files::replace(&search.dir.join("last_checkpoint"), name)?;
+        carried.write()?;
+    }
+    Ok(true)
 }
 
 /// Copies the old run's newest good checkpoint, its pointers and the `extra` globs to the same
-/// places in `run_dir`.
+/// places in `run_dir`, unless that has been done.
 pub fn carry_run(
     old_dir: &Path,
     run_dir: &Path,
@@ -72,26 +129,18 @@ pub fn carry_run(
     extra: &[String],
     promised: bool,
 ) -> Result<()> {
-    once(run_dir, || {
-        let survey = Search::new(old_dir, options)?.survey()?;
-        if promised && survey.chosen().is_none() {
-            fail!("the checkpoint in {} is gone", old_dir.display(); "restore it, or resume with --fresh");
-        }
-        for glob in extra {
-            carry_matches(&Pattern::new(glob)?, old_dir, old_dir, run_dir)?;
-        }
-        Ok(carry_chosen(&survey, old_dir, run_dir, options)?.into_iter().collect())
-    })
-}
-
-pub fn mark_carried(dir: &Path, checkpoints: &mut [Checkpoint]) -> Result<()> {
-    let Some(run_dir) = dir.ancestors().take(6).find(|dir| dir.join(OURS).is_dir()) else { return Ok(()) };
-    let ledger: Ledger = files::read_json(&ledger_path(run_dir))?.unwrap_or_default();
-    for checkpoint in checkpoints {
-        let copied = checkpoint.path.strip_prefix(run_dir).ok().and_then(|relative| ledger.get(relative));
-        checkpoint.carried = copied == Some(&checkpoint.modified);
+    if ledger_path(run_dir).exists() {
+        return Ok(());
     }
-    Ok(())
+    let (survey, mut carried) = (Search::new(old_dir, options)?.survey()?, Carried::read(run_dir)?);
+    if promised && survey.chosen().is_none() {
+        fail!("the checkpoint in {} is gone", old_dir.display(); "restore it, or resume with --fresh");
+    }
+    carry_chosen(&survey, old_dir, &Search::new(run_dir, options)?, &mut carried)?;
+    for glob in extra {
+        carry_matches(&Pattern::new(glob)?, old_dir, old_dir, &mut carried)?;
+    }
+    carried.write()
 }
 
 /// A reflink or a copy of a file or tree, writable, with the times of the original.
@@ -111,25 +160,23 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(file.sync_all()?)
 }
 
-fn carry_chosen(
-    survey: &Survey,
-    old_dir: &Path,
-    run_dir: &Path,
-    options: &Options,
-) -> Result<Option<PathBuf>> {
-    let search = Search::new(run_dir, options)?;
+fn carry_chosen(survey: &Survey, old_dir: &Path, search: &Search, carried: &mut Carried) -> Result<()> {
+    let run_dir = carried.run_dir.clone();
     // An absolute --checkpoint-dir is the same place for both runs.
-    let Some(chosen) = survey.chosen().filter(|_| search.dir.starts_with(run_dir)) else { return Ok(None) };
+    let Some(chosen) = survey.chosen().filter(|_| search.dir.starts_with(&run_dir)) else { return Ok(()) };
     let moved = |path: &Path| {
         path.strip_prefix(old_dir).map_or(search.dir.join(name_of(path)), |inner| run_dir.join(inner))
     };
-    for path in chosen.shards.iter().chain([&chosen.path]) {
-        place(path, &moved(path))?;
+    // A trainer may read nothing but its fixed name, so that comes along, restored if it is torn.
+    let is_fixed_name = |good: &&Checkpoint| {
+        good.path.parent() == chosen.path.parent() && names::is_fixed(&name_of(&good.path))
+    };
+    let fixed = survey.good.iter().find(is_fixed_name).map(|fixed| &fixed.path);
+    for path in chosen.shards.iter().chain([&chosen.path]).chain(fixed) {
+        carried.place(path, &moved(path))?;
     }
-    // A trainer that reads only its fixed name finds the good checkpoint under it.
-    let is_fixed_name = |torn: &&Checkpoint| names::is_copy_of(&name_of(&chosen.path), &name_of(&torn.path));
-    if let Some(torn) = survey.torn.iter().find(is_fixed_name) {
-        place(&chosen.path, &moved(&torn.path))?;
+    for torn in survey.torn.iter().filter(|torn| restorer(torn, std::slice::from_ref(chosen)).is_some()) {
+        carried.place(&chosen.path, &moved(&torn.path))?;
     }
     for pointer in survey.pointers.iter().chain(&survey.broken_pointers) {
         let path = moved(&pointer.path);
@@ -139,10 +186,10 @@ fn carry_chosen(
             pointer.write_like(&path, &moved(&chosen.path))?;
         }
     }
-    Ok(Some(moved(&chosen.path)))
+    Ok(())
 }
 
-fn carry_matches(pattern: &Pattern, dir: &Path, old_dir: &Path, run_dir: &Path) -> Result<()> {
+fn carry_matches(pattern: &Pattern, dir: &Path, old_dir: &Path, carried: &mut Carried) -> Result<()> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         let path = entry.path();
@@ -153,32 +200,12 @@ fn carry_matches(pattern: &Pattern, dir: &Path, old_dir: &Path, run_dir: &Path) 
             continue;
         }
         if pattern.matches(relative) && relative != Path::new("code") {
-            place(&path, &run_dir.join(relative))?;
+            carried.place(&path, &carried.run_dir.join(relative))?;
         } else if path.is_dir() {
-            carry_matches(pattern, &path, old_dir, run_dir)?;
+            carry_matches(pattern, &path, old_dir, carried)?;
         }
     }
     Ok(())
-}
-
-fn once(run_dir: &Path, carry: impl FnOnce() -> Result<Vec<PathBuf>>) -> Result<()> {
-    if ledger_path(run_dir).exists() {
-        return Ok(());
-    }
-    let mut ledger = Ledger::new();
-    for path in carry()? {
-        ledger.insert(path.strip_prefix(run_dir).unwrap_or(&path).to_owned(), scan::judge(&path)?.0.modified);
-    }
-    files::replace(&ledger_path(run_dir), serde_json::to_vec(&ledger)?)
-}
-
-/// Copies unless `to` exists, as it does when a killed attempt got that far. True if it is there as a copy.
-fn place(from: &Path, to: &Path) -> Result<bool> {
-    if to.exists() {
-        return Ok(scan::judge(from)?.0.modified == scan::judge(to)?.0.modified && from != to);
-    }
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    files::replace_with(to, |temporary| copy(from, temporary)).map(|()| true)
 }
 
 fn ledger_path(run_dir: &Path) -> PathBuf {

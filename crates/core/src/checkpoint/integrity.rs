@@ -108,7 +108,7 @@ impl Contents {
             if metadata.is_dir() && depth < 3 {
                 self.add(&entry.path(), depth + 1)?;
             } else if metadata.is_file() {
-                let plain = "png jpg jpeg gif svg pdf mp4 wav html txt log out err csv jsonl yaml";
+                let plain = "png jpg jpeg gif svg pdf mp4 wav html txt log out err csv json jsonl yaml";
                 let is_plain = plain.split(' ').any(|kind| name.rsplit('.').next() == Some(kind));
                 self.has_state |= !is_plain && !name.contains("tfevents");
                 let is_weights = names::extension(&name).is_some() || name.ends_with(".bin");

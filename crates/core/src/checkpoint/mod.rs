@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use carry::Carried;
 pub use carry::{carry_file, carry_run, resolve_source};
 pub use names::Pattern;
 use pointer::Pointer;
@@ -80,17 +81,18 @@ impl Search {
         let mut found =
             scan::scan(&self.dir, self.pattern.as_ref()).context("cannot look for checkpoints")?;
         let mut survey = Survey::default();
+        let is_empty = found.whole.is_empty() && found.pointers.is_empty();
+        let carried = if is_empty { Carried::default() } else { Carried::read(&self.dir)? };
         for pointer in std::mem::take(&mut found.pointers) {
-            survey.follow(pointer, &mut found, self.pattern.is_some())?;
+            let names_a_copy = pointer.target.as_ref().is_some_and(|target| carried.lists(target));
+            survey.follow(pointer, &mut found, self.pattern.is_some() && !names_a_copy)?;
         }
         for (checkpoint, flaw) in found.torn {
             survey.passed_over.push((checkpoint.path.clone(), flaw));
             survey.torn.push(checkpoint);
         }
         survey.passed_over.sort();
-        if !found.whole.is_empty() {
-            carry::mark_carried(&self.dir, &mut found.whole)?;
-        }
+        found.whole.iter_mut().for_each(|whole| whole.carried = carried.has(whole));
         survey.good = newest_first(found.whole);
         survey.obey_pointers();
         Ok(survey)
@@ -99,24 +101,28 @@ impl Search {
     /// The complete file or directory that `--finished` matches, if there is one.
     pub fn finished(&self) -> Result<Option<PathBuf>> {
         let Some(pattern) = &self.finished else { return Ok(None) };
-        let mut found = scan::scan(&self.dir, Some(pattern)).context("cannot look for the finished file")?;
-        carry::mark_carried(&self.dir, &mut found.whole)?;
-        // `touch DONE` is whole; an empty `model_final.pth` is not.
+        let found = scan::scan(&self.dir, Some(pattern)).context("cannot look for the finished file")?;
+        let carried = Carried::read(&self.dir)?;
+        // `touch DONE` is whole; an empty `model_final.npz` is not.
         let is_marker = |path: &Path| {
-            let name = name_of(path);
-            let is_weights =
-                names::extension(&name).is_some() || name.ends_with(".bin") || name.ends_with(".pkl");
-            !is_weights && path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
+            let kinds = ["done", "finished", "complete", "flag", "ok", "marker", "txt"];
+            path.extension().is_none_or(|kind| kinds.iter().any(|known| kind == *known))
+                && path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
         };
-        let markers = found.torn.into_iter().map(|(torn, _)| torn.path).filter(|path| is_marker(path));
+        let markers = found.torn.into_iter().map(|(torn, _)| torn).filter(|torn| is_marker(&torn.path));
+        let has_weights = |whole: &Checkpoint| {
+            whole.path.is_file()
+                || integrity::Contents::read(&whole.path).is_ok_and(|contents| contents.has_state)
+        };
         let is_whole = |path: &PathBuf| matches!(scan::judge(path), Ok((_, None)));
         let links = found.pointers.into_iter().map(|pointer| pointer.path).filter(|path| {
             path.is_symlink()
                 && pattern.matches(path.strip_prefix(&self.dir).unwrap_or(path))
                 && is_whole(path)
         });
-        let own = found.whole.into_iter().filter(|whole| !whole.carried).map(|whole| whole.path);
-        Ok(own.chain(markers).chain(links).min())
+        let own =
+            found.whole.into_iter().filter(has_weights).chain(markers).filter(|file| !carried.has(file));
+        Ok(own.map(|file| file.path).chain(links).min())
     }
 }
 
@@ -194,7 +200,7 @@ impl Survey {
             return;
         };
         let outdates = |other: &Checkpoint| {
-            other.is_state && !other.carried && (self.good[at].carried || other.modified > pointer.modified)
+            !other.carried && (self.good[at].carried || other.is_state && other.modified > pointer.modified)
         };
         if !self.good.iter().any(outdates) {
             self.good[..=at].rotate_right(1);
@@ -253,7 +259,7 @@ fn newest_first(all: Vec<Checkpoint>) -> Vec<Checkpoint> {
         }
     }
     keyed.sort_by_key(|(time, one)| {
-        std::cmp::Reverse((one.is_state, !one.carried, *time, one.number.unwrap_or(u64::MAX)))
+        std::cmp::Reverse((!one.carried, one.is_state, *time, one.number.unwrap_or(u64::MAX)))
     });
     keyed.into_iter().map(|(_, checkpoint)| checkpoint).collect()
 }

@@ -80,7 +80,19 @@ pub fn number(name: &str) -> Option<u64> {
     let before_digits = stem.trim_end_matches(|c: char| c.is_ascii_digit());
     let is_fraction =
         before_digits.strip_suffix('.').is_some_and(|whole| whole.ends_with(|c: char| c.is_ascii_digit()));
-    let trailing = || stem[before_digits.len()..].parse().ok().filter(|_| !is_fraction);
+    // `gpt2`, `resnet50` and `seed_0` name something, and count nothing.
+    let word = before_digits
+        .trim_end_matches(['_', '-', '=', '.'])
+        .rsplit(|c: char| !c.is_alphabetic())
+        .next()
+        .unwrap_or_default();
+    let counts = if before_digits.ends_with(char::is_alphabetic) {
+        ["checkpoint", "ckpt", "chkpt", "model", "phase", "ep", "e", "it", "snapshot", "state", "weights"]
+            .contains(&word)
+    } else {
+        !["seed", "rank", "fold", "run", "trial"].contains(&word)
+    };
+    let trailing = || stem[before_digits.len()..].parse().ok().filter(|_| counts && !is_fraction);
     ["step", "iteration", "iter", "epoch"].into_iter().find_map(after).or_else(trailing)
 }
 
@@ -99,6 +111,15 @@ pub fn is_copy_of(numbered: &str, fixed: &str) -> bool {
         None => stem(numbered).strip_prefix("checkpoint").filter(|_| stem(fixed) == "checkpoint"),
     };
     extension(fixed) == extension(numbered) && rest.is_some_and(|rest| rest.parse::<u64>().is_ok())
+}
+
+/// Whether a trainer overwrites a file of this name and resumes from it.
+pub fn is_fixed(name: &str) -> bool {
+    // A copy under the name of a final model would make an unfinished run look finished.
+    let says = |word: &&str| name.contains(word);
+    ["checkpoint", "ckpt.", "last", "latest"].iter().any(says)
+        && !["final", "best"].iter().any(says)
+        && number(name).is_none()
 }
 
 /// For VISSL's `NAME_shard3.torch`, the index file `NAME.torch` that stands for all the shards.
@@ -129,6 +150,8 @@ mod tests {
             ("epoch=3-val_loss=0.25.ckpt", Some(3)),
             ("loss=0.25.ckpt", None),
             ("last-v2.ckpt", None),
+            ("checkpoint_seed0.pt", None),
+            ("resnet50.pth", None),
             ("vit16-latest.pth.tar", None),
             ("vit16-ep50.pth.tar", Some(50)),
             ("state-12.npz", Some(12)),

@@ -19,9 +19,10 @@ impl Search {
     /// With nothing good it changes nothing, so that no later start can take the run for a new one.
     pub fn repair(&self, mut say: impl FnMut(String)) -> Result<Survey> {
         let survey = self.survey()?;
-        let lost = || survey.torn.iter().any(|torn| torn.is_state) || !survey.broken_pointers.is_empty();
         let has_state = survey.good.iter().any(|good| good.is_state) || !survey.pointers.is_empty();
-        if !has_state && survey.torn.iter().any(|torn| torn.is_state) || survey.good.is_empty() && lost() {
+        let lost_all =
+            survey.good.is_empty() && !(survey.torn.is_empty() && survey.broken_pointers.is_empty());
+        if lost_all || !has_state && survey.torn.iter().any(|torn| torn.is_state) {
             let reasons = survey.passed_over.iter().map(|(path, why)| format!("{} ({why})", path.display()));
             fail!("there are only torn checkpoints: {}", output::some_of(reasons);
                 "put a good one in {}, or move these away to start from zero", self.dir.display());
@@ -60,11 +61,8 @@ impl Search {
 }
 
 /// The newest good sibling of a torn file with a fixed name.
-fn restorer<'a>(torn: &Checkpoint, good: &'a [Checkpoint]) -> Option<&'a Checkpoint> {
+pub(super) fn restorer<'a>(torn: &Checkpoint, good: &'a [Checkpoint]) -> Option<&'a Checkpoint> {
     let name = name_of(&torn.path);
-    // A copy under the name of a final model would make an unfinished run look finished.
-    let is_fixed = ["checkpoint", "ckpt.", "last", "latest"].iter().any(|word| name.contains(word))
-        && !name.contains("final");
     let is_sibling = |good: &&Checkpoint| {
         good.path.parent() == torn.path.parent()
             && good.is_state
@@ -72,5 +70,5 @@ fn restorer<'a>(torn: &Checkpoint, good: &'a [Checkpoint]) -> Option<&'a Checkpo
             && good.path.extension() == torn.path.extension()
             && names::extension(&name_of(&good.path)) == names::extension(&name)
     };
-    good.iter().find(is_sibling).filter(|_| is_fixed && torn.number.is_none() && torn.path.is_file())
+    good.iter().find(is_sibling).filter(|_| names::is_fixed(&name) && torn.path.is_file())
 }

@@ -73,7 +73,17 @@ impl Scan<'_> {
         let has_state = |checkpoint: &Checkpoint| checkpoint.path.join(TRAINER_STATE).exists();
         let is_step = |checkpoint: &Checkpoint| names::family(&name_of(&checkpoint.path)) == "checkpoint-#";
         let hugging_face = here.iter().any(|(checkpoint, _)| is_step(checkpoint) && has_state(checkpoint));
+        // One step may be several files: weights and optimiser, or one for each rank.
+        let step = |file: &Checkpoint| file.number.zip(names::extension(&name_of(&file.path)));
+        let torn_steps: HashMap<_, _> = here
+            .iter()
+            .filter(|(_, flaw)| flaw.is_some())
+            .filter_map(|(torn, _)| Some((step(torn)?, name_of(&torn.path))))
+            .collect();
         for (mut checkpoint, mut flaw) in here {
+            flaw = flaw.or_else(|| {
+                torn_steps.get(&step(&checkpoint)?).map(|name| format!("{name} of the same step is torn"))
+            });
             checkpoint.shards = shards.remove(&checkpoint.path).unwrap_or_default();
             for shard in &checkpoint.shards {
                 let shard_flaw = optional(integrity::file_flaw(shard))?.flatten();
@@ -114,7 +124,10 @@ impl Scan<'_> {
                 self.found.pointers.push(Pointer::read(path)?);
                 return Ok(None);
             }
-            is_dir = leaves && path.is_dir();
+            // Other links out of a run lead to data sets, whose `.pt` files are no checkpoints.
+            let is_output = names::mentions_checkpoint(&name)
+                || ["out", "output", "outputs", "models"].contains(&name.as_str());
+            is_dir = leaves && (is_output || self.pattern.is_some()) && path.is_dir();
         } else if kind.is_file() && names::is_pointer(&name) {
             self.found.pointers.push(Pointer::read(path)?);
             return Ok(None);

@@ -158,9 +158,10 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
                 None => misuse!("`{text}` is not a choice"; "write one of {}", choices.join(", ")),
             }
         }
-        Kind::Glob => crate::checkpoint::Pattern::new(text).map(|_| text.into())?,
-        Kind::Path | Kind::Paths => paths::text(&paths::absolute(text, base)).into(),
-        Kind::Inner => paths::expand_home(text).into(),
+        Kind::Glob => crate::checkpoint::Pattern::new(inner(text)?).and(inner(text))?.into(),
+        Kind::OnNode if text.starts_with('$') => text.into(),
+        Kind::Path | Kind::Paths | Kind::OnNode => paths::text(&paths::absolute(text, base)).into(),
+        Kind::Inner => paths::expand_home(inner(text)?).into(),
         Kind::Pattern => pattern(text, base).into(),
         Kind::Jobs if word.is_empty() => {
             misuse!("the job is empty, as it is after a failed submit"; "check the command that gave the id")
@@ -175,6 +176,17 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
             _ => misuse!("`{text}` is not NAME=VALUE"; "put a name and `=` before the value"),
         },
     })
+}
+
+/// A path or glob that is relative to the run directory, whether or not it says so.
+fn inner(text: &str) -> Result<&str> {
+    let text = if text == "{run_dir}" { "." } else { text.strip_prefix("{run_dir}/").unwrap_or(text) };
+    match placeholder::names(text).next() {
+        Some(name) => {
+            misuse!("it takes no placeholder such as {{{name}}}"; "write it relative to the run directory, with * in a glob")
+        }
+        None => Ok(text),
+    }
 }
 
 /// Makes a pattern absolute without letting the directory it was typed in act as a pattern.

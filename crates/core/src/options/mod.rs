@@ -34,6 +34,8 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     Glob,
     Path,
+    /// A path whose variables and placeholders are expanded on each node.
+    OnNode,
     /// A path that takes placeholders.
     Pattern,
     /// A path that is relative to the run directory.

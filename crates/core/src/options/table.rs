@@ -149,8 +149,8 @@ options! {
         stage: Vec<Pair> = NamedPaths, "NAME=PATH";
         /// Unpack a tar or tar.gz on each node's own disk, as {stage.NAME}; repeatable
         unpack: Vec<Pair> = NamedPaths, "NAME=TAR";
-        /// Node-local directory for staging [default: $SLURM_TMPDIR, $TMPDIR or /tmp]
-        stage_dir: Option<PathBuf> = Path, "DIR";
+        /// Node-local directory for staging; $VARIABLES are the node's [default: $SLURM_TMPDIR, $TMPDIR or /tmp]
+        stage_dir: Option<String> = OnNode, "DIR";
     }
     "Many jobs" {
         /// Start once this job has finished; - reads jobs from stdin; repeatable

@@ -22,10 +22,14 @@ pub fn read_list(input: &Input) -> Result<Vec<String>> {
             Err(error) => fail!("{}: {}", input.name, error.to_string().lines().next().unwrap_or_default();
                 "write a flat list, with each value after `- ` on its own line"),
         }
-    } else if named_yaml && (first.ends_with(':') || first.contains(": ") || first.starts_with('{')) {
+    } else if first.ends_with(':') || named_yaml && (first.contains(": ") || first.starts_with('{')) {
         fail!("{} is a mapping, not a list", input.name; "list the config files to launch, each after `- `");
     } else {
-        input.lines().take(MOST_JOBS + 1).map(|(_, line)| line.to_owned()).collect()
+        input
+            .lines()
+            .take(MOST_JOBS + 1)
+            .map(|(_, line)| line.split(" #").next().unwrap_or(line).trim_end().to_owned())
+            .collect()
     };
     if values.is_empty() {
         fail!("{} holds no values", input.name; "write one value per line");
@@ -35,8 +39,7 @@ pub fn read_list(input: &Input) -> Result<Vec<String>> {
 
 /// CSV with a header (comma, semicolon or tab), JSON Lines, or a JSON array of objects.
 pub fn read_table(input: &Input) -> Result<Vec<Params>> {
-    let rows =
-        if input.text.trim_start().starts_with(['{', '[']) { json_rows(input)? } else { csv_rows(input)? };
+    let rows = if input.is_json() { json_rows(input)? } else { csv_rows(input)? };
     if rows.is_empty() {
         fail!("{} holds no rows", input.name; "write a header line, then a line for each job");
     }
@@ -62,7 +65,8 @@ fn json_rows(input: &Input) -> Result<Vec<Params>> {
 }
 
 fn csv_rows(input: &Input) -> Result<Vec<Params>> {
-    // Before the header, `#` starts a comment and Excel may name its separator; below it, both are data.
+    // Before the header, `#` starts a comment and Excel may name its separator; below it, only `# ` does, since a
+    // value such as a colour may start with `#`.
     let preamble = |line: &&str| line.trim().is_empty() || line.starts_with('#') || line.starts_with("sep=");
     let start: usize = input.text.split_inclusive('\n').take_while(preamble).map(str::len).sum();
     let text = &input.text[start..];
@@ -79,17 +83,25 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
         let offset = line.position().map_or(0, |position| position.byte() as usize);
         let place = || input.place(input.text.len() - text[offset..].trim_start_matches('\n').len());
         let used = line.len() - line.iter().rev().take_while(|value| value.is_empty()).count();
-        if used == 0 {
+        if used == 0 || line[0].starts_with("# ") {
             continue;
         }
         if names.is_empty() {
             for name in line.iter().take(used) {
-                check_name(name).with_context(place)?;
+                check_name(name)
+                    .with_context(|| format!("{}: in the header, which has to come first", place()))?;
                 if names.iter().any(|earlier| earlier == name) {
                     fail!("{}: the column `{name}` appears twice", place(); "keep one");
                 }
                 names.push(name.to_owned());
             }
+        } else if text[offset..]
+            .trim_start_matches('\n')
+            .lines()
+            .next()
+            .is_some_and(|raw| opens_late(raw, separator))
+        {
+            fail!("{}: a space comes before an opening quote, which makes the quote part of the value", place(); "remove the space");
         } else if line.len() < names.len() || used > names.len() {
             fail!("{}: this row has {} values for {} columns", place(), line.len(), names.len();
                 "put a value that holds the separator in double quotes");
@@ -104,6 +116,13 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
     Ok(rows)
 }
 
+/// Whether a value in `row` is written as `, "x"`.
+fn opens_late(row: &str, separator: u8) -> bool {
+    let mut outside = row.split('"').step_by(2).take(row.matches('"').count().div_ceil(2));
+    outside
+        .any(|before| before.ends_with(' ') && before.trim_end_matches(' ').ends_with(char::from(separator)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,9 +133,12 @@ mod tests {
 
     #[test]
     fn lists_read_the_same_in_every_form() {
-        for text in
-            ["1e-3\n010\n", "\u{feff}# c\r\n\r\n1e-3  \r\n010", "---\n- 1e-3 # c\n- '010'\n", "[1e-3, 010]"]
-        {
+        for text in [
+            "1e-3 # first\n010\n",
+            "\u{feff}# c\r\n\r\n1e-3  \r\n010",
+            "---\n- 1e-3 # c\n- '010'\n",
+            "[1e-3, 010]",
+        ] {
             assert_eq!(read_list(&input(text)).unwrap(), ["1e-3", "010"], "{text}");
         }
     }
@@ -125,9 +147,12 @@ mod tests {
     fn tables_read_the_same_in_every_form() {
         let expected = read_table(&input("lr,tag\n1e-3,\"a,b\"\n")).unwrap();
         assert_eq!(expected[0]["tag"], "a,b");
-        for text in
-            ["\u{feff}lr;tag\r\n\r\n1e-3;a,b \r\n;\r\n", "lr\ttag\n1e-3\ta,b", r#"[{"lr":1e-3,"tag":"a,b"}]"#]
-        {
+        for text in [
+            "\u{feff}lr;tag\r\n\r\n1e-3;a,b \r\n;\r\n",
+            "lr\ttag\n# 1\t2\n1e-3\ta,b",
+            "# c\n{\"lr\":1e-3,\"tag\":\"a,b\"}",
+            r#"[{"lr":1e-3,"tag":"a,b"}]"#,
+        ] {
             assert_eq!(read_table(&input(text)).unwrap(), expected, "{text}");
         }
         assert!(

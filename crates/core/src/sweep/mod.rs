@@ -37,6 +37,15 @@ impl Axes {
                 None if item.is_empty() => {
                     misuse!("`{argument}` has an empty value"; "remove the stray comma, or check the variable that gave it")
                 }
+                None if item.matches('[').count() != item.matches(']').count() && !escaped => {
+                    misuse!("the commas in `{argument}` split a list in brackets"; "write them as \\, to keep it one value")
+                }
+                None if !escaped
+                    && item.contains("..")
+                    && item.split("..").all(|part| part.parse::<f64>().is_ok()) =>
+                {
+                    misuse!("`{item}` is no range"; "a range is two whole numbers, as in 0..4; list other values with commas")
+                }
                 None => values.push(item),
             }
         }

@@ -47,13 +47,19 @@ pub struct Plan {
     /// Seconds between looks at the log, if stalls are watched for.
     pub heartbeat: Option<f64>,
     pub stages: Vec<(String, Source)>,
-    pub stage_dir: Option<PathBuf>,
+    pub stage_dir: Option<String>,
     pub owner: String,
 }
 
 impl Plan {
     pub fn scratch(&self) -> Scratch {
-        Scratch::new(self.stage_dir.as_deref(), &self.owner)
+        // Where a variable is not set, the node's usual directory serves.
+        let dir = self
+            .stage_dir
+            .as_deref()
+            .and_then(paths::expand_variables)
+            .map(|dir| PathBuf::from(self.expand(&dir)));
+        Scratch::new(dir.as_deref(), &self.owner)
     }
 
     /// Waits until this node sees what the supervisor made, and stages the data.

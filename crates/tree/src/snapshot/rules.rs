@@ -23,6 +23,7 @@ const OUTPUTS: &[&str] = &[
     "multirun",
     "lightning_logs",
 ];
+const INPUT: &str = "an input";
 const BULKY: &[&str] = &["pth", "pkl", "ckpt", "png", "jpg", "jpeg"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -110,10 +111,8 @@ impl<'a> Rules<'a> {
         };
         let is_tracked =
             self.tracked.wait().has(item.relative) && !matches!(out.why, "--exclude" | ".slurmlineignore");
-        let has_source = || {
-            out.why == "an input" && self.holds(item, |name| name.ends_with(".py") || name.ends_with(".rs"))
-        };
-        let is_source = out.why == "an input" && (item.name.ends_with(".py") || item.name.ends_with(".rs"));
+        let has_source = || out.why == INPUT && self.holds(item, is_source);
+        let is_source = out.why == INPUT && is_source(item.name);
         match item.is_dir {
             true if reaches_in || is_tracked || sifting.is_none() && has_source() => Verdict::Sift(out),
             false if is_tracked || is_source => Verdict::In,
@@ -139,15 +138,17 @@ impl<'a> Rules<'a> {
         let could_be_package = item.is_dir
             && (item.name == "core" || INPUTS.contains(&item.name) || OUTPUTS.contains(&item.name));
         let is_extension = !item.is_dir && (item.name.ends_with(".so") || item.name.contains(".so."));
-        if is_extension
-            || could_be_package && self.holds(item, |name| name == "__init__.py" || name == "mod.rs")
-        {
+        // A top-level `data` with a script or two in it is still data, and is sifted.
+        let is_package = |name: &str| {
+            name == "__init__.py" || name == "mod.rs" || (!at_top || item.name == "core") && is_source(name)
+        };
+        if is_extension || could_be_package && self.holds(item, is_package) {
             return None;
         }
         let is_dump = item.name == "core"
             || item.name.strip_prefix("core.").is_some_and(|pid| pid.parse::<u32>().is_ok());
         let why = if is_input(item) {
-            return Some(Out { why: "an input", linked: true });
+            return Some(Out { why: INPUT, linked: true });
         } else if at_top && OUTPUTS.contains(&item.name) {
             "an output"
         } else if ignores.verdict(item, |ignores| &ignores.git) == Some(true) {
@@ -219,6 +220,10 @@ impl<'a> Ignores<'a> {
 /// Whether trainers write to a directory of this name.
 pub fn is_output(name: &std::ffi::OsStr) -> bool {
     OUTPUTS.iter().any(|output| name == *output)
+}
+
+fn is_source(name: &str) -> bool {
+    name.ends_with(".py") || name.ends_with(".rs")
 }
 
 fn is_input(item: &Item) -> bool {

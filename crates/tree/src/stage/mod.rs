@@ -118,14 +118,22 @@ impl Scratch {
         }
         // The copy's directory was last written to when the copying began.
         let began = self.dir.join(source.key()).metadata().map(|dir| (dir.mtime(), dir.mtime_nsec()));
+        let is_repointed = |began| {
+            source.path.ancestors().any(|path| {
+                path.symlink_metadata()
+                    .is_ok_and(|link| link.is_symlink() && changed_since(path, &link, began))
+            })
+        };
         began.is_ok_and(|began| {
-            source.path.metadata().is_ok_and(|file| changed_since(&source.path, &file, began))
+            is_repointed(began)
+                || source.path.metadata().is_ok_and(|file| changed_since(&source.path, &file, began))
         })
     }
 
-    /// Removes the copy of `source`. False if there was none.
+    /// Removes the copy of `source`, or the copy that `source` is. False if there was none.
     pub fn clean(&self, source: &Source) -> Result<bool> {
-        let ready = self.dir.join(source.key());
+        let copy = source.path.parent().filter(|dir| dir.parent() == Some(&self.dir));
+        let ready = copy.map_or(self.dir.join(source.key()), Path::to_owned);
         if self.base().is_none() || !ready.exists() {
             return Ok(false);
         }
