@@ -43,7 +43,7 @@ run() {
 until_true() {
     local deadline=$((SECONDS + 90))
     until "${@:2}" >/dev/null 2>&1; do
-        ((SECONDS < deadline)) || die "$1 did not start:"$'\n'"$(tail -n 15 "$STATE"/log/*)"
+        ((SECONDS < deadline)) || die "$1 did not start:"$'\n'"$("${@:2}" 2>&1; tail -n 15 "$STATE"/log/*)"
         sleep 0.1
     done
 }

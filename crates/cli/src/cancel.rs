@@ -1,6 +1,6 @@
 //! `slurm-cancel`: stop jobs for good.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use slurmline_core::history::State;
 use slurmline_core::run::Cancel;
 use slurmline_core::{error, output};
 use slurmline_slurm::client::Client;
-use slurmline_supervise::status::{self, Job, Watch};
+use slurmline_supervise::status::{self, Watch};
 
-use crate::lookup::Selection;
+use crate::lookup::{self, Selection};
 
 /// Cancel jobs, so that nothing can bring them back, and print their ids
 #[derive(clap::Parser)]
@@ -34,9 +34,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let jobs = args.selection.jobs()?;
     let statuses = status::of(&jobs);
     crate::status::refuse_unknown(&jobs, &statuses)?;
-    let mut named = HashMap::<_, usize>::new();
-    jobs.iter().filter_map(Job::run).for_each(|run| *named.entry(run.origin.submission).or_default() += 1);
-    let (mut by_cluster, mut whole_arrays) = (BTreeMap::<_, BTreeSet<_>>::new(), HashMap::new());
+    let arrays = if args.save { HashSet::new() } else { lookup::whole_arrays(&jobs) };
+    let (mut by_cluster, mut marked_arrays) = (BTreeMap::<_, BTreeSet<_>>::new(), HashSet::new());
     let (mut cancelled, mut stopping) = (Vec::new(), Vec::new());
     for (job, status) in jobs.iter().zip(statuses) {
         if !status.state.is_live() {
@@ -48,25 +47,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         } else {
             Cancel::Now
         };
-        let mut is_whole = false;
-        if let Some(run) = job.run() {
-            let all = || {
-                !args.save
-                    && run.origin.array
-                    && run
-                        .origin
-                        .runs(run.id.whole())
-                        .is_ok_and(|runs| runs.len() == named[&run.origin.submission])
-            };
-            let is_first = !whole_arrays.contains_key(&run.origin.submission);
-            is_whole = *whole_arrays.entry(run.origin.submission).or_insert_with(all);
-            match (is_first || !is_whole).then(|| run.mark_cancelled(how, is_whole)) {
-                Some(Err(failure)) if job.on_slurm().is_none() || how == Cancel::AfterSave => {
-                    return Err(failure);
-                }
-                Some(Err(failure)) => output::warn(error::one_line(&failure)),
-                _ => {}
-            }
+        let is_whole = job.run().is_some_and(|run| arrays.contains(&run.origin.submission));
+        let unmarked = job.run().filter(|run| !is_whole || marked_arrays.insert(run.origin.submission));
+        match unmarked.map_or(Ok(()), |run| run.mark_cancelled(how, is_whole)) {
+            Err(failure) if job.on_slurm().is_none() || how == Cancel::AfterSave => return Err(failure),
+            // scancel still ends it.
+            Err(failure) => output::warn(error::one_line(&failure)),
+            Ok(()) => {}
         }
         match job.on_slurm().filter(|_| how == Cancel::Now) {
             Some((id, cluster)) => {

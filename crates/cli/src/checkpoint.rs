@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::json;
 use slurmline_core::checkpoint::{Pattern, Search};
 use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
@@ -68,12 +69,17 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         .for_each(|(path, why)| output::note(format!("passed over {}: {why}", path.display())));
     let skipped = args.nth.map_or(0, |nth| nth.get() - 1);
     if survey.good.len() <= skipped {
-        fail!("{} has {}", search.dir.display(), output::count(survey.good.len(), "good checkpoint").replacen("0 good checkpoints", "no checkpoint", 1);
-            "if they have unusual names, give --checkpoint GLOB");
+        let has = match survey.good.len() {
+            0 => "no checkpoint".to_owned(),
+            some => format!("only {}", output::count(some, "good checkpoint")),
+        };
+        fail!("{} has {has}", search.dir.display(); "if they have unusual names, give --checkpoint GLOB");
     }
     for found in survey.good.iter().skip(skipped).take(if args.all { usize::MAX } else { 1 }) {
         let path = paths::text(found.path.parent().filter(|_| args.parent).unwrap_or(&found.path));
-        let described = || serde_json::json!({"path": path, "number": found.number, "time": clock::stamp(found.time()), "carried": found.carried});
+        let time = clock::stamp(found.time());
+        let described =
+            || json!({"path": path, "number": found.number, "time": time, "carried": found.carried});
         output::line(if args.json { described().to_string() } else { path.clone() })?;
     }
     Ok(ExitCode::SUCCESS)

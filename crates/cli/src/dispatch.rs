@@ -80,7 +80,8 @@ fn exec(words: &[OsString]) -> Result<()> {
     let Some(program) = crate::find_program(&format!("slurm-{name}")).filter(|_| !name.contains('/')) else {
         let known = installed();
         let known = known.iter().map(String::as_str).chain(["completions", "config"]);
-        misuse!("there is no command `{name}`"; "{}", suggest(&name, known, "`cargo slurm --list` shows them"));
+        misuse!("there is no command `{name}`";
+            "{}", suggest(&name, known, "`cargo slurm --list` shows them"));
     };
     Err(Command::new(&program).args(arguments).exec())
         .with_context(|| format!("cannot run {}", program.display()))

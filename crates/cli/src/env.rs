@@ -51,12 +51,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         match variables.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, value)) => output::line(value)?,
             None if world::VARIABLES.contains(&name.to_uppercase().as_str()) => {
-                fail!("{name} is not set here"; "ranks exist only in a task started by srun, and not with --per-node")
+                fail!("{name} is not set here";
+                    "ranks exist only in a task started by srun, and not with --per-node")
             }
             None => {
                 let names: Vec<_> = world::VARIABLES.iter().map(|name| name.to_lowercase()).collect();
                 let otherwise = format!("the variables are {}", world::VARIABLES.join(", "));
-                misuse!("there is no variable `{name}`"; "{}", suggest(name, names.iter().map(String::as_str), &otherwise))
+                misuse!("there is no variable `{name}`";
+                    "{}", suggest(name, names.iter().map(String::as_str), &otherwise))
             }
         }
     } else if args.json {
@@ -82,7 +84,8 @@ fn exec(words: &[String], world: &World, variables: Vec<(&str, String)>) -> Resu
     };
     for name in words.iter().flat_map(|word| placeholder::names(word)).filter(|name| value(name).is_none()) {
         if placeholder::BUILT_IN.contains(&name) {
-            misuse!("{{{name}}} has no value here"; "ranks need `srun slurm-env`, and run directories need slurm-run or slurm-submit");
+            misuse!("{{{name}}} has no value here";
+                "ranks need `srun slurm-env`, and run directories need slurm-run or slurm-submit");
         } else if let Some(near) = placeholder::near_miss(name) {
             output::warn(format!(
                 "{{{name}}} is no placeholder and stays as it is; did you mean {{{near}}}?"

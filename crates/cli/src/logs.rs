@@ -68,7 +68,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut logs = Vec::new();
     for job in &jobs {
         let Some(run) = job.run() else {
-            fail!("job {} has no logs of ours", job.label(); "it was not started by slurm-submit or slurm-run");
+            fail!("job {} has no logs of ours", job.label();
+                "it was not started by slurm-submit or slurm-run");
         };
         let tasks = Shape::of(&run.options()?)?.tasks();
         if args.rank >= tasks {
@@ -76,7 +77,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         let attempts = run.history()?.attempts.len();
         if let Some(missing) = args.attempt.filter(|attempt| *attempt as usize >= attempts) {
-            fail!("job {} has no attempt {missing}", run.id; "it has had {}, counted from 0", output::count(attempts, "attempt"));
+            fail!("job {} has no attempt {missing}", run.id;
+                "it has had {}, counted from 0", output::count(attempts, "attempt"));
         }
         for rank in if args.all { 0..tasks } else { args.rank..args.rank + 1 } {
             let labels =

@@ -16,6 +16,7 @@ use slurmline_core::submission::Origin;
 use slurmline_core::{fail, files, misuse, paths};
 use slurmline_slurm::client;
 use slurmline_supervise::status::Job;
+use uuid::Uuid;
 
 use crate::pipe;
 
@@ -157,7 +158,8 @@ impl Finder {
             return Ok(runs.iter().map(|run| Job::Run(Box::new(run.clone()))).collect());
         }
         if !all.is_empty() {
-            fail!("job {} has no element {id}", id.whole(); "`slurm-status {}` lists its elements", id.whole());
+            fail!("job {} has no element {id}", id.whole();
+                "`slurm-status {}` lists its elements", id.whole());
         }
         // The index may be on another machine, and the run in its usual place.
         let roots =
@@ -169,7 +171,8 @@ impl Finder {
             return Ok(vec![Job::Run(Box::new(run))]);
         }
         if id.local || which::which("squeue").is_err() {
-            fail!("there is no job {id}"; "`slurm-status --all` lists yours; a run directory works in place of an id");
+            fail!("there is no job {id}";
+                "`slurm-status --all` lists yours; a run directory works in place of an id");
         }
         Ok(vec![Job::Foreign(id, cluster.unwrap_or_default())])
     }
@@ -205,6 +208,16 @@ impl Finder {
         runs.dedup_by_key(|run| run.id);
         Ok(runs)
     }
+}
+
+/// The arrays that have all of their elements among `jobs`, so that one id can stand for them.
+pub fn whole_arrays(jobs: &[Job]) -> HashSet<Uuid> {
+    let mut named = HashMap::<_, (&Run, usize)>::new();
+    for run in jobs.iter().filter_map(Job::run).filter(|run| run.origin.array) {
+        named.entry(run.origin.submission).or_insert((run, 0)).1 += 1;
+    }
+    named.retain(|_, (run, count)| run.origin.runs(run.id.whole()).is_ok_and(|all| all.len() == *count));
+    named.into_keys().collect()
 }
 
 /// Notes that the training in `dir` was found finished, whatever became of its last job.

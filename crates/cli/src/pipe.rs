@@ -55,7 +55,8 @@ impl Format {
 pub fn stdin(allow_empty: bool) -> Result<Input> {
     let input = Input::stdin()?;
     if !allow_empty && (input.lines().next().is_none() || input.text.trim() == "[]") {
-        fail!("there is nothing on stdin"; "the stage before this one may have failed; --allow-empty accepts that");
+        fail!("there is nothing on stdin";
+            "the stage before this one may have failed; --allow-empty accepts that");
     }
     Ok(input)
 }

@@ -209,7 +209,8 @@ fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args)
     origin.write(&[&job.record], script)?;
     origin.claim_id(allocation.id)?;
     if let Err(failure) = Index::open().and_then(|index| index.add(&origin, allocation.id)) {
-        fail!("a restart could not find this run again: {}", error::one_line(&failure); "set XDG_STATE_HOME to a shared directory that the nodes can write to");
+        fail!("a restart could not find this run again: {}", error::one_line(&failure);
+            "set XDG_STATE_HOME to a shared directory that the nodes can write to");
     }
     Ok(Run::locate(origin, allocation.id, job.record))
 }
@@ -220,7 +221,8 @@ fn refuse_live_owner(record: &Record) -> Result<()> {
     let owner = Vec::from_iter(owner.map(|run| Job::Run(Box::new(run))));
     let this = Allocation::from_environment().map(|allocation| allocation.id.to_string());
     if owner.first().is_some_and(|job| Some(job.label()) != this) && status::of(&owner)[0].state.is_live() {
-        fail!("{} belongs to job {}, which has not ended", dir.display(), owner[0].label(); "wait for it, or put %j in --run-dir");
+        fail!("{} belongs to job {}, which has not ended", dir.display(), owner[0].label();
+            "wait for it, or put %j in --run-dir");
     }
     Ok(())
 }

@@ -140,7 +140,8 @@ pub fn final_name(record: &Record, options: &Options) -> Result<String> {
         }
     };
     if name.len() > LONGEST_NAME || name.contains(char::is_control) {
-        misuse!("the job name is over {LONGEST_NAME} bytes or holds a newline or other control character"; "give another with --job-name");
+        misuse!("the job name is over {LONGEST_NAME} bytes or holds a newline or other control character";
+            "give another with --job-name");
     }
     Ok(name)
 }

@@ -73,7 +73,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = paths::current_dir()?;
     let dir = args.inputs.iter().find(|word| *word != "-").map(|dir| paths::absolute(dir, &cwd));
     if let Some(missing) = dir.as_ref().filter(|dir| !dir.is_dir()) {
-        misuse!("{} is not a directory", missing.display(); "name the project's directory, and put the command after --");
+        misuse!("{} is not a directory", missing.display();
+            "name the project's directory, and put the command after --");
     }
     let dir = dir.map(fs_err::canonicalize).transpose()?;
     if let Some(job) = &args.diff {

@@ -170,7 +170,8 @@ impl File {
             let profiles =
                 value.get_ref().as_table().filter(|all| all.values().all(|one| one.get_ref().is_table()));
             let Some(profiles) = profiles else {
-                fail!("{}: a profile needs a name", place(); "write [profile.NAME], and choose it with --profile NAME");
+                fail!("{}: a profile needs a name", place();
+                    "write [profile.NAME], and choose it with --profile NAME");
             };
             for (name, profile) in profiles {
                 let mut layer = Layer::default();

@@ -153,7 +153,8 @@ pub fn members(object: &RawValue) -> Result<Vec<(String, &RawValue)>> {
 
 fn within(name: &str, size: u64, limit: u64) -> Result<()> {
     if size > limit {
-        fail!("{name} is larger than {} MiB", limit >> 20; "check that it is the file you meant, or split it");
+        fail!("{name} is larger than {} MiB", limit >> 20;
+            "check that it is the file you meant, or split it");
     }
     Ok(())
 }

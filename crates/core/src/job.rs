@@ -90,7 +90,8 @@ impl Shape {
         };
         let nodes = options.nodes.unwrap_or(1);
         if u64::from(nodes) * u64::from(tasks_per_node) > 1_000_000 {
-            misuse!("{nodes} nodes of {tasks_per_node} tasks are over a million tasks"; "check -N and the tasks per node");
+            misuse!("{nodes} nodes of {tasks_per_node} tasks are over a million tasks";
+                "check -N and the tasks per node");
         }
         Ok(Self { nodes, tasks_per_node, gpus_per_node, cpus_per_task })
     }

@@ -195,7 +195,8 @@ impl<'a> Reader<'a> {
             "resumed_from" | "resumed-from" => record.resumed_from = Some(word(value)?),
             "command" => {
                 let Ok(words) = serde_json::from_str::<Vec<&RawValue>>(json) else {
-                    fail!("the command is not a list"; "write each argument as a string: [\"python\", \"train.py\"]");
+                    fail!("the command is not a list";
+                        "write each argument as a string: [\"python\", \"train.py\"]");
                 };
                 record.command = words.into_iter().map(word).collect::<Result<_>>()?;
             }
@@ -256,7 +257,8 @@ fn is_ours(key: &str) -> bool {
 
 fn word(value: &RawValue) -> Result<String> {
     if value.get().starts_with(['[', '{']) || value.get() == "null" {
-        fail!("expected a string, found {}", value.get().get(..40).unwrap_or(value.get()); "put it in quotes");
+        fail!("expected a string, found {}", value.get().get(..40).unwrap_or(value.get());
+            "put it in quotes");
     }
     crate::sweep::cell(value)
 }

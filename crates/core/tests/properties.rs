@@ -10,7 +10,9 @@ use slurmline_core::record::Record;
 use slurmline_core::units::{Size, Span};
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+    })]
 
     #[test]
     fn a_time_means_the_same_in_every_form(days in 0..99u64, hours in 0..24u64, minutes in 0..60u64) {

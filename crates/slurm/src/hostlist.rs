@@ -96,7 +96,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+        })]
 
         #[test]
         fn a_range_is_its_hosts_written_out(prefix in "[a-z][a-z0-9-]{0,5}", low in 0..2000u32, count in 1..40u32, width in 1..6usize) {

@@ -144,7 +144,8 @@ pub(crate) fn passed_through(program: &str, option: &str, owned: &[(&str, char, 
     let name_end = option.find(['=', ' ']).unwrap_or(option.len());
     let (name, long) = (option[..name_end].trim_start_matches('-'), option.starts_with("--"));
     if !option.starts_with('-') || name.is_empty() {
-        misuse!("--{program} `{option}` is not an option"; "write one option with its value: --{program}=--name=value");
+        misuse!("--{program} `{option}` is not an option";
+            "write one option with its value: --{program}=--name=value");
     }
     let is_meant =
         |(full, short, _): &&(&str, char, &str)| if long { name == *full } else { name.starts_with(*short) };
@@ -163,7 +164,8 @@ pub(crate) fn passed_through(program: &str, option: &str, owned: &[(&str, char, 
 fn directive(word: &str) -> Result<String> {
     let (name, value) = word.split_at(word.find('=').map_or(0, |at| at + 1));
     if word.contains(|c: char| c.is_control() && c != '\t') {
-        misuse!("`{}` holds a newline or another control character, which Slurm cannot take", word.escape_debug(); "remove it");
+        misuse!("`{}` holds a newline or another control character, which Slurm cannot take", word.escape_debug();
+            "remove it");
     }
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,@%=+".contains(c));
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
@@ -233,7 +235,9 @@ exec /bin/run --submission '/s s'
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default()
+        })]
 
         #[test]
         fn bash_reads_quoted_text_back(text in "[ -~\n\r\té日]{0,24}") {

@@ -56,7 +56,8 @@ impl Job {
         let survey = self.search.repair(|change| output::note(format!("slurmline: {change}")))?;
         let checkpoint = survey.chosen().map(|chosen| chosen.path.clone());
         if let Some(init) = options.init.as_ref().filter(|init| checkpoint.is_none() && !init.exists()) {
-            fail!("there is no checkpoint, and --init {} does not exist", init.display(); "restore it, then `slurm-resume --fresh`");
+            fail!("there is no checkpoint, and --init {} does not exist", init.display();
+                "restore it, then `slurm-resume --fresh`");
         }
         let mut values = self.values(history, checkpoint.as_deref(), code.as_ref());
         let rendezvous =

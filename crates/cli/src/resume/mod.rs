@@ -91,7 +91,8 @@ struct Request<'a> {
 pub fn run(args: Args) -> Result<ExitCode> {
     args.how.carry.iter().try_for_each(|glob| Pattern::new(glob).map(drop))?;
     if !args.submit && (args.sources.config.is_some() || !args.sources.profile.is_empty()) {
-        misuse!("--profile and --config act when a job is submitted"; "add --submit, or give them to slurm-submit");
+        misuse!("--profile and --config act when a job is submitted";
+            "add --submit, or give them to slurm-submit");
     }
     let name_only = !args.submit && args.format.get.as_deref() == Some("name");
     let request = Request {
@@ -139,7 +140,8 @@ impl Request<'_> {
                 states.next()
             };
             let Some(state) = state else {
-                fail!("there is no job {}", found.job.label(); "check the id; a run directory works in place of one");
+                fail!("there is no job {}", found.job.label();
+                    "check the id; a run directory works in place of one");
             };
             match self.record(found, state, &known) {
                 Ok(record) => records.push(record),
@@ -222,7 +224,8 @@ impl Request<'_> {
             fail!("job {id} is still {state}"; "wait for it, or end it with `slurm-cancel --save {id}`");
         }
         if matches!(job, Job::Done(_)) {
-            fail!("{id} was finished before it was submitted"; "to train on there, submit it without --finished");
+            fail!("{id} was finished before it was submitted";
+                "to train on there, submit it without --finished");
         }
         if state == State::Finished && !self.how.force {
             fail!("job {id} has finished"; "--force continues it anyway");
@@ -248,7 +251,8 @@ impl Request<'_> {
         };
         match resumed.or_else(successor).filter(|_| !self.how.force) {
             Some(new) => {
-                fail!("job {id} has already been resumed as job {new}"; "resume that one, or make a second branch with --force")
+                fail!("job {id} has already been resumed as job {new}";
+                    "resume that one, or make a second branch with --force")
             }
             None => Ok(()),
         }
@@ -273,7 +277,8 @@ impl Request<'_> {
 
     fn newest(&self, dir: &std::path::Path, record: &Record) -> Result<Option<PathBuf>> {
         if self.how.from.is_some() && !dir.is_dir() {
-            misuse!("--from {} is not a directory", dir.display(); "name the directory that the old job saved in");
+            misuse!("--from {} is not a directory", dir.display();
+                "name the directory that the old job saved in");
         }
         let survey = Search::new(dir, &record.options.parse()?)?.survey()?;
         survey
@@ -329,7 +334,8 @@ fn replace(command: &mut [String], option: &str) -> Result<()> {
     match joined.max(apart) {
         Some(at) => command[at] = if joined == Some(at) { option } else { value }.to_owned(),
         None => {
-            misuse!("the command has no `{name}` with a value to replace"; "give the whole new command after --")
+            misuse!("the command has no `{name}` with a value to replace";
+                "give the whole new command after --")
         }
     }
     Ok(())

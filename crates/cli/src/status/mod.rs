@@ -104,7 +104,8 @@ pub(crate) fn refuse_unknown(jobs: &[Job], statuses: &[Status]) -> Result<()> {
         .find(|(job, status)| matches!(job, Job::Foreign(..)) && status.state == State::Lost)
     {
         Some((job, _)) => {
-            fail!("there is no job {}", job.label(); "`slurm-status --all` lists yours; a run directory works in place of an id")
+            fail!("there is no job {}", job.label();
+                "`slurm-status --all` lists yours; a run directory works in place of an id")
         }
         None => Ok(()),
     }

@@ -9,7 +9,7 @@ use slurmline_core::options::Backend;
 use slurmline_supervise::status::{self, Job};
 
 use super::Planned;
-use crate::lookup::Finder;
+use crate::lookup::{self, Finder};
 
 /// For each distinct `--after` list, its jobs.
 pub type Awaited = HashMap<Vec<String>, Prerequisites>;
@@ -34,16 +34,15 @@ pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
             job.backend == Backend::Debug || job.backend == Backend::Slurm && live.on_slurm().is_none()
         };
         if let Some(live) = awaited[words].live.iter().find(cannot_wait) {
-            fail!("a {} job cannot wait for job {}", job.backend.name(), live.label(); "run `slurm-wait {}` first", live.label());
+            fail!("a {} job cannot wait for job {}", job.backend.name(), live.label();
+                "run `slurm-wait {}` first", live.label());
         }
     }
     Ok(awaited)
 }
 
 fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
-    let mut elements = HashMap::<_, usize>::new();
-    all.iter().filter_map(Job::run).for_each(|run| *elements.entry(run.origin.submission).or_default() += 1);
-    let (mut live, mut ids, mut is_whole) = (Vec::new(), BTreeSet::new(), HashMap::new());
+    let (mut live, mut ids, arrays) = (Vec::new(), BTreeSet::new(), lookup::whole_arrays(&all));
     for (status, job) in status::of(&all).into_iter().zip(all) {
         match status.state {
             State::Finished => continue,
@@ -57,12 +56,7 @@ fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
             _ => {}
         }
         // One id for a whole array keeps the dependency within Slurm's limit on its length.
-        let whole = job.run().filter(|run| run.origin.array).is_some_and(|run| {
-            let count = || run.origin.runs(run.id.whole()).map_or(0, |runs| runs.len());
-            *is_whole
-                .entry(run.origin.submission)
-                .or_insert_with(|| count() == elements[&run.origin.submission])
-        });
+        let whole = job.run().is_some_and(|run| arrays.contains(&run.origin.submission));
         ids.extend(job.on_slurm().map(|(id, _)| if whole { id.whole() } else { id }));
         live.push(job);
     }

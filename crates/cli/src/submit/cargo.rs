@@ -66,7 +66,8 @@ fn arguments(options: &Options) -> Result<Vec<String>> {
 fn compile(arguments: &[String], cwd: &Path) -> Result<PathBuf> {
     let Some(cargo) = paths::variable("CARGO").map(PathBuf::from).or_else(|| which::which("cargo").ok())
     else {
-        fail!("--bin and --example need cargo, which is not on PATH"; "build elsewhere, and give the executable after --");
+        fail!("--bin and --example need cargo, which is not on PATH";
+            "build elsewhere, and give the executable after --");
     };
     let mut command = Command::new(cargo);
     command.args(["build", "--message-format=json-render-diagnostics"]).args(arguments).current_dir(cwd);

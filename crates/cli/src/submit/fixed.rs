@@ -38,7 +38,8 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
             fail!("the run directory {} is a file", dir.display(); "choose another --run-dir");
         }
         if !dirs.insert(real(&dir)) {
-            misuse!("two jobs have the run directory {}", dir.display(); "put %j or every sweep parameter in --run-dir");
+            misuse!("two jobs have the run directory {}", dir.display();
+                "put %j or every sweep parameter in --run-dir");
         }
     }
     if dirs.is_empty() {

@@ -1,6 +1,7 @@
 //! `slurm-submit`: check every job, then queue them.
 
 mod after;
+mod arrays;
 pub(crate) mod cargo;
 pub(crate) mod check;
 mod fixed;
@@ -94,7 +95,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let records = match &args.resume_job {
         Some(job) => resume::records_for(job, &args.command)?,
         None if args.input.is_empty() && !has_program && !pipe::stdin_is_piped() => {
-            misuse!("there is nothing to submit"; "put the command after --, as in: slurm-submit -- python train.py")
+            misuse!("there is nothing to submit";
+                "put the command after --, as in: slurm-submit -- python train.py")
         }
         None => pipe::records(!args.input.is_empty() || !has_program, &args.command, args.allow_empty)?,
     };
@@ -160,7 +162,8 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
         jobs.push(Planned { record, settings, backend, name_pattern });
     }
     if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
-        misuse!("the debug back end runs one job, and there are {count}"; "pick one with `head -1`, or use --backend local");
+        misuse!("the debug back end runs one job, and there are {count}";
+            "pick one with `head -1`, or use --backend local");
     }
     refuse_doubles(&jobs)?;
     // A field that no record has is a mistake to be told of before anything is queued.
@@ -200,7 +203,8 @@ fn backend(settings: &Settings) -> Result<Backend> {
     let sign = asked.or_else(|| client::config_file().map(|path| format!("this machine has {path}")));
     match sign.or_else(|| (options.backend == Backend::Slurm).then(|| "--backend is slurm".to_owned())) {
         Some(sign) => {
-            fail!("sbatch is not on PATH, but {sign}"; "load Slurm's module, or run on this machine with --backend local")
+            fail!("sbatch is not on PATH, but {sign}";
+                "load Slurm's module, or run on this machine with --backend local")
         }
         None => Ok(Backend::Local),
     }

@@ -1,8 +1,7 @@
 //! Queueing checked jobs: a sweep as arrays, and anything else singly.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
@@ -21,7 +20,7 @@ use slurmline_supervise::status::Job;
 use slurmline_tree::executable;
 
 use super::after::Awaited;
-use super::{Call, Planned, summary};
+use super::{Call, Planned, arrays, summary};
 use crate::lookup;
 use crate::settings::Settings;
 
@@ -48,7 +47,8 @@ struct Queuer<'a> {
 /// Queues the jobs that are not `finished`, and prints a line for each job in input order.
 pub fn all(jobs: &[Planned], finished: &[bool], awaited: &Awaited, call: &Call) -> Result<Vec<Job>> {
     let Some(program) = crate::find_program("slurm-run") else {
-        fail!("slurm-run is neither beside this program nor on PATH"; "install all of slurmline's programs together");
+        fail!("slurm-run is neither beside this program nor on PATH";
+            "install all of slurmline's programs together");
     };
     let queued = vec![None; jobs.len()];
     let mut queuer = Queuer {
@@ -71,7 +71,7 @@ pub fn all(jobs: &[Planned], finished: &[bool], awaited: &Awaited, call: &Call) 
         }
         queuer.queued[at] = Some(Job::Done(dir));
     }
-    let result = groups(jobs, finished)?.iter().try_for_each(|group| queuer.group(group));
+    let result = arrays::groups(jobs, finished)?.iter().try_for_each(|group| queuer.group(group));
     let started = queuer.local.first().map_or(Ok(()), |(supervisor, _)| {
         local::start_queue(supervisor, &Vec::from_iter(queuer.local.iter().map(|(_, origin)| origin.clone())))
     });
@@ -86,40 +86,6 @@ pub(crate) fn create_root(settings: &Settings) -> Result<()> {
         files::create_ignored(&settings.root)?;
     }
     Ok(())
-}
-
-/// The jobs that can share an array: those of a sweep that ask the same of Slurm. A resumed job needs its own name.
-fn groups(jobs: &[Planned], finished: &[bool]) -> Result<Vec<Vec<usize>>> {
-    let (mut groups, mut by_request) = (Vec::<Vec<usize>>::new(), HashMap::new());
-    let mut previous: Option<(&Rc<Settings>, usize)> = None;
-    for (at, job) in jobs.iter().enumerate().filter(|(at, _)| !finished[*at]) {
-        let mut group = groups.len();
-        if !job.record.params.is_empty() && job.record.resumed_from.is_none() {
-            let (options, root) = (&job.settings.options, &job.settings.root);
-            group = match previous.filter(|(settings, _)| Rc::ptr_eq(settings, &job.settings)) {
-                Some((_, group)) => group,
-                None => {
-                    let of_script = (
-                        script::resources(options)?,
-                        &options.setup,
-                        &options.dependency,
-                        &options.after,
-                        options.warn,
-                    );
-                    *by_request
-                        .entry(format!(
-                            "{:?}",
-                            (of_script, options.max_parallel, job.backend, root, &job.record.cwd)
-                        ))
-                        .or_insert(group)
-                }
-            };
-            previous = Some((&job.settings, group));
-        }
-        groups.resize(groups.len().max(group + 1), Vec::new());
-        groups[group].push(at);
-    }
-    Ok(groups)
 }
 
 impl Queuer<'_> {
@@ -188,7 +154,8 @@ impl Queuer<'_> {
                 }
                 Err(Refusal::Unknown(said)) => {
                     self.uncertain.extend(part);
-                    fail!("{said}; the job may or may not be queued"; "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
+                    fail!("{said}; the job may or may not be queued";
+                        "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
                 }
                 Err(refusal) => {
                     withdraw(&origin);

@@ -69,7 +69,8 @@ impl Carried {
 /// The checkpoint that a `--resume-from` path is, points at or holds.
 pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
     if !path.exists() {
-        fail!("--resume-from {} does not exist", path.display(); "name a checkpoint, or a pointer file such as last_checkpoint");
+        fail!("--resume-from {} does not exist", path.display();
+            "name a checkpoint, or a pointer file such as last_checkpoint");
     }
     let mut source = path.to_owned();
     if Pointer::looks_like_one(path) {

@@ -183,7 +183,8 @@ fn inner(text: &str) -> Result<&str> {
     let text = if text == "{run_dir}" { "." } else { text.strip_prefix("{run_dir}/").unwrap_or(text) };
     match placeholder::names(text).next() {
         Some(name) => {
-            misuse!("it takes no placeholder such as {{{name}}}"; "write it relative to the run directory, with * in a glob")
+            misuse!("it takes no placeholder such as {{{name}}}";
+                "write it relative to the run directory, with * in a glob")
         }
         None => Ok(text),
     }

@@ -55,7 +55,8 @@ fn json_rows(input: &Input) -> Result<Vec<Params>> {
         let mut row: Params = row.with_context(|| input.place_of(object))?;
         if let Some(first) = rows.first() {
             if row.len() != first.len() || !first.keys().all(|name| row.contains_key(name)) {
-                fail!("{}: this row has other keys than the first", input.place_of(object); "give every row the same keys");
+                fail!("{}: this row has other keys than the first", input.place_of(object);
+                    "give every row the same keys");
             }
             row = first.keys().filter_map(|name| row.swap_remove_entry(name)).collect();
         }
@@ -101,14 +102,16 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
             .next()
             .is_some_and(|raw| opens_late(raw, separator))
         {
-            fail!("{}: a space comes before an opening quote, which makes the quote part of the value", place(); "remove the space");
+            fail!("{}: a space comes before an opening quote, which makes the quote part of the value", place();
+                "remove the space");
         } else if line.len() < names.len() || used > names.len() {
             fail!("{}: this row has {} values for {} columns", place(), line.len(), names.len();
                 "put a value that holds the separator in double quotes");
         } else if line.iter().any(|value| value.contains('\n'))
             && !text.matches('"').count().is_multiple_of(2)
         {
-            fail!("{}: a double quote is never closed", place(); "close it, or double it inside a quoted value");
+            fail!("{}: a double quote is never closed", place();
+                "close it, or double it inside a quoted value");
         } else {
             rows.push(names.iter().cloned().zip(line.iter().map(Into::into)).collect());
         }

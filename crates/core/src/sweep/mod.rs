@@ -22,7 +22,8 @@ impl Axes {
     /// Adds `NAME=A,B,1..4`. A backslash before a comma, a dot or a backslash makes it plain text.
     pub fn add_typed(&mut self, argument: &str) -> Result<()> {
         let Some((name, list)) = argument.split_once('=') else {
-            misuse!("`{argument}` is not NAME=VALUES"; "write it like lr=1e-3,3e-4, and put the command after --");
+            misuse!("`{argument}` is not NAME=VALUES";
+                "write it like lr=1e-3,3e-4, and put the command after --");
         };
         let mut values = Vec::new();
         for (item, escaped) in split(list) {
@@ -35,16 +36,19 @@ impl Axes {
                     values.extend((first..=last).map(|number| format!("{number:0width$}")));
                 }
                 None if item.is_empty() => {
-                    misuse!("`{argument}` has an empty value"; "remove the stray comma, or check the variable that gave it")
+                    misuse!("`{argument}` has an empty value";
+                        "remove the stray comma, or check the variable that gave it")
                 }
                 None if item.matches('[').count() != item.matches(']').count() && !escaped => {
-                    misuse!("the commas in `{argument}` split a list in brackets"; "write them as \\, to keep it one value")
+                    misuse!("the commas in `{argument}` split a list in brackets";
+                        "write them as \\, to keep it one value")
                 }
                 None if !escaped
                     && item.contains("..")
                     && item.split("..").all(|part| part.parse::<f64>().is_ok()) =>
                 {
-                    misuse!("`{item}` is no range"; "a range is two whole numbers, as in 0..4; list other values with commas")
+                    misuse!("`{item}` is no range";
+                        "a range is two whole numbers, as in 0..4; list other values with commas")
                 }
                 None => values.push(item),
             }

@@ -96,7 +96,9 @@ fn foreground(job: &Job, plan: &Plan) -> Result<Ending> {
 
 /// `command` behind a bash that first runs the `--setup` lines. Both reach it as arguments, never as its script.
 fn after_setup(command: &std::process::Command, setup: &[String]) -> std::process::Command {
-    let script = r#"lines=("${@:2:$1}"); words=("${@:$1+2}"); set --; for line in "${lines[@]}"; do eval "$line" || exit; done; exec "${words[@]}""#;
+    let script = r#"lines=("${@:2:$1}"); words=("${@:$1+2}"); set --
+        for line in "${lines[@]}"; do eval "$line" || exit; done
+        exec "${words[@]}""#;
     let mut shell = std::process::Command::new("bash");
     shell
         .args(["-c", script, "slurmline", &setup.len().to_string()])

@@ -70,7 +70,8 @@ impl Plan {
         for path in [&self.run_dir].into_iter().chain(&code).chain(&self.checkpoint) {
             while !path.exists() {
                 if clock::now() > deadline {
-                    fail!("{} cannot see {}", paths::hostname(), path.display(); "put --run-dir on a file system that all nodes share");
+                    fail!("{} cannot see {}", paths::hostname(), path.display();
+                        "put --run-dir on a file system that all nodes share");
                 }
                 std::thread::sleep(Duration::from_millis(200));
             }
@@ -148,7 +149,8 @@ impl Plan {
         if cwd.starts_with(&self.run_dir) {
             fs::create_dir_all(&cwd)?;
         } else if !cwd.is_dir() {
-            fail!("{} has no directory {}", paths::hostname(), cwd.display(); "submit from a shared file system, or add --snapshot");
+            fail!("{} has no directory {}", paths::hostname(), cwd.display();
+                "submit from a shared file system, or add --snapshot");
         }
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let mut command = Command::new(program);

@@ -35,7 +35,8 @@ impl Source {
     pub fn check(&self) -> Result<()> {
         let readable = rustix::fs::access(&self.path, rustix::fs::Access::READ_OK).is_ok();
         if !readable || !(self.path.is_file() || self.path.is_dir()) {
-            fail!("cannot stage {}: it is missing or unreadable", self.path.display(); "name a file or directory that the nodes can read");
+            fail!("cannot stage {}: it is missing or unreadable", self.path.display();
+                "name a file or directory that the nodes can read");
         }
         if self.unpack { unpack::check(&self.path) } else { Ok(()) }
     }
@@ -86,7 +87,8 @@ impl Scratch {
         let made = std::fs::DirBuilder::new().mode(0o700).create(&self.base);
         if self.base().is_none() {
             let why = made.err().map_or(String::new(), |error| format!(": {error}"));
-            fail!("cannot make {} this user's own{why}", self.base.display(); "choose another directory with --stage-dir");
+            fail!("cannot make {} this user's own{why}", self.base.display();
+                "choose another directory with --stage-dir");
         }
         fs::create_dir_all(&self.dir)?;
         Ok(&self.dir)

@@ -28,7 +28,8 @@ impl<R: Read, F: FnMut(usize)> Read for Watched<R, F> {
 pub fn check(archive: &Path) -> Result<()> {
     let starts_well = || Some(tar::Archive::new(open(archive, |_| {}).ok()?).entries().ok()?.next()?.is_ok());
     if !archive.is_file() || starts_well() != Some(true) {
-        fail!("{} is not a tar or tar.gz archive with files in it", archive.display(); "stage it without unpacking, or repack it with tar");
+        fail!("{} is not a tar or tar.gz archive with files in it", archive.display();
+            "stage it without unpacking, or repack it with tar");
     }
     Ok(())
 }
@@ -46,7 +47,8 @@ pub fn unpack(archive: &Path, target: &Path) -> Result<()> {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         if !entry.unpack_in(target).with_context(|| format!("cannot unpack {}", path.display()))? {
-            fail!("its member {} would land outside the directory", path.display(); "repack it with relative paths");
+            fail!("its member {} would land outside the directory", path.display();
+                "repack it with relative paths");
         }
         if entry.header().entry_type().is_dir() {
             // A read-only directory could be neither filled nor removed.

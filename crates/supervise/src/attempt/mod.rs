@@ -1,12 +1,13 @@
 //! Watching one attempt from its launch to its last rank's exit, in one loop.
 
+mod timers;
+
 use std::collections::BTreeMap;
 
 use rustix::process::Signal;
 use slurmline_core::checkpoint::Mark;
+use slurmline_core::clock;
 use slurmline_core::history::{End, Ending, Event as Entry, Failure, History};
-use slurmline_core::run::Cancel;
-use slurmline_core::{clock, job, output};
 use slurmline_slurm::allocation::Standing;
 use slurmline_slurm::srun::Notice;
 
@@ -17,13 +18,10 @@ use crate::protocol::{Exit, Order, Report, Roster};
 use crate::supervisor::record;
 use crate::task::Plan;
 use crate::verdict::{self, Facts};
+use timers::Timers;
 
-/// Seconds between looks for `slurm-cancel`'s mark.
-const POLL: f64 = 1.0;
 /// A wrapper that has not answered a kill after this many seconds is on a dead node.
 const SILENCE: f64 = 20.0;
-/// After `slurm-cancel --save`, a trainer that trains on has saved once it is this many seconds quiet.
-const QUIET: f64 = 5.0;
 
 pub struct Attempt<'a> {
     job: &'a Job,
@@ -49,18 +47,6 @@ pub struct Attempt<'a> {
     launcher_done: bool,
 }
 
-/// When to act, in seconds since the epoch.
-#[derive(Default)]
-struct Timers {
-    warn: Option<f64>,
-    /// The last moment to requeue before the time limit.
-    deadline: Option<f64>,
-    kill: Option<f64>,
-    give_up: Option<f64>,
-    stall: Option<f64>,
-    poll: Option<f64>,
-}
-
 impl<'a> Attempt<'a> {
     pub fn new(
         job: &'a Job,
@@ -84,7 +70,7 @@ impl<'a> Attempt<'a> {
             detail: None,
             hint: None,
             last_notice: None,
-            timers: Timers { poll: Some(clock::now() + POLL), ..Timers::default() },
+            timers: Timers::new(),
             saving: None,
             ranks_got_term: false,
             launcher_done: false,
@@ -100,10 +86,7 @@ impl<'a> Attempt<'a> {
             self.set_clock(Some(clock::now() + limit.unwrap_or(600.0)), limit);
         }
         while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
-            let Timers { warn, deadline, kill, give_up, stall, poll } = self.timers;
-            let next =
-                [warn, deadline, kill, give_up, stall, poll].into_iter().flatten().fold(f64::MAX, f64::min);
-            match inbox.events.recv_timeout(clock::duration(next - clock::now())) {
+            match inbox.events.recv_timeout(clock::duration(self.timers.next() - clock::now())) {
                 Ok(Event::Signal(signal)) => {
                     let ends = signal != Signal::USR1 && signal != Signal::USR2;
                     ends.then(|| self.host.note_term());
@@ -270,103 +253,6 @@ impl<'a> Attempt<'a> {
                 }
             }
             Standing::Unknown => {}
-        }
-    }
-
-    fn set_clock(&mut self, end: Option<f64>, limit: Option<f64>) {
-        let lead = job::warning_lead(self.job.options.warn, limit);
-        let warn = end.map(|end| end - lead);
-        let is_extended = warn.is_none_or(|warn| warn > clock::now());
-        if self.facts.cause == Some(End::Timeout) && is_extended && !self.facts.told {
-            self.facts.cause = None;
-            self.tasks.order(Order::Continue);
-        }
-        if self.facts.cause.is_none() {
-            (self.timers.warn, self.timers.deadline) = (warn, end.map(|end| end - (lead / 2.0).min(15.0)));
-        }
-    }
-
-    /// Does what is due. False once there is no point in waiting.
-    fn on_time(&mut self, now: f64) -> bool {
-        let due = |timer: Option<f64>| timer.is_some_and(|time| time <= now);
-        if due(self.timers.warn) {
-            self.consult();
-            if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none() {
-                if self.standing == Standing::Unknown && self.job.options.time.is_none() {
-                    self.set_clock(Some(now + 600.0), None);
-                } else {
-                    self.stop(End::Timeout, Order::Warn);
-                }
-            }
-        }
-        if due(self.timers.deadline) {
-            self.consult();
-            if self.timers.deadline.take_if(|deadline| *deadline <= now).is_some()
-                && self.timers.give_up.is_none()
-            {
-                self.stop(End::Timeout, Order::Kill);
-            }
-        }
-        if self.timers.kill.take_if(|kill| *kill <= now).is_some() {
-            self.stop(self.facts.cause.unwrap_or(End::Crashed), Order::Kill);
-        }
-        if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none() {
-            self.check_stall(now);
-        }
-        if due(self.timers.poll) {
-            self.timers.poll = Some(now + POLL);
-            self.check_cancellation(now);
-        }
-        if due(self.timers.give_up) && matches!(self.facts.cause, Some(End::Crashed | End::Stalled)) {
-            let silent =
-                self.nodes.iter().filter(|(rank, _)| !self.exits.contains_key(rank)).map(|(_, node)| node);
-            self.detail = Some(format!(
-                "no answer from {}",
-                output::some_of(std::collections::BTreeSet::from_iter(silent))
-            ));
-            self.note_cause(End::NodeFailure);
-        }
-        !due(self.timers.give_up)
-    }
-
-    fn reset_stall(&mut self, active: f64) {
-        let timeout = self.job.options.stall_timeout.and_then(|span| span.limit());
-        self.timers.stall =
-            timeout.zip(self.plan.heartbeat).map(|(timeout, heartbeat)| active + timeout + heartbeat);
-    }
-
-    fn check_stall(&mut self, now: f64) {
-        let saved = self.job.search.survey().ok().and_then(|survey| survey.last_write());
-        self.reset_stall(saved.unwrap_or(0.0).min(now));
-        if self.timers.stall.take_if(|stall| *stall <= now).is_some() {
-            let timeout = self.job.options.stall_timeout.map_or(0, |span| span.0);
-            self.detail = Some(format!("no output and no checkpoint for {}", clock::brief(timeout as f64)));
-            self.stop(End::Stalled, Order::Kill);
-        }
-    }
-
-    fn check_cancellation(&mut self, now: f64) {
-        let Some(how) = self.job.run.cancellation() else { return };
-        let survey = || self.job.search.survey().unwrap_or_default();
-        let terminate = match (&self.saving, how) {
-            (None, _) if self.facts.cause == Some(End::Cancelled) => false,
-            (_, Cancel::Now) => true,
-            (Some(before), Cancel::AfterSave) => {
-                let survey = survey();
-                survey.advanced_since(before.as_ref())
-                    && survey.last_write().is_some_and(|written| written + QUIET < now)
-            }
-            (None, Cancel::AfterSave) => {
-                self.saving = Some(survey().mark());
-                self.stop(End::Cancelled, Order::Warn);
-                self.timers.kill = Some(now + job::warning_lead(self.job.options.warn, None));
-                false
-            }
-        };
-        if terminate {
-            self.saving = None;
-            self.stop(End::Cancelled, Order::Terminate);
-            self.timers.kill = Some(now + self.host.teardown_time());
         }
     }
 

@@ -1,0 +1,210 @@
+//! What is checked before a job is queued, where a mistake costs a second and not a day in the queue.
+
+mod files;
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use slurmline_core::job::{Program, Shape};
+use slurmline_core::options::{Backend, Options, Rendezvous};
+use slurmline_core::record::Record;
+use slurmline_core::{checkpoint, fail, misuse, output, paths, placeholder, run, sweep};
+use slurmline_slurm::{script, srun};
+use slurmline_supervise::local::gpus;
+use slurmline_tree::stage::Source;
+
+use super::cargo;
+use crate::settings::Settings;
+
+/// Placeholders that differ between ranks, or are known only on the nodes.
+const OF_A_TASK: &[&str] = &[
+    "rank",
+    "local_rank",
+    "node_rank",
+    "world_size",
+    "master_addr",
+    "master_port",
+    "dist_url",
+    "stop_file",
+    "resume_args",
+    "params",
+];
+const TMPFS: i64 = 0x0102_1994;
+
+/// Remembers what it has seen, so that a sweep is checked, and warned about, once.
+#[derive(Default)]
+pub struct Checks {
+    seen: HashSet<String>,
+}
+
+impl Checks {
+    /// `thorough` is unset by `--no-check`, which leaves only what a job cannot be built without.
+    pub fn options(&mut self, settings: &Settings, backend: Backend, thorough: bool) -> Result<()> {
+        let (options, root) = (&settings.options, &settings.root);
+        let shape = Shape::of(options)?;
+        script::resources(options)?;
+        options.srun.iter().try_for_each(|option| srun::option(option).map(drop))?;
+        let text = paths::text(root);
+        if backend == Backend::Slurm && text.contains(|c: char| c == '\\' || c.is_control()) {
+            misuse!("Slurm cannot write a log under `{text}`, which holds a backslash or a control character";
+                "choose another --run-dir");
+        }
+        if options.rendezvous == Rendezvous::File && text.contains(['?', '#']) {
+            misuse!("a file:// URL cannot name `{text}`, which holds ? or #";
+                "choose another --run-dir, or --rendezvous tcp");
+        }
+        if options
+            .stage
+            .iter()
+            .any(|staged| options.unpack.iter().any(|unpacked| unpacked.name == staged.name))
+        {
+            misuse!("--stage and --unpack use the same name"; "give each its own");
+        }
+        if backend != Backend::Slurm && (options.hold || options.dependency.is_some()) {
+            misuse!("--hold and --dependency need Slurm"; "--after works on every back end");
+        }
+        if !thorough {
+            return Ok(());
+        }
+        if !paths::writable(root) {
+            fail!("cannot write in {}", paths::existing(root).display();
+                "choose a --run-dir that you can write to");
+        }
+        let limit = options.time.and_then(|time| time.limit());
+        if options.warn.zip(limit).is_some_and(|(warn, limit)| warn.0 as f64 >= limit) {
+            misuse!("--warn is not shorter than the time limit";
+                "shorten it, and mind that a bare number is minutes: write 120s");
+        }
+        let needed = if backend == Backend::Local {
+            shape.nodes * shape.gpus_per_node
+        } else {
+            shape.gpus_per_node.min(1)
+        };
+        if backend != Backend::Slurm && needed > 0 && gpus::visible().len() < needed as usize {
+            fail!("the job needs {}, and this machine shows {}", output::count(needed as usize, "GPU"), gpus::visible().len();
+                "ask for fewer, or run on CPUs with --gpus-per-node 0 --ntasks-per-node N");
+        }
+        for (pairs, unpack) in [(&options.stage, false), (&options.unpack, true)] {
+            pairs.iter().try_for_each(|pair| Source { path: pair.value.clone().into(), unpack }.check())?;
+        }
+        options.resume_from.as_deref().map(checkpoint::resolve_source).transpose()?;
+        if let Some(missing) = options.link.iter().find(|link| !link.exists()) {
+            fail!("--link {} does not exist", missing.display(); "check the path");
+        }
+        if backend == Backend::Slurm {
+            let is_in_memory =
+                rustix::fs::statfs(paths::existing(root)).is_ok_and(|disk| disk.f_type == TMPFS);
+            if is_in_memory
+                || ["/tmp", "/dev/shm", "/local", "/scratch/local"].iter().any(|dir| root.starts_with(dir))
+            {
+                self.warn(format!(
+                    "{text} looks node-local, where other nodes cannot see it; choose a shared --run-dir"
+                ));
+            }
+            if shape.gpus_per_node > 0 && shape.cpus_per_task.is_none() && !options.exclusive {
+                self.warn(
+                    "the job has GPUs but asks for no CPUs, so each task may get one; add --cpus-per-gpu"
+                        .into(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn job(
+        &mut self,
+        record: &Record,
+        settings: &Settings,
+        name: Option<&str>,
+        thorough: bool,
+    ) -> Result<()> {
+        let options = &settings.options;
+        let is_built = cargo::is_wanted(&settings.effective);
+        if record.command.first().is_none_or(String::is_empty) && !is_built {
+            misuse!("the job has no command"; "add one after --, as in: slurm-submit - -- python train.py");
+        }
+        self.placeholders(record, settings, name)?;
+        let program = Program::of(&record.command);
+        let places_arguments = || {
+            record.command.iter().flat_map(|word| placeholder::names(word)).any(|name| name == "resume_args")
+        };
+        if program.inline_shell && !options.resume_arg.is_empty() && !places_arguments() {
+            misuse!("--resume-arg would go to the shell and not to the trainer";
+                "put {{resume_args}} where it belongs in the -c string");
+        }
+        if !thorough {
+            return Ok(());
+        }
+        let tasks = Shape::of(options)?.tasks_per_node;
+        if let Some(launcher) = program.launcher.filter(|_| tasks > 1) {
+            misuse!("{launcher} starts its own workers, and would be run {tasks} times on each node";
+                "add --per-node");
+        }
+        self.starting_point(record, options)?;
+        if !record.cwd.is_dir() && record.snapshot.is_none() {
+            fail!("the working directory {} does not exist", record.cwd.display(); "set `cwd` in the record");
+        }
+        if is_built { Ok(()) } else { self.files(record, options, &program) }
+    }
+
+    fn placeholders(&mut self, record: &Record, settings: &Settings, name: Option<&str>) -> Result<()> {
+        let options = &settings.options;
+        let run_dir = settings.effective.text("run-dir").unwrap_or_default();
+        // A resumed job's name has had its parameters filled in.
+        if record.resumed_from.is_none() && !record.params.is_empty() {
+            sweep::check_used(&record.params, options.texts(&record.command).chain(name).chain([run_dir]))?;
+        }
+        let is_known_early =
+            |name: &str| ["name", "job_id", "run_id"].contains(&name) || record.params.contains_key(name);
+        if let Some(late) = placeholder::names(run_dir).find(|name| !is_known_early(name)) {
+            misuse!("--run-dir cannot use {{{late}}}";
+                "it takes %j, {{name}}, {{run_id}} and sweep parameters");
+        }
+        let mut for_all = options.srun.iter().flat_map(|option| placeholder::names(option));
+        if let Some(late) = for_all.find(|name| OF_A_TASK.contains(name) || name.starts_with("stage.")) {
+            misuse!("--srun cannot use {{{late}}}, which is known only once the tasks run";
+                "use it in the command or in --env");
+        }
+        for name in options.texts(&record.command).flat_map(placeholder::names) {
+            let is_staged =
+                |stage: &str| options.stage.iter().chain(&options.unpack).any(|pair| pair.name == stage);
+            if let Some(stage) = name.strip_prefix("stage.").filter(|stage| !is_staged(stage)) {
+                misuse!("nothing is staged as `{stage}`"; "add --stage {stage}=PATH");
+            }
+            let is_unknown = !placeholder::BUILT_IN.contains(&name) && !record.params.contains_key(name);
+            if let Some(near) = is_unknown.then(|| placeholder::near_miss(name)).flatten() {
+                self.warn(format!(
+                    "{{{name}}} is no placeholder and stays as it is; did you mean {{{near}}}?"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the first attempt will start from has to be there.
+    fn starting_point(&mut self, record: &Record, options: &Options) -> Result<()> {
+        let carried = record.resume.as_ref().and_then(|resume| resume.checkpoint.as_ref());
+        if let Some(gone) = carried.filter(|checkpoint| !checkpoint.exists()) {
+            fail!("the checkpoint {} is gone", gone.display(); "run slurm-resume again");
+        }
+        let Some(init) = options
+            .init
+            .as_ref()
+            .filter(|init| carried.is_none() && options.resume_from.is_none() && !init.exists())
+        else {
+            return Ok(());
+        };
+        if !run::is_fixed(record)
+            || checkpoint::Search::new(&run::directory(record, ""), options)?.survey()?.chosen().is_none()
+        {
+            fail!("--init {} does not exist, and there is no checkpoint", init.display(); "check the path");
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.seen.insert(warning.clone()) {
+            output::warn(warning);
+        }
+    }
+}
