@@ -44,6 +44,14 @@ fn from_a_git_url() {
 }
 
 #[test]
+fn from_the_checkout_as_the_readme_says() {
+    install_and_run(
+        r#"line=$(grep -m 1 -o '^cargo install[^#]*' "$REPOSITORY/README.md"); root=$PWD/installed; cd "$REPOSITORY"
+        $line --quiet --debug --target-dir "$TARGET/install" --root "$root" "#,
+    );
+}
+
+#[test]
 fn from_the_wheel() {
     install_and_run(
         r#"python3 -m venv installed; installed/bin/pip install --quiet --no-index "$TARGET"/dist/*.whl"#,

@@ -24,6 +24,16 @@ fn preempt(s: &Sandbox, job: &str, token: &str) {
     ));
 }
 
+/// Sets n3 down, and back up once nothing of its jobs is left there. The fault campaign brings it straight back.
+fn fail_third_node(s: &Sandbox) {
+    s.admin(
+        "login",
+        "scontrol update node=n3 state=drain reason=test; scontrol update node=n3 state=down reason=test",
+    );
+    s.admin("n3", "while pgrep --ns $$ --nslist net slurmstepd; do sleep .3; done; sleep 2");
+    s.admin("login", "scontrol update node=n3 state=resume");
+}
+
 fn with_trainer(script: &str) -> Sandbox {
     let s = sandbox();
     s.write("save", SAVE).write("train", script);
@@ -134,10 +144,7 @@ fn a_job_survives_the_loss_of_its_last_node_and_of_its_first() {
         let s = sandbox();
         let id = s.ok(&toy(nodes, "--steps 150 --step-time 50 --save-every 5"));
         s.until_logged(&id, "saved");
-        s.admin(
-            "login",
-            "scontrol update node=n3 state=down reason=test; scontrol update node=n3 state=resume || true",
-        );
+        fail_third_node(&s);
         s.ends(&id, "node-failure finished: finished 0");
     }
 }
@@ -148,11 +155,18 @@ fn a_node_failure_where_requeue_is_forbidden_is_a_failure_and_no_cancel() {
     let s = with_trainer(UNTIL_WARNED);
     let id = s.ok("slurm-submit -p whole -N 2 -w n1,n3 --sbatch=--no-requeue -- ./train");
     s.until_logged(&id, "ready");
-    s.admin(
-        "login",
-        "scontrol update node=n3 state=down reason=test; scontrol update node=n3 state=resume || true",
-    );
+    fail_third_node(&s);
     s.ends(&id, "node-failure: failed 1");
+}
+
+#[test]
+fn a_restart_in_which_no_step_can_start_is_requeued() {
+    let s = with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT != 0 ] || scontrol requeue $SLURM_JOB_ID");
+    let blocker = "[ \"$SLURM_RESTART_COUNT\" != 1 ] || { srun bash -c \"touch in; sleep 600\" & until [ -e in ]; do sleep .1; done; }";
+    s.ends(
+        &s.ok(&format!("slurm-submit --setup '{blocker}' -- ./train")),
+        "requeued node-failure finished: finished 0",
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod sandbox;
 
 mod by_hand;
 mod interruptions;
+mod manual;
 mod recipes;
 mod slurm;
 

@@ -119,6 +119,12 @@ fn a_resumed_name_falls_back_from_sacct_to_the_record() {
     s.fake("sacct", &sacct_row("FAILED", "old.sh", 1_000_000));
     s.says("slurm-resume 7 --get name | grep -x own_resumed_from_7", 0, "its own record");
     s.fake("squeue", &squeue_row("FAILED", "NonZeroExitCode"));
+    s.fake(
+        "sacct",
+        &sacct_row("FAILED", "", u32::MAX.into())
+            .replace("stored", "allocation")
+            .replace("\x1fp\x1f", "\x1f\x1f"),
+    );
     s.says("slurm-resume 7 --get name | grep -x q_resumed_from_7", 0, "the controller");
 }
 

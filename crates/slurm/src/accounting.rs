@@ -66,7 +66,13 @@ impl Accounted {
         self.submitted >= origin.time - slack
     }
 
-    pub fn names(&self, origin: &Origin) -> bool {
+    /// When a job's end reaches the database before its start, the row is called `allocation` and holds
+    /// only the state for a few seconds.
+    pub fn is_stub(&self) -> bool {
+        self.request[0].is_empty()
+    }
+
+    fn names(&self, origin: &Origin) -> bool {
         self.submit_line.contains(&origin.submission.to_string())
     }
 

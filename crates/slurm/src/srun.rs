@@ -23,12 +23,17 @@ const OWNED: &[(&str, char, &str)] = &[
     ("ntasks-per-node", ' ', "use --ntasks-per-node"),
 ];
 
+pub const IMPATIENT: &str = "--immediate=5";
+
 /// What a line of srun's stderr tells.
 #[derive(Debug, PartialEq)]
 pub enum Notice {
     /// Why Slurm is ending the step.
     Cause(End),
     OutOfMemory,
+    /// The controller has no room for the step in the job's own allocation. srun says so after a
+    /// minute or two, or with [`IMPATIENT`] after seconds.
+    Blocked,
     /// A task itself died: host and rank.
     Lost(String, u32),
     Other,
@@ -86,6 +91,8 @@ pub fn notice(line: &str) -> Notice {
         Notice::Cause(End::Timeout)
     } else if lower.contains("out of memory") || lower.contains("oom kill") {
         Notice::OutOfMemory
+    } else if lower.contains("requested nodes are busy") {
+        Notice::Blocked
     } else {
         lost().unwrap_or(Notice::Other)
     }
@@ -102,6 +109,10 @@ mod tests {
         assert_eq!(
             notice("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=4.0."),
             Notice::OutOfMemory
+        );
+        assert_eq!(
+            notice("srun: Job 72 step creation temporarily disabled, retrying (Requested nodes are busy)"),
+            Notice::Blocked
         );
         assert_eq!(notice("srun: Job step aborted: Waiting up to 12 seconds"), Notice::Other);
     }

@@ -12,6 +12,7 @@ use slurmline_core::run::Run;
 use slurmline_core::submission::Origin;
 use slurmline_core::{clock, error, output, paths};
 use slurmline_slurm::allocation::{Allocation, Standing};
+use slurmline_slurm::srun;
 
 use crate::attempt::Attempt;
 use crate::host::{Host, Restart};
@@ -21,6 +22,7 @@ use crate::policy::{self, Budget, Next};
 use crate::prepare::Job;
 use crate::processes::{self, Process, Table};
 use crate::protocol::Order;
+use crate::task;
 
 /// Seconds that wrappers may take to remove staged data.
 const CLEAN_UP: u64 = 300;
@@ -33,6 +35,8 @@ struct Supervisor<'a> {
     wrapper: &'a Path,
     /// What `--setup` left running, which lives as long as the job.
     helpers: Vec<Process>,
+    /// The job restarted within moments of a node failure.
+    came_straight_back: bool,
 }
 
 /// The run that this process was started for by the script of the submission in `dir`.
@@ -71,8 +75,15 @@ pub fn supervise(mut run: Run, host: Host, wrapper: &Path) -> Result<u8> {
     processes::adopt_orphans();
     let is_local = matches!(host, Host::Local { .. });
     let helpers = if is_local { Table::read().own().into_iter().cloned().collect() } else { Vec::new() };
-    let mut supervisor =
-        Supervisor { history: run.history()?, job: Job::new(run)?, host, inbox, wrapper, helpers };
+    let mut supervisor = Supervisor {
+        history: run.history()?,
+        job: Job::new(run)?,
+        host,
+        inbox,
+        wrapper,
+        helpers,
+        came_straight_back: false,
+    };
     if let Some(outcome) = &supervisor.history.outcome {
         output::note(format!(
             "slurmline: job {} has already ended ({})",
@@ -157,6 +168,10 @@ impl Supervisor<'_> {
                 }
                 next => next,
             };
+            if self.last_end() == Some(End::NodeFailure) {
+                // srun has to stay until a cut-off wrapper has gone, or that one's slurmstepd lingers and hits the next attempt.
+                tasks.left_within(task::CUT_OFF + Duration::from_secs(1));
+            }
             tasks.order(Order::Release { keep: next == Next::Retry });
             let mut restart = None;
             if next == Next::Requeue && matches!(self.host, Host::Slurm(_)) {
@@ -219,7 +234,8 @@ impl Supervisor<'_> {
                 let count =
                     allocation.tasks().filter(|_| job.run.origin.hand_written && !job.options.per_node);
                 let count = count.filter(|_| job.run.record.options.get("ntasks-per-node").is_none());
-                let options: Vec<_> = job.options.srun.iter().map(|option| plan.expand(option)).collect();
+                let mut options: Vec<_> = job.options.srun.iter().map(|option| plan.expand(option)).collect();
+                options.extend(self.came_straight_back.then(|| srun::IMPATIENT.to_owned()));
                 Tasks::on_slurm(
                     self.wrapper,
                     &job.shape,
@@ -251,13 +267,11 @@ impl Supervisor<'_> {
     fn see_off(&self, tasks: &Tasks) {
         let node_is_dead = self.last_end() == Some(End::NodeFailure);
         let stages = !self.job.options.stage.is_empty() || !self.job.options.unpack.is_empty();
-        // After a node failure srun waits in vain, and a batch step that lingers gets the next attempt held.
-        let patience = if node_is_dead {
-            1
-        } else if stages {
-            CLEAN_UP
-        } else {
-            5
+        // For a dead node srun waits in vain, and a batch step that lingers gets the next attempt held.
+        let patience = match (node_is_dead, stages) {
+            (true, _) => 1,
+            (false, true) => CLEAN_UP,
+            (false, false) => 5,
         };
         tasks.left_within(Duration::from_secs(patience));
         tasks.abort();
@@ -268,12 +282,14 @@ impl Supervisor<'_> {
 
     /// A node that comes straight back is still tearing the last attempt down, and Slurm's KILL for that
     /// one would hit this one, whose step has the same number. Slurm's usual delay of a requeue is longer.
-    fn outwait_failed_node(&self) {
+    fn outwait_failed_node(&mut self) {
         let ended = self.history.attempts.last().and_then(|attempt| attempt.ended.as_ref());
         if let Some((time, _)) =
             ended.filter(|(time, ending)| ending.end == End::NodeFailure && clock::now() < time + 120.0)
         {
-            std::thread::sleep(clock::duration(time + self.host.teardown_time() + 8.0 - clock::now()));
+            let left = time + self.host.teardown_time() + 8.0 - clock::now();
+            self.came_straight_back = left > 0.0;
+            std::thread::sleep(clock::duration(left));
         }
     }
 

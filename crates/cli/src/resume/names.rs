@@ -36,10 +36,22 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
         let (client, ids) = (Client::of(cluster), |wanted: &[(JobId, usize)]| {
             Vec::from_iter(wanted.iter().map(|(id, _)| *id))
         });
-        let rows = client
-            .accounting(&ids(&wanted))
-            .inspect_err(|failure| output::warn(format!("{failure:#}")))
-            .unwrap_or_default();
+        let mut rows = Vec::new();
+        for _ in 0..8 {
+            rows = client
+                .accounting(&ids(&wanted))
+                .inspect_err(|failure| output::warn(format!("{failure:#}")))
+                .unwrap_or_default();
+            // The resources of a job that is not ours are nowhere else, so its row is worth waiting for.
+            let is_awaited = |row: &Accounted| {
+                row.is_stub() && wanted.iter().any(|(id, at)| *id == row.id && jobs[*at].run().is_none())
+            };
+            if !rows.iter().any(is_awaited) {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        rows.retain(|row| !row.is_stub());
         wanted.retain(|(id, at)| {
             let run = jobs[*at].run();
             known[*at].accounted = rows

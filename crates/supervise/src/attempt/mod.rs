@@ -123,6 +123,11 @@ impl<'a> Attempt<'a> {
             Heard::Notice(Notice::OutOfMemory, _) => {
                 self.detail = Some("Slurm reports that it ran out of memory; ask for more with --mem".into())
             }
+            // A late word from a node that had failed can take it out of the new allocation for good.
+            Heard::Notice(Notice::Blocked, _) if self.host.restart_count() > 0 && self.nodes.is_empty() => {
+                self.detail = Some("Slurm would start no step on the job's nodes".into());
+                self.stop(End::NodeFailure, Order::Kill);
+            }
             Heard::Notice(Notice::Lost(node, rank), line) if !self.exits.contains_key(&rank) => {
                 // Its peers fail because of it, and may be heard first.
                 if self.facts.cause == Some(End::Crashed) && self.detail.is_none() {

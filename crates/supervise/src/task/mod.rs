@@ -25,9 +25,9 @@ use crate::protocol::{Exit, Order, Report, Roster};
 /// The first argument that makes `slurm-run` a wrapper. On the local back end, rank, local rank and node follow.
 pub const FLAG: &str = "--task";
 
-/// After TERM, a wrapper that hears nothing for this many seconds is cut off, as on a node that was set
+/// After TERM, a wrapper that hears nothing for this long is cut off, as on a node that was set
 /// down. It has to go: Slurm's KILL for it would also hit the job's next attempt.
-const CUT_OFF: f64 = 3.0;
+pub(crate) const CUT_OFF: Duration = Duration::from_secs(2);
 
 enum Event {
     Order(Order),
@@ -199,7 +199,7 @@ impl Wrapper {
         self.got_term |= ends;
         // One answer serves all the ranks that report within a second of it.
         if ends && clock::now() > self.last_order + 1.0 {
-            self.answer_due.get_or_insert(clock::now() + CUT_OFF);
+            self.answer_due.get_or_insert(clock::now() + CUT_OFF.as_secs_f64());
         }
         self.report(&Report::Signalled { ends });
     }
