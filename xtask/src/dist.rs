@@ -1,5 +1,6 @@
 //! Release files: static programs, because login nodes have an old glibc and no Rust.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -11,28 +12,31 @@ use crate::tools;
 
 const STATIC: &str = "-C target-feature=+crt-static";
 
-pub fn run() -> Result<()> {
+/// Builds the wheel into `dist`, and returns the paths of the programs in it.
+pub fn build(dist: &Path) -> Result<Vec<PathBuf>> {
     // With a target named, the flags leave build scripts and macros alone, which cannot be static.
     let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
-    let (dist, name) = (
-        tools::target().join("dist"),
-        format!("slurmline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH),
-    );
-    files::remove(&dist)?;
+    files::remove(dist)?;
     let mut maturin = Command::new(tools::python_tool("maturin>=1.8,<2")?.join("maturin"));
-    maturin.args(["build", "--quiet", "--release", "--locked", "--target", &target, "--out"]).arg(&dist);
-    tools::run(maturin.env("RUSTFLAGS", STATIC).current_dir(tools::repository()))?;
+    maturin.args(["build", "--quiet", "--release", "--locked", "--target", &target, "--out"]).arg(dist);
+    tools::run(tools::outside_xtask(&mut maturin).env("RUSTFLAGS", STATIC))?;
+    Ok(slurmline::commands()
+        .iter()
+        .map(|command| tools::target().join(&target).join("release").join(command.get_name()))
+        .collect())
+}
 
+pub fn run() -> Result<()> {
+    let dist = tools::target().join("dist");
+    let (programs, name) =
+        (build(&dist)?, format!("slurmline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH));
     let tree = dist.join(&name);
     ["bin", "share/man/man1", "share/completions"]
         .iter()
         .try_for_each(|dir| fs::create_dir_all(tree.join(dir)))?;
-    for command in slurmline::commands() {
+    for (command, built) in slurmline::commands().into_iter().zip(programs) {
         let program = command.get_name().to_owned();
-        fs::copy(
-            tools::target().join(&target).join("release").join(&program),
-            tree.join("bin").join(&program),
-        )?;
+        fs::copy(built, tree.join("bin").join(&program))?;
         clap_mangen::Man::new(command)
             .render(&mut fs::File::create(tree.join(format!("share/man/man1/{program}.1")))?)?;
     }

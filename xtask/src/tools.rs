@@ -17,13 +17,18 @@ pub fn target() -> PathBuf {
 /// `cargo` with these space-separated arguments, in the repository.
 pub fn cargo(arguments: &str) -> Command {
     let mut command = Command::new(paths::variable("CARGO").unwrap_or("cargo".into()));
-    command.args(arguments.split(' ')).current_dir(repository());
+    outside_xtask(command.args(arguments.split(' ')));
+    command
+}
+
+/// Makes a build start in the repository as it would from a shell.
+pub fn outside_xtask(command: &mut Command) -> &mut Command {
     // `cargo run` describes xtask in these, and build scripts would rerun on seeing them change.
     let of_xtask = std::env::vars_os().map(|(name, _)| name).filter(|name| {
         ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start))
     });
     of_xtask.for_each(|name| _ = command.env_remove(name));
-    command
+    command.current_dir(repository())
 }
 
 /// Builds the programs and the toy trainer, and returns their paths.

@@ -42,6 +42,8 @@ pub struct Resolver<'a> {
     sources: &'a Sources,
     flags: &'a JobFlags,
     pub typed_now: Layer,
+    /// From the system, since run ids must differ between machines too.
+    entropy: u64,
     configs: HashMap<PathBuf, Rc<Config>>,
     /// The records of a sweep come one after another with the same options.
     previous: Option<((PathBuf, Layer, bool), Rc<Settings>)>,
@@ -53,6 +55,7 @@ impl<'a> Resolver<'a> {
             sources,
             flags,
             typed_now: flags.layer(&paths::current_dir()?)?,
+            entropy: uuid::Uuid::new_v4().as_u64_pair().1,
             configs: HashMap::new(),
             previous: None,
         })
@@ -78,8 +81,7 @@ impl<'a> Resolver<'a> {
         record.settings = settings.effective.clone();
         // Experiment trackers want an id that starts with a letter.
         let inherited = record.resume.as_ref().and_then(|resume| resume.run_id.clone());
-        record.run_id =
-            inherited.or_else(|| Some(format!("r{}", &uuid::Uuid::new_v4().simple().to_string()[13..])));
+        record.run_id = inherited.or_else(|| Some(format!("r{:016x}", fastrand::u64(..) ^ self.entropy)));
         Ok(settings)
     }
 

@@ -140,8 +140,10 @@ impl History {
         Ok(history)
     }
 
-    /// Adds an event, durably. It is remembered even when it cannot be written.
+    /// Adds an event. It is remembered even when it cannot be written.
     pub fn append(&mut self, event: Event) -> Result<()> {
+        // The launch does not wait for the disk: a start that is lost with its node costs only its line.
+        let is_durable = !matches!(event, Event::Start(_));
         let entry = Entry { time: clock::now(), job: self.job.clone(), submission: self.submission, event };
         let mut line = serde_json::to_string(&entry)? + "\n";
         self.apply(entry);
@@ -150,7 +152,10 @@ impl History {
         }
         let mut file = files::appender(&self.path)?;
         file.write_all(line.as_bytes())?;
-        Ok(file.sync_data()?)
+        if is_durable {
+            file.sync_data()?;
+        }
+        Ok(())
     }
 
     /// The last attempt, if it has not ended.

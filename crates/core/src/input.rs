@@ -144,8 +144,9 @@ pub fn members(object: &RawValue) -> Result<Vec<(String, &RawValue)>> {
     let Ok(members) = serde::Deserializer::deserialize_map(object, Members) else {
         fail!("expected a JSON object"; "write it as {{\"key\": value}}");
     };
-    let mut seen = std::collections::HashSet::new();
-    if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key.as_str())) {
+    let mut keys: Vec<_> = members.iter().map(|(key, _)| key).collect();
+    keys.sort_unstable();
+    if let Some([key, _]) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
         fail!("the key `{key}` appears twice"; "keep one");
     }
     Ok(members)

@@ -68,7 +68,9 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
 
 /// The names that `text` asks for, known or not.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
-    pieces(text).into_iter().filter_map(|piece| match piece {
+    // Most arguments have no braces, and a sweep has many.
+    let pieces = if text.contains('{') { pieces(text) } else { Vec::new() };
+    pieces.into_iter().filter_map(|piece| match piece {
         Piece::Named(name) => Some(name),
         _ => None,
     })

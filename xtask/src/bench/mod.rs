@@ -43,8 +43,8 @@ pub fn run(args: &Args) -> Result<()> {
             .filter(|(name, _)| args.part.is_empty() || args.part.iter().any(|part| part == name));
         return wanted.try_for_each(|(_, measure)| measure());
     }
-    let mut programs = tools::build(true)?;
-    programs.push(tools::target().join("release/xtask"));
+    let mut programs = crate::dist::build(&tools::target().join("dist"))?;
+    programs.push(std::env::current_exe()?);
     let _cluster = Cluster::up(&args.setup, &programs)?;
     let environment = cluster::home().join("submitit");
     tools::run(Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(&environment))?;

@@ -41,7 +41,8 @@ pub fn snapshots() -> Result<()> {
             31,
             [Contender { before: "", pipeline: "git status" }, Contender { before: "", pipeline: freeze }],
         )?;
-        let [theirs] = race(1, [Contender { before: &no_copy, pipeline: &theirs }])?;
+        let [theirs] =
+            race(if files < 10_000 { 3 } else { 1 }, [Contender { before: &no_copy, pipeline: &theirs }])?;
 
         let cost = |before: &str, pipeline: &str| {
             let calls = format!(
@@ -74,7 +75,7 @@ pub fn snapshots() -> Result<()> {
             format!("{}, {:.0} MB, {}", changed.against(&floor), memory(freeze)?, cost(&edit, freeze)?);
         row(["Snapshot, one file changed", &tar_cell, &ours, "0.5x", "copies again"])?;
         std::env::set_current_dir(crate::cluster::home())?;
-        shell("rm -rf tree; mv store copy old")?;
+        shell("rm -rf tree; mv store copy $(mktemp -d -p old)")?;
     }
     shell("rm -rf old").map(drop)
 }

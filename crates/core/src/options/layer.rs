@@ -1,6 +1,7 @@
 //! The options that one source set, checked, and how sources combine.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,10 @@ use crate::units::{Size, Span, digits};
 use crate::{misuse, paths, placeholder};
 
 /// Options keyed by long flag. An empty value unsets what a lower layer set.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
-pub struct Layer(Map<String, Value>);
+///
+/// The jobs of a sweep share one until it is changed.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+pub struct Layer(Arc<Map<String, Value>>);
 
 /// Ways to ask for one thing. A layer that uses one way replaces a lower layer's use of any.
 const RIVALS: &[&[&str]] =
@@ -33,17 +36,17 @@ impl Layer {
         if self.0.get(&key).is_some_and(|earlier| *earlier != value) {
             misuse!("`{name}` sets `{key}` a second time"; "keep one");
         }
-        self.0.insert(key, value);
+        self.own().insert(key, value);
         Ok(())
     }
 
     /// Stores a value that the program made itself.
     pub fn insert(&mut self, key: &str, value: impl Into<Value>) {
-        self.0.insert(key.to_owned(), value.into());
+        self.own().insert(key.to_owned(), value.into());
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.shift_remove(key)
+        self.0.contains_key(key).then(|| self.own().shift_remove(key))?
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
@@ -65,14 +68,14 @@ impl Layer {
     /// Puts `higher` on top of this layer.
     pub fn overlay(&mut self, higher: &Self) {
         for rivals in RIVALS.iter().filter(|rivals| rivals.iter().any(|key| higher.get(key).is_some())) {
-            self.0.retain(|key, _| !rivals.contains(&key.as_str()));
+            self.own().retain(|key, _| !rivals.contains(&key.as_str()));
         }
         if higher.counts_gpus_in_gres() {
             self.remove("gpus-per-node");
         }
-        for (key, value) in &higher.0 {
+        for (key, value) in higher.iter() {
             let kind = Spec::find(key).map(|spec| spec.kind);
-            match (self.0.get_mut(key), value) {
+            match (self.own().get_mut(key), value) {
                 (Some(Value::Array(lower)), Value::Array(new))
                     if !new.is_empty() && kind != Some(Kind::Arguments) =>
                 {
@@ -86,14 +89,18 @@ impl Layer {
                     let added: Vec<_> = new.iter().filter(|item| !lower.contains(item)).cloned().collect();
                     lower.extend(added);
                 }
-                _ => drop(self.0.insert(key.clone(), value.clone())),
+                _ => drop(self.own().insert(key.clone(), value.clone())),
             }
         }
     }
 
     pub fn parse(&self) -> Result<Options> {
-        let set: Map<_, _> = self.0.clone().into_iter().filter(|(_, value)| value != "").collect();
+        let set: Map<_, _> = Map::clone(&self.0).into_iter().filter(|(_, value)| value != "").collect();
         Ok(serde_json::from_value(Value::Object(set))?)
+    }
+
+    fn own(&mut self) -> &mut Map<String, Value> {
+        Arc::make_mut(&mut self.0)
     }
 
     fn counts_gpus_in_gres(&self) -> bool {

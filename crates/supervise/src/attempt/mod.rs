@@ -79,12 +79,6 @@ impl<'a> Attempt<'a> {
 
     /// Returns how the attempt ended, and what Slurm was doing to the job then.
     pub fn watch(mut self, inbox: &Inbox) -> (Ending, Standing) {
-        self.consult();
-        if self.standing == Standing::Unknown {
-            let limit = self.job.options.time.and_then(|time| time.limit());
-            // With no answer, the limit that was asked for is the best guess; it is checked before acting.
-            self.set_clock(Some(clock::now() + limit.unwrap_or(600.0)), limit);
-        }
         while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
             match inbox.events.recv_timeout(clock::duration(self.timers.next() - clock::now())) {
                 Ok(Event::Signal(signal)) => {

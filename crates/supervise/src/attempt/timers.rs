@@ -16,6 +16,8 @@ const QUIET: f64 = 5.0;
 /// When to act, in seconds since the epoch.
 #[derive(Default)]
 pub struct Timers {
+    /// The first look at the job's end time, which the tasks' start need not wait for.
+    pub look: Option<f64>,
     pub warn: Option<f64>,
     /// The last moment to requeue before the time limit.
     pub deadline: Option<f64>,
@@ -27,11 +29,11 @@ pub struct Timers {
 
 impl Timers {
     pub fn new() -> Self {
-        Self { poll: Some(clock::now() + POLL), ..Self::default() }
+        Self { look: Some(clock::now() + 0.2), poll: Some(clock::now() + POLL), ..Self::default() }
     }
 
     pub fn next(&self) -> f64 {
-        [self.warn, self.deadline, self.kill, self.give_up, self.stall, self.poll]
+        [self.look, self.warn, self.deadline, self.kill, self.give_up, self.stall, self.poll]
             .into_iter()
             .flatten()
             .fold(f64::MAX, f64::min)
@@ -55,6 +57,14 @@ impl Attempt<'_> {
     /// Does what is due. False once there is no point in waiting.
     pub(super) fn on_time(&mut self, now: f64) -> bool {
         let due = |timer: Option<f64>| timer.is_some_and(|time| time <= now);
+        if self.timers.look.take_if(|look| *look <= now).is_some() {
+            self.consult();
+            if self.standing == Standing::Unknown {
+                // With no answer, the limit that was asked for is the best guess; it is checked before acting.
+                let limit = self.job.options.time.and_then(|time| time.limit());
+                self.set_clock(Some(now + limit.unwrap_or(600.0)), limit);
+            }
+        }
         if due(self.timers.warn) {
             self.consult();
             if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none() {

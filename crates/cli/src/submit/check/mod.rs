@@ -141,7 +141,7 @@ impl Checks {
                 "add --per-node");
         }
         self.starting_point(record, options)?;
-        if !record.cwd.is_dir() && record.snapshot.is_none() {
+        if record.snapshot.is_none() && self.seen.insert(paths::text(&record.cwd)) && !record.cwd.is_dir() {
             fail!("the working directory {} does not exist", record.cwd.display(); "set `cwd` in the record");
         }
         if is_built { Ok(()) } else { self.files(record, options, &program) }
