@@ -114,6 +114,18 @@ fn a_requeue_with_no_warning_is_one_restart_even_if_the_trainer_exits_0() {
 }
 
 #[test]
+fn a_requeue_is_no_finish_when_slurms_term_also_ends_the_question_why() {
+    let s = with_trainer(
+        "#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 1 ] || { touch ~/doomed; scontrol requeue $SLURM_JOB_ID; }",
+    );
+    s.fake(
+        "squeue",
+        "if [ -n \"$SLURM_JOB_ID\" ] && rm ~/doomed; then sleep 1; kill $$; fi; exec /usr/bin/squeue \"$@\"",
+    );
+    s.ends(&s.ok("slurm-submit -- ./train"), "requeued finished: finished 0");
+}
+
+#[test]
 fn preemption_with_only_term_still_warns() {
     let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
     let s = with_trainer(UNTIL_WARNED);

@@ -59,9 +59,10 @@ fn the_hugging_face_trainer_saves_on_term_and_resumes() {
 
 #[test]
 fn the_warning_reaches_torchruns_workers() {
+    // A step takes a second in attempt 0, and next to nothing after it.
     let launcher = "torchrun --nnodes {nodes} --node-rank {node_rank} --nproc-per-node 2 --master-addr {master_addr} --master-port {master_port}";
     let (s, id) = submit(&format!(
-        "-N 2 --per-node {LIMIT} -- {launcher} ddp.py --out {{run_dir}} --steps 220 --pause 0.2"
+        "-N 2 --per-node {LIMIT} -- {launcher} ddp.py --out {{run_dir}} --steps 100 --pause 1e-{{attempt}}{{attempt}}"
     ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(steps(&s, &id, "told to stop at step").last(), steps(&s, &id, "starts at step").last());

@@ -53,8 +53,15 @@ impl Client {
         }
         command.env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
         command.args(self.other.iter().map(|cluster| format!("--clusters={cluster}"))).args(arguments);
-        let output =
-            command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
+        let mut call =
+            || command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"));
+        let mut output = call()?;
+        // Where Slurm signals a job's whole process tree, its TERM also ends the call that asks why.
+        for _ in 0..2 {
+            if output.status.code().is_none() {
+                output = call()?;
+            }
+        }
         if !output.status.success() {
             bail!("{program} failed ({}): {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
         }

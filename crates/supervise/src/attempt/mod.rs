@@ -80,20 +80,28 @@ impl<'a> Attempt<'a> {
     /// Returns how the attempt ended, and what Slurm was doing to the job then.
     pub fn watch(mut self, inbox: &Inbox) -> (Ending, Standing) {
         while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
-            match inbox.events.recv_timeout(clock::duration(self.timers.next() - clock::now())) {
-                Ok(Event::Signal(signal)) => {
-                    let ends = signal != Signal::USR1 && signal != Signal::USR2;
-                    ends.then(|| self.host.note_term());
-                    self.on_signal(ends, None);
-                }
-                Ok(Event::Tasks(attempt, heard)) if attempt == self.plan.attempt => self.hear(heard),
-                _ => {}
+            if let Ok(event) = inbox.events.recv_timeout(clock::duration(self.timers.next() - clock::now())) {
+                self.on_event(event);
             }
             if !self.on_time(clock::now()) {
                 break;
             }
         }
         self.conclude(inbox)
+    }
+
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Signal(signal) => {
+                let ends = signal != Signal::USR1 && signal != Signal::USR2;
+                if ends {
+                    self.host.note_term();
+                }
+                self.on_signal(ends, None);
+            }
+            Event::Tasks(attempt, heard) if attempt == self.plan.attempt => self.hear(heard),
+            Event::Tasks(..) => {}
+        }
     }
 
     fn hear(&mut self, heard: Heard) {
@@ -282,16 +290,12 @@ impl<'a> Attempt<'a> {
             // srun's word on why comes a moment after the deaths that it explains.
             let until = clock::now() + 0.25;
             while let Ok(event) = inbox.events.recv_timeout(clock::duration(until - clock::now())) {
-                match event {
-                    Event::Tasks(attempt, heard @ Heard::Notice(..)) if attempt == self.plan.attempt => {
-                        self.hear(heard)
-                    }
-                    Event::Signal(Signal::TERM) => self.host.note_term(),
-                    _ => {}
-                }
+                self.on_event(event);
             }
             self.consult();
         }
+        // A TERM that came while the controller did not answer still means that this is no finish.
+        inbox.events.try_iter().for_each(|event| self.on_event(event));
         let all_exited = self.exits.len() == self.tasks.count as usize;
         self.facts.all_succeeded = all_exited && self.exits.values().all(|exit| exit.code == Some(0));
         self.facts.finished_file = self.job.search.finished().is_ok_and(|file| file.is_some());
