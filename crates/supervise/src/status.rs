@@ -109,6 +109,12 @@ impl Status {
         (self.state, self.exit_code, self.reason) = (outcome.state, Some(outcome.exit_code), outcome.reason);
     }
 
+    /// Seconds that an attempt ran or has been running; `None` if no one recorded its end.
+    pub fn duration_of(&self, attempt: &Attempt) -> Option<f64> {
+        let open_end = (self.state == State::Running).then(clock::now);
+        Some(attempt.ended.as_ref().map(|(time, _)| *time).or(open_end)? - attempt.started)
+    }
+
     /// How an attempt ended, also if its supervisor did not live to say.
     pub fn end_of(&self, attempt: &Attempt) -> Option<End> {
         let by_state = match self.state {

@@ -1,6 +1,6 @@
 //! One job in full: what happened in each attempt, why it died, and what to type next.
 
-use slurmline_core::checkpoint::Search;
+use slurmline_core::checkpoint::{Checkpoint, Search};
 use slurmline_core::clock;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::output::single_line;
@@ -20,8 +20,9 @@ pub fn whole(job: &Job, status: &Status) -> Vec<String> {
         run.record.snapshot.iter().map(|snapshot| single_line(&format!("  snapshot: {}", snapshot.id))),
     );
     lines.extend(status.attempts.iter().map(|attempt| single_line(&describe(run, status, attempt))));
-    let newest =
-        checkpoint(run).map(|(path, time)| format!("{path} ({} ago)", clock::brief(clock::now() - time)));
+    let newest = checkpoint(run).map(|chosen| {
+        format!("{} ({} ago)", chosen.path.display(), clock::brief(clock::now() - chosen.time()))
+    });
     lines.push(single_line(&format!("  checkpoint: {}", newest.as_deref().unwrap_or("none"))));
     if !status.state.is_live() && status.state != State::Finished {
         lines.extend(log_tail(run, status));
@@ -49,9 +50,9 @@ fn headline(job: &Job, status: &Status) -> String {
 }
 
 fn describe(run: &Run, status: &Status, attempt: &Attempt) -> String {
-    let end =
-        attempt.ended.as_ref().map(|(time, _)| *time).or((status.state == State::Running).then(clock::now));
-    let duration = end.map_or(String::new(), |end| format!(" for {}", clock::brief(end - attempt.started)));
+    let duration = status
+        .duration_of(attempt)
+        .map_or(String::new(), |seconds| format!(" for {}", clock::brief(seconds)));
     let from =
         attempt.start.checkpoint.as_ref().map(|path| path.strip_prefix(&run.dir).unwrap_or(path).display());
     let from = from.map_or("no checkpoint".to_owned(), |path| path.to_string());
@@ -94,7 +95,8 @@ fn next_step(run: &Run, status: &Status) -> String {
     }
 }
 
-fn checkpoint(run: &Run) -> Option<(String, f64)> {
+/// The one that the run would resume from.
+pub(super) fn checkpoint(run: &Run) -> Option<Checkpoint> {
     let survey = Search::new(&run.dir, &run.options().ok()?).ok()?.survey().ok()?;
-    survey.chosen().map(|chosen| (chosen.path.display().to_string(), chosen.time()))
+    survey.chosen().cloned()
 }

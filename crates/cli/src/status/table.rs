@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
 use rayon::prelude::*;
-use slurmline_core::checkpoint::Search;
-use slurmline_core::history::State;
 use slurmline_core::output::single_line;
 use slurmline_core::{clock, paths};
 use slurmline_supervise::status::{Job, Status};
+
+use super::detail::checkpoint;
 
 const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPOINT"];
 
@@ -43,15 +43,6 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
     table.trim_fmt()
 }
 
-/// Seconds that the job's attempts have run, as far as that is known.
-pub fn time_used(status: &Status) -> f64 {
-    let open_end = (status.state == State::Running).then(clock::now);
-    let used = |attempt: &slurmline_core::history::Attempt| {
-        Some(attempt.ended.as_ref().map(|(time, _)| *time).or(open_end)? - attempt.started)
-    };
-    status.attempts.iter().filter_map(used).sum()
-}
-
 fn row(group: &[(Job, Status)]) -> [String; 6] {
     let (job, status) = &group[0];
     let name = |job: &Job| job.run().map_or(String::new(), |run| single_line(run.name()));
@@ -80,11 +71,11 @@ fn row(group: &[(Job, Status)]) -> [String; 6] {
         _ => (single_line(&job.label()), name(job), format!("{}{reason}", status.state)),
     };
     let attempts: usize = group.iter().map(|(_, status)| status.attempts.len()).sum();
-    let used: f64 = group.iter().map(|(_, status)| time_used(status)).sum();
-    let saved = |(job, _): &(Job, Status)| {
-        let run = job.run()?;
-        Some(Search::new(&run.dir, &run.options().ok()?).ok()?.survey().ok()?.chosen()?.time())
-    };
+    let used: f64 = group
+        .iter()
+        .flat_map(|(_, status)| status.attempts.iter().filter_map(|attempt| status.duration_of(attempt)))
+        .sum();
+    let saved = |(job, _): &(Job, Status)| Some(checkpoint(job.run()?)?.time());
     // In a large sweep the newest checkpoint is that of a job which started late.
     let mut started: Vec<_> = group.iter().filter(|(_, status)| !status.attempts.is_empty()).collect();
     started.sort_by_key(|(_, status)| {
