@@ -58,8 +58,12 @@ fn main() -> Result<()> {
     }
     let (rank, size) = (variable("RANK")?.parse()?, variable("WORLD_SIZE")?.parse()?);
     let fresh = || (0, (0..WEIGHTS).map(|at| noise(at as u64)).collect());
-    let (mut step, mut weights): (u64, Vec<f32>) =
-        args.resume.as_deref().map(load).transpose()?.unwrap_or_else(fresh);
+    let (mut step, mut weights): (u64, Vec<f32>) = args
+        .resume
+        .as_deref()
+        .map(load)
+        .transpose()?
+        .unwrap_or_else(fresh);
     // Joining after the load means that rank 0 saves nothing while another rank still reads.
     let mut group = Group::join(rank, size)?;
     say(format!("rank {rank} of {size} starts at step {step}"))?;
@@ -70,13 +74,24 @@ fn main() -> Result<()> {
         let mut shared = gradient_and_loss(&weights, step * size as u64 + rank as u64);
         shared.push(f32::from(wants_to_stop));
         group.sum(&mut shared)?;
-        weights.iter_mut().zip(&shared).for_each(|(weight, slope)| *weight -= 0.2 * slope / size as f32);
+        weights
+            .iter_mut()
+            .zip(&shared)
+            .for_each(|(weight, slope)| *weight -= 0.2 * slope / size as f32);
         step += 1;
         sleep(Duration::from_millis(args.step_time));
         let stops = shared[WEIGHTS + 1] > 0.0;
         if rank == 0 && (stops || step % args.save_every == 0) {
-            save(&args.out.join(format!("step_{step}.safetensors")), step, &weights, args.save_time)?;
-            say(format!("step {step}: loss {:.5}, saved", shared[WEIGHTS] / size as f32))?;
+            save(
+                &args.out.join(format!("step_{step}.safetensors")),
+                step,
+                &weights,
+                args.save_time,
+            )?;
+            say(format!(
+                "step {step}: loss {:.5}, saved",
+                shared[WEIGHTS] / size as f32
+            ))?;
         }
         if stops {
             return say(format!("told to stop at step {step}"));
@@ -93,13 +108,27 @@ fn gradient_and_loss(weights: &[f32], batch: u64) -> Vec<f32> {
     let mut result = vec![0.0; WEIGHTS + 1];
     for sample in 0..BATCH as u64 {
         let x = noise(1000 + batch * BATCH as u64 + sample);
-        let hidden: Vec<f32> = weights.chunks(3).map(|unit| (unit[0] * x + unit[1]).tanh()).collect();
-        let error =
-            weights.chunks(3).zip(&hidden).map(|(unit, h)| unit[2] * h).sum::<f32>() - (3.0 * x).sin();
+        let hidden: Vec<f32> = weights
+            .chunks(3)
+            .map(|unit| (unit[0] * x + unit[1]).tanh())
+            .collect();
+        let error = weights
+            .chunks(3)
+            .zip(&hidden)
+            .map(|(unit, h)| unit[2] * h)
+            .sum::<f32>()
+            - (3.0 * x).sin();
         let scale = error / BATCH as f32;
-        for ((slopes, unit), h) in result.chunks_exact_mut(3).zip(weights.chunks(3)).zip(&hidden) {
+        for ((slopes, unit), h) in result
+            .chunks_exact_mut(3)
+            .zip(weights.chunks(3))
+            .zip(&hidden)
+        {
             let inner = scale * unit[2] * (1.0 - h * h);
-            slopes.iter_mut().zip([inner * x, inner, scale * h]).for_each(|(slope, part)| *slope += part);
+            slopes
+                .iter_mut()
+                .zip([inner * x, inner, scale * h])
+                .for_each(|(slope, part)| *slope += part);
         }
         result[WEIGHTS] += error * scale;
     }
@@ -109,12 +138,16 @@ fn gradient_and_loss(weights: &[f32], batch: u64) -> Vec<f32> {
 /// A number from -1 to 1 that depends only on `seed`.
 fn noise(seed: u64) -> f32 {
     let mixed = (seed + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((mixed ^ (mixed >> 31)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as f32 / (1 << 23) as f32 - 1.0
+    ((mixed ^ (mixed >> 31)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as f32 / (1 << 23) as f32
+        - 1.0
 }
 
 impl Group {
     fn join(rank: usize, size: usize) -> Result<Self> {
-        let (host, port) = (variable("MASTER_ADDR")?, variable("MASTER_PORT")?.parse::<u16>()?);
+        let (host, port) = (
+            variable("MASTER_ADDR")?,
+            variable("MASTER_PORT")?.parse::<u16>()?,
+        );
         let mut peers = Vec::new();
         if rank == 0 {
             let listener = TcpListener::bind((host, port))?;
@@ -124,15 +157,23 @@ impl Group {
                 peers.push((u32::from_le_bytes(number), peer));
             }
         } else {
-            let connect =
-                |_| TcpStream::connect((&*host, port)).inspect_err(|_| sleep(Duration::from_millis(20))).ok();
-            let mut master = (0..6000).find_map(connect).context("rank 0 does not answer")?;
+            let connect = |_| {
+                TcpStream::connect((&*host, port))
+                    .inspect_err(|_| sleep(Duration::from_millis(20)))
+                    .ok()
+            };
+            let mut master = (0..6000)
+                .find_map(connect)
+                .context("rank 0 does not answer")?;
             master.write_all(&(rank as u32).to_le_bytes())?;
             peers.push((0, master));
         }
         // Floating-point sums depend on their order.
         peers.sort_by_key(|(rank, _)| *rank);
-        Ok(Self { rank, peers: peers.into_iter().map(|(_, peer)| peer).collect() })
+        Ok(Self {
+            rank,
+            peers: peers.into_iter().map(|(_, peer)| peer).collect(),
+        })
     }
 
     fn sum(&mut self, values: &mut [f32]) -> Result<()> {
@@ -143,7 +184,10 @@ impl Group {
                 values.fill(0.0);
             }
             peer.read_exact(&mut received).context("a peer has gone")?;
-            values.iter_mut().zip(from_bytes(&received)).for_each(|(value, other)| *value += other);
+            values
+                .iter_mut()
+                .zip(from_bytes(&received))
+                .for_each(|(value, other)| *value += other);
         }
         for peer in self.peers.iter_mut().filter(|_| self.rank == 0) {
             peer.write_all(&to_bytes(values))?;
@@ -154,9 +198,10 @@ impl Group {
 
 /// Writes a safetensors file in place, as many trainers do.
 fn save(path: &Path, step: u64, weights: &[f32], milliseconds: u64) -> Result<()> {
-    let tensor = serde_json::json!({"dtype": "F32", "shape": [WEIGHTS], "data_offsets": [0, 4 * WEIGHTS]});
-    let header =
-        serde_json::json!({"__metadata__": {"step": step.to_string()}, "weights": tensor}).to_string();
+    let tensor =
+        serde_json::json!({"dtype": "F32", "shape": [WEIGHTS], "data_offsets": [0, 4 * WEIGHTS]});
+    let header = serde_json::json!({"__metadata__": {"step": step.to_string()}, "weights": tensor})
+        .to_string();
     let mut file = fs_err::File::create(path)?;
     file.write_all(&[&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat())?;
     sleep(Duration::from_millis(milliseconds));
@@ -165,23 +210,37 @@ fn save(path: &Path, step: u64, weights: &[f32], milliseconds: u64) -> Result<()
 
 fn load(path: &Path) -> Result<(u64, Vec<f32>)> {
     let bytes = fs_err::read(path)?;
-    let (length, rest) = bytes.split_first_chunk().context("the checkpoint is torn")?;
-    let (header, data) =
-        rest.split_at_checked(u64::from_le_bytes(*length) as usize).context("the checkpoint is torn")?;
+    let (length, rest) = bytes
+        .split_first_chunk()
+        .context("the checkpoint is torn")?;
+    let (header, data) = rest
+        .split_at_checked(u64::from_le_bytes(*length) as usize)
+        .context("the checkpoint is torn")?;
     anyhow::ensure!(data.len() == 4 * WEIGHTS, "the checkpoint is torn");
     let header: serde_json::Value = serde_json::from_slice(header)?;
     Ok((
-        header["__metadata__"]["step"].as_str().context("the checkpoint has no step")?.parse()?,
+        header["__metadata__"]["step"]
+            .as_str()
+            .context("the checkpoint has no step")?
+            .parse()?,
         from_bytes(data),
     ))
 }
 
 fn to_bytes(values: &[f32]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect()
 }
 
 fn from_bytes(bytes: &[u8]) -> Vec<f32> {
-    bytes.as_chunks().0.iter().map(|chunk| f32::from_le_bytes(*chunk)).collect()
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|chunk| f32::from_le_bytes(*chunk))
+        .collect()
 }
 
 fn variable(name: &str) -> Result<String> {

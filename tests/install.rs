@@ -20,7 +20,10 @@ fn install_and_run(script: &str) -> Sandbox {
         .env("REPOSITORY", repository())
         .env("TARGET", target())
         .current_dir(s.home());
-    assert!(installer.status().expect("bash starts").success(), "{script}");
+    assert!(
+        installer.status().expect("bash starts").success(),
+        "{script}"
+    );
     let job = "rm ~/bin/*slurm*; PATH=~/installed/bin:$PATH; cargo-slurm submit -N 2 -- printenv WORLD_SIZE | slurm-wait | slurm-logs";
     assert_eq!(s.ok(job), "2");
     for command in slurmline::commands() {

@@ -25,18 +25,30 @@ pub struct Sandbox {
 impl Sandbox {
     /// With an empty environment and no Slurm in reach, whatever this machine has.
     pub fn sealed() -> Self {
-        let sandbox = Self { home: tempfile::tempdir().expect("a temporary directory"), on_cluster: false };
+        let sandbox = Self {
+            home: tempfile::tempdir().expect("a temporary directory"),
+            on_cluster: false,
+        };
         let bin = sandbox.home().join("bin");
         [&bin, &sandbox.project(), &sandbox.home().join("tmp")]
             .iter()
             .for_each(|dir| fs::create_dir(dir).expect("mkdir"));
         let built = Path::new(env!("CARGO_BIN_EXE_slurm-run")).with_file_name("");
-        let ours = slurmline::commands().into_iter().map(|command| built.join(command.get_name()));
+        let ours = slurmline::commands()
+            .into_iter()
+            .map(|command| built.join(command.get_name()));
         let tools = TOOLS
             .split_whitespace()
             .map(|tool| which::which(tool).unwrap_or_else(|_| panic!("the tests need {tool}")));
-        for program in ours.chain([built.join("examples/toy_trainer")]).chain(tools) {
-            assert!(program.exists(), "{} is not built; run `cargo xtask test`", program.display());
+        for program in ours
+            .chain([built.join("examples/toy_trainer")])
+            .chain(tools)
+        {
+            assert!(
+                program.exists(),
+                "{} is not built; run `cargo xtask test`",
+                program.display()
+            );
             symlink(&program, bin.join(program.file_name().expect("a name"))).expect("symlink");
         }
         sandbox
@@ -44,7 +56,9 @@ impl Sandbox {
 
     /// As an unprivileged user on the login host of the test cluster.
     pub fn on_cluster() -> Self {
-        let home = tempfile::Builder::new().prefix("test").tempdir_in(CLUSTER_HOME);
+        let home = tempfile::Builder::new()
+            .prefix("test")
+            .tempdir_in(CLUSTER_HOME);
         let sandbox = Self {
             home: home.expect("the cluster is not up; run `cargo xtask test --cluster`"),
             on_cluster: true,
@@ -74,12 +88,18 @@ impl Sandbox {
 
     /// Copies the files of a directory of the repository into the project, under `to`.
     pub fn copy(&self, from: &str, to: &str) -> &Self {
-        for entry in fs::read_dir(repository().join(from)).expect("read_dir").flatten() {
+        for entry in fs::read_dir(repository().join(from))
+            .expect("read_dir")
+            .flatten()
+        {
             let name = entry.file_name().into_string().expect("UTF-8");
             if entry.path().is_dir() {
                 self.copy(&format!("{from}/{name}"), &format!("{to}/{name}"));
             } else {
-                self.write(&format!("{to}/{name}"), fs::read(entry.path()).expect("read"));
+                self.write(
+                    &format!("{to}/{name}"),
+                    fs::read(entry.path()).expect("read"),
+                );
             }
         }
         self
@@ -87,11 +107,15 @@ impl Sandbox {
 
     /// Puts a bash script before the program of that name.
     pub fn fake(&self, program: &str, script: &str) -> &Self {
-        self.write(&format!("../fakes/{program}"), format!("#!/bin/bash\n{script}\n"))
+        self.write(
+            &format!("../fakes/{program}"),
+            format!("#!/bin/bash\n{script}\n"),
+        )
     }
 
     pub fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.project().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+        fs::read_to_string(self.project().join(path))
+            .unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -114,7 +138,10 @@ impl Sandbox {
                 "SLURM_CONF=/nonexistent".into(),
             ]);
         }
-        command.args([format!("HOME={home}"), format!("SLURMLINE_SYSTEM_CONFIG={home}/system.toml")]);
+        command.args([
+            format!("HOME={home}"),
+            format!("SLURMLINE_SYSTEM_CONFIG={home}/system.toml"),
+        ]);
         command.args([
             "timeout",
             "280",
@@ -124,7 +151,11 @@ impl Sandbox {
             "-c",
             &format!("PATH=~/fakes:$PATH; {script}"),
         ]);
-        command.current_dir(self.project()).stdin(Stdio::null()).output().expect("bash starts")
+        command
+            .current_dir(self.project())
+            .stdin(Stdio::null())
+            .output()
+            .expect("bash starts")
     }
 
     /// The stdout of a script that has to succeed, without its last newline.
@@ -143,7 +174,10 @@ impl Sandbox {
     #[track_caller]
     pub fn says(&self, script: &str, code: i32, words: &str) {
         let stderr = self.stderr(script, code);
-        assert!(stderr.contains(words), "`{script}` does not say `{words}`:\n{stderr}");
+        assert!(
+            stderr.contains(words),
+            "`{script}` does not say `{words}`:\n{stderr}"
+        );
     }
 
     #[track_caller]
@@ -156,15 +190,25 @@ impl Sandbox {
     pub fn until(&self, script: &str) {
         let deadline = Instant::now() + Duration::from_secs(240);
         while !self.run(script).status.success() {
-            assert!(Instant::now() < deadline, "`{script}` never came true\n{}", self.logs());
-            std::thread::sleep(Duration::from_millis(if self.on_cluster { 400 } else { 50 }));
+            assert!(
+                Instant::now() < deadline,
+                "`{script}` never came true\n{}",
+                self.logs()
+            );
+            std::thread::sleep(Duration::from_millis(if self.on_cluster {
+                400
+            } else {
+                50
+            }));
         }
     }
 
     #[track_caller]
     pub fn until_logged(&self, job: &str, words: &str) {
         let logged = format!("slurm-logs {job} | grep -F '{words}'");
-        self.until(&format!("{logged} || slurm-status {job} --get exit_code | grep ."));
+        self.until(&format!(
+            "{logged} || slurm-status {job} --get exit_code | grep ."
+        ));
         self.ok(&logged);
     }
 
@@ -179,7 +223,12 @@ impl Sandbox {
             .flatten()
             .map(|attempt| word(&attempt["end"]))
             .collect();
-        let story = format!("{}: {} {}", ends.join(" "), word(&record["state"]), record["exit_code"]);
+        let story = format!(
+            "{}: {} {}",
+            ends.join(" "),
+            word(&record["state"]),
+            record["exit_code"]
+        );
         assert_eq!(story, expected, "\n{record}\n{}", self.logs());
     }
 
@@ -190,15 +239,24 @@ impl Sandbox {
             .args(["on", host, "bash", "-c", script])
             .output()
             .expect("bash");
-        assert!(output.status.success(), "`{script}`: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+        assert!(
+            output.status.success(),
+            "`{script}`: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout)
+            .trim_end()
+            .to_owned()
     }
 
     #[track_caller]
     fn expect(&self, script: &str, code: i32) -> (String, String) {
         let output = self.run(script);
-        let [stdout, stderr] = [&output.stdout, &output.stderr]
-            .map(|bytes| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned());
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| {
+            String::from_utf8_lossy(bytes)
+                .trim_end_matches('\n')
+                .to_owned()
+        });
         assert_eq!(
             output.status.code(),
             Some(code),
@@ -240,8 +298,7 @@ pub fn repository() -> PathBuf {
 }
 
 /// A trainer for shell lines: it saves the steps that it is given, as whole checkpoints.
-pub const SAVE: &str =
-    "#!/bin/bash\nfor step; do echo \"weights $step\" > \"$SLURMLINE_RUN_DIR/step_$step.ckpt\"; done\n";
+pub const SAVE: &str = "#!/bin/bash\nfor step; do echo \"weights $step\" > \"$SLURMLINE_RUN_DIR/step_$step.ckpt\"; done\n";
 
 /// The toy trainer on the run directory, resuming through `--resume-arg`.
 pub fn toy(options: &str, arguments: &str) -> String {

@@ -26,7 +26,10 @@ fn every_rank_gets_its_variables_and_placeholders() {
 fn per_node_leaves_the_ranks_to_the_launcher() {
     let s = sandbox();
     s.ok("slurm-submit -N 2 --per-node --wait -- bash -c 'echo ${RANK-no} ${LOCAL_RANK-no} ${WORLD_SIZE-no} $NODE_RANK'");
-    assert_eq!(s.ok("slurm-logs --all last"), "[rank 0] no no no 0\n[rank 1] no no no 1");
+    assert_eq!(
+        s.ok("slurm-logs --all last"),
+        "[rank 0] no no no 0\n[rank 1] no no no 1"
+    );
 }
 
 #[test]
@@ -37,7 +40,10 @@ fn text_reaches_the_job_byte_for_byte_and_the_environment_stays_off_the_disk() {
     s.ok(r#"text=$(cat text); mkdir 'o d%j#$(x)'; cd 'o d%j#$(x)'
         SECRET=hunter2 slurm-submit -J "a b#'\"\$(touch pwned)\\é" --comment 'x"y\ #z' --env "T=$text" --wait \
             -- bash -c 'printf "%s|" "$1" "$T" "$2" "$3" "${#SECRET}"' - "$text" '' {name}"#);
-    assert_eq!(s.ok("slurm-logs last"), format!("{text}|{text}||a b#'\"$(touch pwned)\\é|7|"));
+    assert_eq!(
+        s.ok("slurm-logs last"),
+        format!("{text}|{text}||a b#'\"$(touch pwned)\\é|7|")
+    );
     assert_eq!(s.ok("find ~ -name pwned; grep -rl hunter2 ~ || true"), "");
 }
 
@@ -49,11 +55,14 @@ fn a_failed_rank_stops_the_others_and_leaves_no_process() {
     s.says(&format!("slurm-wait {id}"), 7, "boom");
     s.ends(&id, "crashed: failed 7");
     let failure = &s.json(&format!("slurm-status {id} --json"))["attempts"][0]["failure"];
-    assert_eq!((&failure["rank"], &failure["exit_code"]), (&1.into(), &7.into()));
-    assert!(
-        s.ok(&format!("slurm-status {id}"))
-            .contains(&format!("rank 1 on {} exited with code 7", failure["host"].as_str().unwrap()))
+    assert_eq!(
+        (&failure["rank"], &failure["exit_code"]),
+        (&1.into(), &7.into())
     );
+    assert!(s.ok(&format!("slurm-status {id}")).contains(&format!(
+        "rank 1 on {} exited with code 7",
+        failure["host"].as_str().unwrap()
+    )));
     s.ok("for pid in $(cat pid0 pid1); do test ! -e /proc/$pid; done");
 }
 
@@ -62,9 +71,17 @@ fn setup_lines_run_before_the_tasks_and_a_failed_one_fails_the_job() {
     let s = sandbox();
     s.ok("slurm-submit --setup 'export A=1 # note' --setup 'export B=$A$A' --wait -- printenv B");
     assert_eq!(s.ok("slurm-logs last"), "11");
-    s.says("slurm-submit --setup 'echo no such module >&2; false' --wait -- true", 1, "no such module");
+    s.says(
+        "slurm-submit --setup 'echo no such module >&2; false' --wait -- true",
+        1,
+        "no such module",
+    );
     s.ends(&s.ok("slurm-submit --setup 'exit 0' -- true"), ": failed 1");
-    s.says("slurm-submit --no-check --wait -- no-such-program", 127, "cannot run no-such-program");
+    s.says(
+        "slurm-submit --no-check --wait -- no-such-program",
+        127,
+        "cannot run no-such-program",
+    );
 }
 
 #[test]
@@ -83,6 +100,11 @@ fn a_fixed_directory_has_one_live_job_and_a_finished_one_none() {
     s.says(submit, 1, &format!("belongs to job {id}"));
     s.ok("touch go");
     s.ends(&id, "finished: finished 0");
-    assert_eq!(s.ok(&format!("{submit} | slurm-wait")), s.project().join("out").display().to_string());
-    s.ok(&format!("slurm-submit --after \"$({submit})\" --wait -- true"));
+    assert_eq!(
+        s.ok(&format!("{submit} | slurm-wait")),
+        s.project().join("out").display().to_string()
+    );
+    s.ok(&format!(
+        "slurm-submit --after \"$({submit})\" --wait -- true"
+    ));
 }

@@ -6,14 +6,23 @@ use crate::sandbox::SAVE;
 #[test]
 fn a_sweep_is_an_array_whose_elements_are_runs_of_their_own() {
     let s = sandbox();
-    s.write("save", SAVE).write("train", "#!/bin/bash\necho \"$@\"; ./save 1; [[ $* != *'lr=3e-4 seed=1' ]]");
+    s.write("save", SAVE).write(
+        "train",
+        "#!/bin/bash\necho \"$@\"; ./save 1; [[ $* != *'lr=3e-4 seed=1' ]]",
+    );
     let ids = s.ok("slurm-sweep lr=1e-3,3e-4 -- ./train {params} | slurm-sweep - seed=0..1 | slurm-submit -J 'e-{lr}-{seed}' --resume-arg again");
     let array = ids.split('_').next().unwrap();
     assert_eq!(ids, format!("{array}_0\n{array}_1\n{array}_2\n{array}_3"));
-    s.says(&format!("slurm-wait {array}"), 1, &format!("job {array}_3 (e-3e-4-1): failed"));
+    s.says(
+        &format!("slurm-wait {array}"),
+        1,
+        &format!("job {array}_3 (e-3e-4-1): failed"),
+    );
     assert_eq!(s.ok(&format!("slurm-logs {array}_2")), "lr=3e-4 seed=0");
     assert!(s.ok("slurm-status").contains("3 finished, 1 failed"));
-    let resumed = s.json(&format!("slurm-resume {array} | slurm-submit --wait --json"));
+    let resumed = s.json(&format!(
+        "slurm-resume {array} | slurm-submit --wait --json"
+    ));
     assert_eq!(resumed["name"], format!("e-3e-4-1_resumed_from_{array}_3"));
     assert!(!resumed["id"].as_str().unwrap().contains('_'));
 }
@@ -29,28 +38,52 @@ fn max_parallel_throttles_arrays_and_single_jobs() {
 #[test]
 fn after_waits_for_the_finish_and_cancels_on_failure() {
     let s = sandbox();
-    let first = s.ok("slurm-submit -- bash -c 'until [ -e go ]; do sleep .1; done; touch prepared'");
+    let first =
+        s.ok("slurm-submit -- bash -c 'until [ -e go ]; do sleep .1; done; touch prepared'");
     let failing = s.ok("slurm-submit -- bash -c 'until [ -e go ]; do sleep .1; done; false'");
-    let second =
-        s.ok(&format!("echo 'Submitted batch job {first}' | slurm-submit --after - -- cat prepared"));
-    let doomed = s.ok(&format!("slurm-submit --after {first} --after {failing} -- touch ran"));
-    assert_eq!(s.ok(&format!("slurm-status {second} --get state")), "pending");
+    let second = s.ok(&format!(
+        "echo 'Submitted batch job {first}' | slurm-submit --after - -- cat prepared"
+    ));
+    let doomed = s.ok(&format!(
+        "slurm-submit --after {first} --after {failing} -- touch ran"
+    ));
+    assert_eq!(
+        s.ok(&format!("slurm-status {second} --get state")),
+        "pending"
+    );
     s.ok("touch go");
     s.ends(&second, "finished: finished 0");
     s.ends(&doomed, ": cancelled 1");
     s.ok(&format!("slurm-submit --after {first} --wait -- true"));
-    s.says(&format!("slurm-submit --after {failing} -- true"), 1, "ended as failed");
+    s.says(
+        &format!("slurm-submit --after {failing} -- true"),
+        1,
+        "ended as failed",
+    );
     s.says("slurm-submit --after '' -- true", 2, "the job is empty");
 }
 
 #[test]
 fn waiting_can_give_up_or_take_the_first_and_leaves_the_jobs_running() {
     let s = sandbox();
-    let (slow, quick) = (s.ok("slurm-submit -- sleep 600"), s.ok("slurm-submit -- true"));
+    let (slow, quick) = (
+        s.ok("slurm-submit -- sleep 600"),
+        s.ok("slurm-submit -- true"),
+    );
     assert_eq!(s.ok(&format!("slurm-wait --any {slow} {quick}")), quick);
-    s.says(&format!("slurm-wait --timeout 0 {slow} || slurm-wait --timeout 1s {slow}"), 124, "not cancelled");
-    s.says(&format!("timeout --preserve-status -s INT 3 slurm-wait {slow}"), 130, "not cancelled");
-    s.until(&format!("test $(slurm-status {slow} --get state) = running"));
+    s.says(
+        &format!("slurm-wait --timeout 0 {slow} || slurm-wait --timeout 1s {slow}"),
+        124,
+        "not cancelled",
+    );
+    s.says(
+        &format!("timeout --preserve-status -s INT 3 slurm-wait {slow}"),
+        130,
+        "not cancelled",
+    );
+    s.until(&format!(
+        "test $(slurm-status {slow} --get state) = running"
+    ));
 }
 
 #[test]
@@ -58,7 +91,11 @@ fn following_waits_for_the_start_crosses_restarts_and_ends_with_the_job() {
     let s = sandbox();
     let log = s.ok("slurm-submit --retries 1 -- bash -c 'printf try{attempt}; test {attempt} = 1' | slurm-logs -f | grep -v slurmline");
     assert_eq!(log, "try0\ntry1");
-    s.says("slurm-submit --follow -- bash -c 'echo hello; exit 5'", 5, "hello");
+    s.says(
+        "slurm-submit --follow -- bash -c 'echo hello; exit 5'",
+        5,
+        "hello",
+    );
 }
 
 #[test]
@@ -67,5 +104,8 @@ fn a_cancelled_sweep_starts_no_more_jobs() {
     s.ok("slurm-sweep n=1..4 -- bash -c 'touch started{n}; sleep 600' | slurm-submit --max-parallel 1");
     s.until("test -e started1");
     s.stderr("slurm-cancel last; slurm-wait last", 1);
-    assert_eq!(s.ok("slurm-status last --get state | uniq; ls started*"), "cancelled\nstarted1");
+    assert_eq!(
+        s.ok("slurm-status last --get state | uniq; ls started*"),
+        "cancelled\nstarted1"
+    );
 }

@@ -31,7 +31,10 @@ fn a_cancel_removes_the_copy_and_the_next_staging_sweeps_up_after_a_kill() {
     };
     let cancelled = submit("echo ready; sleep 600");
     s.until_logged(&cancelled, "ready");
-    s.stderr(&format!("slurm-cancel {cancelled}; slurm-wait {cancelled}"), 1);
+    s.stderr(
+        &format!("slurm-cancel {cancelled}; slurm-wait {cancelled}"),
+        1,
+    );
     assert_eq!(s.ok("find ~/disk -name one"), "");
 
     s.ends(&submit("kill -9 $PPID $TOP"), "crashed: failed 137");

@@ -10,10 +10,21 @@ fn a_crash_is_retried_from_the_newest_whole_checkpoint() {
     s.write("train", "#!/bin/bash\necho from ${1-nothing}\n[ $SLURMLINE_ATTEMPT = 1 ] && exit\n./save 1 2; : > $SLURMLINE_RUN_DIR/step_3.ckpt; kill -SEGV $$");
     let id = s.ok("slurm-submit --retries 1 --resume-arg {checkpoint} -- ./train");
     s.ends(&id, "crashed finished: finished 0");
-    assert_eq!(s.ok(&format!("slurm-logs {id} --attempt 0")), "from nothing");
+    assert_eq!(
+        s.ok(&format!("slurm-logs {id} --attempt 0")),
+        "from nothing"
+    );
     let second = s.ok(&format!("slurm-logs {id} --attempt 1"));
-    assert!(second.contains("restarted (crashed) from") && second.ends_with("step_2.ckpt"), "{second}");
-    assert_eq!(s.ok(&format!("cd runs/{id}; find . -name step_3.ckpt | cut -d/ -f2")), ".slurmline-torn");
+    assert!(
+        second.contains("restarted (crashed) from") && second.ends_with("step_2.ckpt"),
+        "{second}"
+    );
+    assert_eq!(
+        s.ok(&format!(
+            "cd runs/{id}; find . -name step_3.ckpt | cut -d/ -f2"
+        )),
+        ".slurmline-torn"
+    );
     s.ends(&s.ok("slurm-submit -- ./train"), "crashed: failed 139");
 }
 
@@ -52,9 +63,14 @@ fn a_cancel_sends_term_and_no_warning() {
 #[test]
 fn cancel_with_save_waits_for_the_checkpoint() {
     let s = sandbox();
-    let id = s.ok(&toy("-N 2", "--handler --steps 99999 --step-time 50 --save-every 99999 --save-time 700"));
+    let id = s.ok(&toy(
+        "-N 2",
+        "--handler --steps 99999 --step-time 50 --save-every 99999 --save-time 700",
+    ));
     s.until_logged(&id, "starts at");
-    s.ok(&format!("slurm-cancel --save {id}; slurm-checkpoint runs/{id}"));
+    s.ok(&format!(
+        "slurm-cancel --save {id}; slurm-checkpoint runs/{id}"
+    ));
     s.ends(&id, "cancelled: cancelled 1");
 }
 
@@ -65,16 +81,24 @@ fn a_killed_wrapper_is_a_crash_of_its_rank() {
         "slurm-submit -N 2 -- bash -c 'echo $$ > pid$RANK; [ $RANK = 0 ] || kill -9 $PPID; exec sleep 600'",
     );
     s.ends(&id, "crashed: failed 137");
-    assert_eq!(s.ok(&format!("slurm-status {id} --get attempts.0.failure.rank")), "1");
+    assert_eq!(
+        s.ok(&format!("slurm-status {id} --get attempts.0.failure.rank")),
+        "1"
+    );
     s.until("test ! -e /proc/$(cat pid1) || grep -q zombie /proc/$(cat pid1)/status");
 }
 
 #[test]
 fn a_killed_supervisor_is_a_failure_that_can_be_resumed() {
     let s = sandbox();
-    let id = s.ok(&toy("--setup 'echo $$ > supervisor'", "--steps 200 --step-time 30 --save-every 5"));
+    let id = s.ok(&toy(
+        "--setup 'echo $$ > supervisor'",
+        "--steps 200 --step-time 30 --save-every 5",
+    ));
     s.until_logged(&id, "saved");
     s.ok("kill -9 $(cat supervisor)");
     s.ends(&id, "crashed: failed 137");
-    s.ok(&format!("slurm-resume {id} --replace=--step-time=0 | slurm-submit | slurm-wait"));
+    s.ok(&format!(
+        "slurm-resume {id} --replace=--step-time=0 | slurm-submit | slurm-wait"
+    ));
 }

@@ -13,7 +13,10 @@ fn env_gives_a_batch_step_no_rank_and_uneven_tasks_theirs() {
     s.write("job", "#!/bin/bash\n(eval \"$(slurm-env)\"; echo batch ${RANK-none} $NNODES $MASTER_ADDR)\n\
         srun slurm-env -- bash -c 'echo $RANK $SLURM_PROCID $LOCAL_RANK $NODE_RANK $WORLD_SIZE; echo {dist_url} >> urls' | sort");
     s.ok("sbatch --wait -p whole -N 3 -n 4 -o out job");
-    assert_eq!(s.read("out"), "batch none 3 n1\n0 0 0 0 4\n1 1 1 0 4\n2 2 0 1 4\n3 3 0 2 4\n");
+    assert_eq!(
+        s.read("out"),
+        "batch none 3 n1\n0 0 0 0 4\n1 1 1 0 4\n2 2 0 1 4\n3 3 0 2 4\n"
+    );
     assert_eq!(s.ok("sort -u urls | cut -d: -f2"), "//n1");
 }
 
@@ -52,9 +55,10 @@ fn the_makefile_chains_jobs_and_submits_each_once() {
 #[test]
 fn the_sweep_script_resumes_its_failures() {
     let s = sandbox();
-    s.copy("examples", ".")
-        .write("save", SAVE)
-        .write("train", "#!/bin/bash\n[[ $1 != 0.03 || $SLURMLINE_CHECKPOINT ]] || { ./save 1; false; }");
+    s.copy("examples", ".").write("save", SAVE).write(
+        "train",
+        "#!/bin/bash\n[[ $1 != 0.03 || $SLURMLINE_CHECKPOINT ]] || { ./save 1; false; }",
+    );
     assert_eq!(
         s.ok("./sweep.sh ./train {lr} | wc -l; slurm-status --name resumed --get state"),
         "3\nfinished"
@@ -73,5 +77,8 @@ fn the_sbatch_example_stages_resumes_and_knows_when_it_is_finished() {
     assert_eq!(log.matches("of 4 starts at step 0").count(), 4, "{log}");
     assert!(!std::path::Path::new(log.lines().find(|line| line.ends_with("/f")).unwrap()).exists());
     assert_eq!(s.ok(submit), "out is finished");
-    assert!(s.ok(&format!("rm out/model_final*; {submit}")).contains("starts at step 100"));
+    assert!(
+        s.ok(&format!("rm out/model_final*; {submit}"))
+            .contains("starts at step 100")
+    );
 }

@@ -30,7 +30,10 @@ fn fail_third_node(s: &Sandbox) {
         "login",
         "scontrol update node=n3 state=drain reason=test; scontrol update node=n3 state=down reason=test",
     );
-    s.admin("n3", "while pgrep --ns $$ --nslist net slurmstepd; do sleep .3; done; sleep 2");
+    s.admin(
+        "n3",
+        "while pgrep --ns $$ --nslist net slurmstepd; do sleep .3; done; sleep 2",
+    );
     s.admin("login", "scontrol update node=n3 state=resume");
 }
 
@@ -52,27 +55,42 @@ fn ddp_ends_with_the_same_weights_after_a_time_limit_and_a_preemption() {
     let id = submit("-p scavenge --gres red:1 -t 10 --warn 179s", 0.15);
     s.until_logged(&id, "step 10:");
     // Shortening the limit starts the clock at a known step, however loaded the machine is.
-    s.ok(&format!("scontrol update job {id} TimeLimit=3; scancel --batch --signal USR1 {id}"));
-    s.until(&format!("slurm-status {id} --get attempts.0.end | grep timeout"));
+    s.ok(&format!(
+        "scontrol update job {id} TimeLimit=3; scancel --batch --signal USR1 {id}"
+    ));
+    s.until(&format!(
+        "slurm-status {id} --get attempts.0.end | grep timeout"
+    ));
     s.admin("login", &format!("scontrol update job {id} TimeLimit=10"));
     s.until(&format!("slurm-logs {id} --attempt 1 | grep 'starts at'"));
     preempt(&s, &id, "red");
     s.ends(&id, "timeout preempted finished: finished 0");
     s.ends(&plain, "finished: finished 0");
-    let weights = |job| s.ok(&format!("slurm-logs {job} | grep 'final weights' | tail -1"));
+    let weights = |job| {
+        s.ok(&format!(
+            "slurm-logs {job} | grep 'final weights' | tail -1"
+        ))
+    };
     assert_eq!(weights(&id), weights(&plain));
 }
 
 #[test]
 fn a_time_limit_restarts_one_element_and_its_dependent_waits() {
     let s = with_trainer(UNTIL_WARNED);
-    let ids = s.ok(&format!("slurm-sweep run=true,./train -- {{run}} | slurm-submit {LIMIT}"));
+    let ids = s.ok(&format!(
+        "slurm-sweep run=true,./train -- {{run}} | slurm-submit {LIMIT}"
+    ));
     let (quick, slow) = ids.split_once('\n').unwrap();
-    let dependent = s.ok(&format!("slurm-submit --after {slow} -- slurm-status {slow} --get state"));
+    let dependent = s.ok(&format!(
+        "slurm-submit --after {slow} -- slurm-status {slow} --get state"
+    ));
     s.ends(slow, "timeout finished: finished 0");
     s.ends(&dependent, "finished: finished 0");
     assert_eq!(s.ok(&format!("slurm-logs {dependent}")), "finished");
-    assert_eq!((field(&s, quick, "Restarts"), field(&s, slow, "Restarts")), ("0".into(), "1".into()));
+    assert_eq!(
+        (field(&s, quick, "Restarts"), field(&s, slow, "Restarts")),
+        ("0".into(), "1".into())
+    );
 }
 
 #[test]
@@ -91,7 +109,9 @@ fn a_python_handler_behind_a_shell_is_warned_and_its_workers_are_not() {
                   signal.signal(signal.SIGUSR1, lambda *_: (time.sleep(1), print(worker.is_alive()), exit()))\n \
                   worker.start()\n time.sleep(600)\n";
     let s = with_trainer(script);
-    let id = s.ok(&format!("slurm-submit {LIMIT} --max-timeouts 1 -- bash -c 'python3 train; echo done'"));
+    let id = s.ok(&format!(
+        "slurm-submit {LIMIT} --max-timeouts 1 -- bash -c 'python3 train; echo done'"
+    ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(s.ok(&format!("slurm-logs {id} --attempt 0")), "True\ndone");
 }
@@ -109,8 +129,12 @@ fn a_trainer_that_requeues_itself_restarts_once_and_spends_the_budget() {
 
 #[test]
 fn a_requeue_with_no_warning_is_one_restart_even_if_the_trainer_exits_0() {
-    let s = with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 1 ] || scontrol requeue $SLURM_JOB_ID");
-    s.ends(&s.ok("slurm-submit -- ./train"), "requeued finished: finished 0");
+    let s =
+        with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 1 ] || scontrol requeue $SLURM_JOB_ID");
+    s.ends(
+        &s.ok("slurm-submit -- ./train"),
+        "requeued finished: finished 0",
+    );
 }
 
 #[test]
@@ -122,7 +146,10 @@ fn a_requeue_is_no_finish_when_slurms_term_also_ends_the_question_why() {
         "squeue",
         "if [ -n \"$SLURM_JOB_ID\" ] && rm ~/doomed; then sleep 1; kill $$; fi; exec /usr/bin/squeue \"$@\"",
     );
-    s.ends(&s.ok("slurm-submit -- ./train"), "requeued finished: finished 0");
+    s.ends(
+        &s.ok("slurm-submit -- ./train"),
+        "requeued finished: finished 0",
+    );
 }
 
 #[test]
@@ -173,7 +200,8 @@ fn a_node_failure_where_requeue_is_forbidden_is_a_failure_and_no_cancel() {
 
 #[test]
 fn a_restart_in_which_no_step_can_start_is_requeued() {
-    let s = with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT != 0 ] || scontrol requeue $SLURM_JOB_ID");
+    let s =
+        with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT != 0 ] || scontrol requeue $SLURM_JOB_ID");
     let blocker = "[ \"$SLURM_RESTART_COUNT\" != 1 ] || { srun bash -c \"touch in; sleep 600\" & until [ -e in ]; do sleep .1; done; }";
     s.ends(
         &s.ok(&format!("slurm-submit --setup '{blocker}' -- ./train")),
@@ -198,10 +226,14 @@ fn a_job_that_scancel_ended_never_comes_back() {
 #[test]
 fn where_requeue_is_forbidden_the_job_times_out_and_says_how_to_go_on() {
     let s = with_trainer(UNTIL_WARNED);
-    let id = s.ok(&format!("slurm-submit {LIMIT} --sbatch=--no-requeue -- ./train"));
+    let id = s.ok(&format!(
+        "slurm-submit {LIMIT} --sbatch=--no-requeue -- ./train"
+    ));
     s.ends(&id, "timeout: timeout 124");
     assert_eq!(slurms_verdict(&s, &id), "FAILED 124:0");
-    s.ok(&format!("grep 'slurm-resume {id} | slurm-submit' runs/.slurmline/*/batch.log"));
+    s.ok(&format!(
+        "grep 'slurm-resume {id} | slurm-submit' runs/.slurmline/*/batch.log"
+    ));
 }
 
 #[test]

@@ -20,12 +20,18 @@ fn sandbox() -> Sandbox {
 /// What `scontrol show job` says of one of a job's fields.
 fn field(s: &Sandbox, job: &str, name: &str) -> String {
     let shown = s.ok(&format!("scontrol show job {job}"));
-    let value = shown.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    let value = shown
+        .split_whitespace()
+        .find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
     value.unwrap_or_default().to_owned()
 }
 
 /// Slurm's word for the job, once it is over.
 fn slurms_verdict(s: &Sandbox, job: &str) -> String {
     s.until(&format!("test -z \"$(squeue -h -j {job})\""));
-    format!("{} {}", field(s, job, "JobState"), field(s, job, "ExitCode"))
+    format!(
+        "{} {}",
+        field(s, job, "JobState"),
+        field(s, job, "ExitCode")
+    )
 }

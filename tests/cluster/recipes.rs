@@ -21,12 +21,18 @@ const FIELDS: [&str; 12] = [
 /// Submits the recipe and checks its request, once its stand-in has saved.
 fn start(recipe: &str, request: &str) -> (Sandbox, String) {
     let s = sandbox();
-    s.copy("examples/recipes", ".").copy("tests/cluster/stand-ins", ".");
-    s.write("configs.yaml", "- a.yaml").write("a.yaml", "logging: {folder: /elsewhere}\nmeta: {}");
+    s.copy("examples/recipes", ".")
+        .copy("tests/cluster/stand-ins", ".");
+    s.write("configs.yaml", "- a.yaml")
+        .write("a.yaml", "logging: {folder: /elsewhere}\nmeta: {}");
     let id = s.ok(recipe);
     s.until_logged(&id, "saved");
-    let values = FIELDS
-        .map(|name| field(&s, &id, name).replace("gres/", "").replace("gres:", "").replace("(null)", ""));
+    let values = FIELDS.map(|name| {
+        field(&s, &id, name)
+            .replace("gres/", "")
+            .replace("gres:", "")
+            .replace("(null)", "")
+    });
     assert_eq!(
         values
             .iter()
@@ -60,10 +66,14 @@ fn nanogpt() {
         "./nanogpt.sh --slurm_comment c --slurm_constraint ''",
         "test_job NORMAL 1 1 8 24G gpu:1,VRAM:12GB 3-00:00:00 c",
     );
-    s.ok(&format!("scontrol update job {id} TimeLimit=1; scancel --batch --signal USR1 {id}"));
+    s.ok(&format!(
+        "scontrol update job {id} TimeLimit=1; scancel --batch --signal USR1 {id}"
+    ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(
-        s.ok(&format!("slurm-logs {id} -n 1; ls runs/{id}/final.ckpt | wc -l")),
+        s.ok(&format!(
+            "slurm-logs {id} -n 1; ls runs/{id}/final.ckpt | wc -l"
+        )),
         "0/1 from hpc_ckpt_1.ckpt\n1"
     );
 }
@@ -79,8 +89,10 @@ fn guided_distillation() {
 
 #[test]
 fn ijepa() {
-    let (s, id) =
-        start("./ijepa.sh configs.yaml --nodes 2", "ijepa learnfair 2 2 10 gpu:56320 gpu:1 2-23:40:00");
+    let (s, id) = start(
+        "./ijepa.sh configs.yaml --nodes 2",
+        "ijepa learnfair 2 2 10 gpu:56320 gpu:1 2-23:40:00",
+    );
     requeue_and_see(&s, &id, 1, "1/2 from jepa-latest.pth.tar");
     assert!(s.has(&format!("logs/job_{id}/jepa-latest.pth.tar")));
 }

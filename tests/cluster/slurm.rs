@@ -7,9 +7,13 @@ use crate::{field, sandbox, slurms_verdict};
 #[test]
 fn a_failed_rank_fails_the_job_with_its_code_and_names_its_host() {
     let s = sandbox();
-    let id = s.ok("slurm-submit -N 2 -w n1,n2 -- bash -c '[ $SLURM_PROCID = 0 ] || exit 7; sleep 600'");
+    let id =
+        s.ok("slurm-submit -N 2 -w n1,n2 -- bash -c '[ $SLURM_PROCID = 0 ] || exit 7; sleep 600'");
     assert_eq!(slurms_verdict(&s, &id), "FAILED 7:0");
-    assert_eq!(s.ok(&format!("slurm-status {id} --get attempts.0.failure.host")), "n2");
+    assert_eq!(
+        s.ok(&format!("slurm-status {id} --get attempts.0.failure.host")),
+        "n2"
+    );
 }
 
 #[test]
@@ -35,13 +39,21 @@ fn names_and_comments_reach_slurm_whole_and_a_renamed_job_resumes_under_its_new_
     let name = format!("a|b \"c\" #d\\ é{}", "x".repeat(190));
     s.write("name", &name);
     let id = s.ok("slurm-submit -J \"$(cat name)\" --comment \"$(cat name)\" --hold -- false");
-    assert_eq!(s.ok(&format!("squeue -h -j {id} -o '%j%k'")), name.repeat(2));
+    assert_eq!(
+        s.ok(&format!("squeue -h -j {id} -o '%j%k'")),
+        name.repeat(2)
+    );
     s.says(&format!("slurm-wait {id} --timeout 2s"), 124, "is held");
-    s.ok(&format!("scontrol update job {id} Name=\"new $(cat name)\"; scontrol release {id}"));
+    s.ok(&format!(
+        "scontrol update job {id} Name=\"new $(cat name)\"; scontrol release {id}"
+    ));
     s.until(&format!("sacct -nXj {id} -o state | grep FAILED"));
     let resumed = s.json(&format!("slurm-resume {id} --fresh --submit --json"));
     let new = resumed["id"].as_str().unwrap();
-    assert_eq!(s.ok(&format!("squeue -h -t all -j {new} -o %j")), format!("new {name}_resumed_from_{id}"));
+    assert_eq!(
+        s.ok(&format!("squeue -h -t all -j {new} -o %j")),
+        format!("new {name}_resumed_from_{id}")
+    );
     assert_eq!(slurms_verdict(&s, new), "FAILED 1:0");
 }
 
@@ -50,13 +62,23 @@ fn a_job_of_plain_sbatch_resumes_with_its_resources_from_sacct() {
     let s = sandbox();
     let id = s.ok("sbatch --parsable -J theirs -p learnlab -N 2 --gpus-per-node 2 --ntasks-per-node 2 -c 3 --mem 5G -t 7 --wrap 'mkdir old; echo w > old/checkpoint.pth; false'");
     s.until(&format!("sacct -nXj {id} -o state | grep FAILED"));
-    assert_eq!(s.ok(&format!("slurm-resume {id} --get name")), format!("theirs_resumed_from_{id}"));
+    assert_eq!(
+        s.ok(&format!("slurm-resume {id} --get name")),
+        format!("theirs_resumed_from_{id}")
+    );
     s.says(&format!("slurm-resume {id}"), 1, "--from DIR -- COMMAND");
-    let new = s
-        .ok(&format!("slurm-resume {id} --from old -- cat {{run_dir}}/checkpoint.pth | slurm-submit --wait"));
-    for name in
-        ["Partition", "NumNodes", "NumTasks", "CPUs/Task", "MinMemoryNode", "TimeLimit", "TresPerNode"]
-    {
+    let new = s.ok(&format!(
+        "slurm-resume {id} --from old -- cat {{run_dir}}/checkpoint.pth | slurm-submit --wait"
+    ));
+    for name in [
+        "Partition",
+        "NumNodes",
+        "NumTasks",
+        "CPUs/Task",
+        "MinMemoryNode",
+        "TimeLimit",
+        "TresPerNode",
+    ] {
         assert_eq!(field(&s, &new, name), field(&s, &id, name), "{name}");
     }
 }
@@ -68,11 +90,17 @@ fn a_sweep_past_the_sites_array_limit_is_split() {
     let ids: Vec<_> = ids.lines().collect();
     assert!(ids.len() == 1500 && ids[1000].ends_with("_1000") && ids[1001].ends_with("_0"));
     assert_eq!(
-        s.ok(&format!("slurm-status {} --get params.n; slurm-status last --get state | uniq -c", ids[1499])),
+        s.ok(&format!(
+            "slurm-status {} --get params.n; slurm-status last --get state | uniq -c",
+            ids[1499]
+        )),
         "1500\n   1500 pending"
     );
     s.ok("slurm-cancel last");
-    s.until(&format!("test -z \"$(squeue -h -j {},{})\"", ids[0], ids[1499]));
+    s.until(&format!(
+        "test -z \"$(squeue -h -j {},{})\"",
+        ids[0], ids[1499]
+    ));
 }
 
 #[test]
@@ -86,7 +114,10 @@ fn a_job_outlives_a_submitter_that_is_killed_right_after_sbatch() {
 #[test]
 fn a_second_job_from_one_request_does_not_train() {
     let s = sandbox();
-    s.fake("sbatch", "/usr/bin/sbatch \"$@\" > ~/twin; /usr/bin/sbatch \"$@\"");
+    s.fake(
+        "sbatch",
+        "/usr/bin/sbatch \"$@\" > ~/twin; /usr/bin/sbatch \"$@\"",
+    );
     let id = s.ok("slurm-submit --wait -- bash -c 'echo x >> trained'");
     slurms_verdict(&s, &s.ok("cat ~/twin"));
     slurms_verdict(&s, &id);
@@ -96,7 +127,11 @@ fn a_second_job_from_one_request_does_not_train() {
 #[test]
 fn a_launch_failure_is_explained() {
     let s = sandbox();
-    s.says("slurm-submit --srun=--mem=9T --mem 1G --wait -- true", 1, "could not be launched: srun: error");
+    s.says(
+        "slurm-submit --srun=--mem=9T --mem 1G --wait -- true",
+        1,
+        "could not be launched: srun: error",
+    );
 }
 
 #[test]
@@ -123,7 +158,8 @@ fn hostlists_expand_as_scontrol_expands_them() {
 #[test]
 fn python_imports_the_frozen_code_of_an_editable_install() {
     let s = sandbox();
-    s.write("lib/python/pkg/__init__.py", "WORD = 'frozen'").write("src/other/__init__.py", "WORD = 'too'");
+    s.write("lib/python/pkg/__init__.py", "WORD = 'frozen'")
+        .write("src/other/__init__.py", "WORD = 'too'");
     s.ok("site=$(python3 -m site --user-site || true); mkdir -p $site; printf '%s\n' $PWD/lib/python $PWD/src > $site/editable.pth");
     let id =
         s.ok("slurm-submit --snapshot --hold -- python3 -c 'import pkg, other; print(pkg.WORD, other.WORD)'");
@@ -138,7 +174,11 @@ fn a_project_file_of_another_user_is_obeyed_only_when_named() {
     let s = sandbox();
     s.write("slurmline.toml", "comment = 'theirs'");
     std::os::unix::fs::chown(s.project().join("slurmline.toml"), Some(1), None).unwrap();
-    s.says("slurm-submit --dry-run -- true | grep theirs", 1, "belongs to another user");
+    s.says(
+        "slurm-submit --dry-run -- true | grep theirs",
+        1,
+        "belongs to another user",
+    );
     s.ok("slurm-submit --dry-run --config slurmline.toml -- true | grep theirs");
 }
 
@@ -157,8 +197,14 @@ fn each_node_gets_its_own_copy_and_free_space_is_checked() {
     let s = sandbox();
     s.write("set/f", "data\n")
         .ok("slurm-submit -N 2 --setup 'export OWN=/scratch/own' --stage-dir '$OWN' --stage d=set --wait -- cat {stage.d}/f");
-    assert_eq!(s.ok("slurm-logs --all last"), "[rank 0] data\n[rank 1] data");
-    assert_eq!(["n1", "n2"].map(|node| s.admin(node, "find /scratch/own -type f")), ["", ""]);
+    assert_eq!(
+        s.ok("slurm-logs --all last"),
+        "[rank 0] data\n[rank 1] data"
+    );
+    assert_eq!(
+        ["n1", "n2"].map(|node| s.admin(node, "find /scratch/own -type f")),
+        ["", ""]
+    );
     s.says(
         "truncate -s 1T huge; slurm-submit --stage-dir /scratch --stage d=huge --wait -- true",
         1,

@@ -11,21 +11,23 @@ const LIMIT: &str = "-t 2 --warn 75s";
 fn submit(options_and_command: &str) -> (Sandbox, String) {
     let s = Sandbox::on_cluster();
     s.copy("tests/frameworks", ".").copy("examples", ".");
-    let id =
-        s.ok(&format!("PATH=~/../frameworks/bin:$PATH OMP_NUM_THREADS=1 slurm-submit {options_and_command}"));
+    let id = s.ok(&format!(
+        "PATH=~/../frameworks/bin:$PATH OMP_NUM_THREADS=1 slurm-submit {options_and_command}"
+    ));
     (s, id)
 }
 
 /// The numbers after `words` in rank 0's log.
 fn steps(s: &Sandbox, id: &str, words: &str) -> Vec<u32> {
-    s.ok(&format!("slurm-logs {id} | grep -ao '{words} [0-9]*' | sed 's/.* //'"))
-        .lines()
-        .map(|step| step.parse().unwrap())
-        .collect()
+    s.ok(&format!(
+        "slurm-logs {id} | grep -ao '{words} [0-9]*' | sed 's/.* //'"
+    ))
+    .lines()
+    .map(|step| step.parse().unwrap())
+    .collect()
 }
 
-const LIGHTNING: &str =
-    r#"--resume-arg "ckpt_path='{checkpoint}'" -- python with_lightning.py hydra.run.dir={run_dir}"#;
+const LIGHTNING: &str = r#"--resume-arg "ckpt_path='{checkpoint}'" -- python with_lightning.py hydra.run.dir={run_dir}"#;
 
 #[test]
 fn lightning_under_hydra_restarts_exactly_once_per_limit() {
@@ -43,7 +45,10 @@ fn lightning_stays_cancelled() {
         s.ok(&format!("{cancel} {id}"));
         s.until(&format!("test -z \"$(squeue -h -j {id})\""));
         s.ends(&id, "cancelled: cancelled 1");
-        assert_eq!(s.has(&format!("runs/{id}/hpc_ckpt_1.ckpt")), cancel != "scancel");
+        assert_eq!(
+            s.has(&format!("runs/{id}/hpc_ckpt_1.ckpt")),
+            cancel != "scancel"
+        );
     }
 }
 
@@ -65,5 +70,8 @@ fn the_warning_reaches_torchruns_workers() {
         "-N 2 --per-node {LIMIT} -- {launcher} ddp.py --out {{run_dir}} --steps 100 --pause 1e-{{attempt}}{{attempt}}"
     ));
     s.ends(&id, "timeout finished: finished 0");
-    assert_eq!(steps(&s, &id, "told to stop at step").last(), steps(&s, &id, "starts at step").last());
+    assert_eq!(
+        steps(&s, &id, "told to stop at step").last(),
+        steps(&s, &id, "starts at step").last()
+    );
 }

@@ -14,14 +14,24 @@ fn flags_beat_the_profile_the_record_the_project_the_user_and_the_system() {
             .collect::<Vec<_>>()
             .join(",")
     };
-    s.write("../system.toml", format!("env = [{}]\nmem = '1G'", set("system", 6)));
+    s.write(
+        "../system.toml",
+        format!("env = [{}]\nmem = '1G'", set("system", 6)),
+    );
     s.write(
         "../.config/slurmline/config.toml",
-        format!("env = [{}]\n[profile.big]\nenv = [{}]", set("user", 5), set("profile", 2)),
+        format!(
+            "env = [{}]\n[profile.big]\nenv = [{}]",
+            set("user", 5),
+            set("profile", 2)
+        ),
     );
     s.write(
         "slurmline.toml",
-        format!("\u{feff}# mine\r\nenv = [{}]  \r\nmem_per_cpu = 2048\r\n", set("project", 4)),
+        format!(
+            "\u{feff}# mine\r\nenv = [{}]  \r\nmem_per_cpu = 2048\r\n",
+            set("project", 4)
+        ),
     );
     s.write(
         "sub/record",
@@ -31,13 +41,25 @@ fn flags_beat_the_profile_the_record_the_project_the_user_and_the_system() {
         ),
     );
     let record = s.json("cd sub; slurm-submit --profile big --env A=flag --wait --json < record");
-    assert_eq!(s.ok("slurm-logs last"), "flag\nprofile\nrecord\nproject\nuser\nsystem");
-    assert_eq!((record["settings"].get("mem"), &record["settings"]["mem-per-cpu"]), (None, &json!("2048")));
-    assert_eq!(record["options"], json!({"env": ["C=record", "B=profile", "A=flag"]}));
-    assert!(
-        s.ok("cargo-slurm slurm config")
-            .contains(&format!("mem-per-cpu = \"2048\"  # {}/slurmline.toml", s.project().display()))
+    assert_eq!(
+        s.ok("slurm-logs last"),
+        "flag\nprofile\nrecord\nproject\nuser\nsystem"
     );
+    assert_eq!(
+        (
+            record["settings"].get("mem"),
+            &record["settings"]["mem-per-cpu"]
+        ),
+        (None, &json!("2048"))
+    );
+    assert_eq!(
+        record["options"],
+        json!({"env": ["C=record", "B=profile", "A=flag"]})
+    );
+    assert!(s.ok("cargo-slurm slurm config").contains(&format!(
+        "mem-per-cpu = \"2048\"  # {}/slurmline.toml",
+        s.project().display()
+    )));
 }
 
 #[test]
@@ -49,7 +71,11 @@ fn mistakes_get_the_file_the_line_and_the_nearest_key() {
             2,
             "slurmline.toml:3: unknown option `partiton`\nhint: did you mean `partition`?",
         ),
-        ("[profile.a]\ntime = 'soon'", 2, "slurmline.toml:2: invalid --time"),
+        (
+            "[profile.a]\ntime = 'soon'",
+            2,
+            "slurmline.toml:2: invalid --time",
+        ),
         ("run-root = 'x'", 2, "did you mean `run-roots`?"),
         ("job-name = 'a'\njob_name = 'b'", 2, "a second time"),
         ("time = 2d", 1, "slurmline.toml:1:"),
@@ -57,7 +83,8 @@ fn mistakes_get_the_file_the_line_and_the_nearest_key() {
         (&"#".repeat(2 << 20), 1, "larger than 1 MiB"),
     ];
     for (config, code, words) in cases {
-        s.write("slurmline.toml", config).says("slurm-submit -- true", code, words);
+        s.write("slurmline.toml", config)
+            .says("slurm-submit -- true", code, words);
     }
     s.write("slurmline.toml", "[profile.large]").says(
         "slurm-submit --profile larg -- true",
@@ -69,10 +96,22 @@ fn mistakes_get_the_file_the_line_and_the_nearest_key() {
 #[test]
 fn the_first_usable_run_root_is_used_and_the_projects_ignores_itself() {
     let s = sandbox();
-    assert!(s.ok("SCRATCH=~/s slurm-submit --get run_dir -- true").ends_with("/s/runs/local-1"));
-    assert_eq!(s.ok("git init -q; slurm-submit --wait -- true >/dev/null; git status --short"), "");
-    s.write("Cargo.toml", "[workspace.metadata.slurmline]\nrun-roots = ['$UNSET/a', 'Cargo.toml/b', '~/c']");
-    assert!(s.ok("slurm-submit --get run_dir -- true").ends_with("/c/local-3"));
+    assert!(
+        s.ok("SCRATCH=~/s slurm-submit --get run_dir -- true")
+            .ends_with("/s/runs/local-1")
+    );
+    assert_eq!(
+        s.ok("git init -q; slurm-submit --wait -- true >/dev/null; git status --short"),
+        ""
+    );
+    s.write(
+        "Cargo.toml",
+        "[workspace.metadata.slurmline]\nrun-roots = ['$UNSET/a', 'Cargo.toml/b', '~/c']",
+    );
+    assert!(
+        s.ok("slurm-submit --get run_dir -- true")
+            .ends_with("/c/local-3")
+    );
 }
 
 #[test]
@@ -101,6 +140,14 @@ fn other_launchers_flags_mean_what_they_meant() {
         let script = s.ok(&format!("slurm-submit --dry-run {flags} -- true | grep '^#SBATCH' | grep -v -e output -e open-mode -e signal -e requeue | cut -c9-"));
         assert_eq!(script.replace('\n', " "), directives);
     }
-    s.says("slurm-submit --dry-run --folder f -- true", 0, "/project/f/job_%j");
-    s.says("slurm-submit --dry-run --job_dir d/%j -- true", 0, "/project/d/%j");
+    s.says(
+        "slurm-submit --dry-run --folder f -- true",
+        0,
+        "/project/f/job_%j",
+    );
+    s.says(
+        "slurm-submit --dry-run --job_dir d/%j -- true",
+        0,
+        "/project/d/%j",
+    );
 }

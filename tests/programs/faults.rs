@@ -3,10 +3,8 @@
 use crate::sandbox;
 use crate::sandbox::Sandbox;
 
-const TIMED_OUT: &str =
-    "echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1";
-const DOWN: &str =
-    "echo 'slurm_load_jobs error: Unable to contact slurm controller (connect failure)' >&2; exit 1";
+const TIMED_OUT: &str = "echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1";
+const DOWN: &str = "echo 'slurm_load_jobs error: Unable to contact slurm controller (connect failure)' >&2; exit 1";
 const UNKNOWN: &str = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1";
 
 fn logged(s: &Sandbox, program: &str, script: &str) {
@@ -14,7 +12,8 @@ fn logged(s: &Sandbox, program: &str, script: &str) {
 }
 
 fn calls(s: &Sandbox) -> String {
-    s.ok("touch ~/calls; cat ~/calls; : > ~/calls").replace('\n', " ")
+    s.ok("touch ~/calls; cat ~/calls; : > ~/calls")
+        .replace('\n', " ")
 }
 
 /// A row about job 7, whose script is the last that sbatch was given.
@@ -32,7 +31,11 @@ fn sacct_row(state: &str, line: &str, submitted: u64) -> String {
 
 fn with_job_7() -> Sandbox {
     let s = sandbox();
-    logged(&s, "sbatch", "echo \"${@: -1}\" > ~/script; echo 'a site banner'; echo 7");
+    logged(
+        &s,
+        "sbatch",
+        "echo \"${@: -1}\" > ~/script; echo 'a site banner'; echo 7",
+    );
     assert_eq!(s.ok("slurm-submit -J own -- true"), "7");
     assert_eq!(calls(&s), "sbatch");
     s
@@ -41,7 +44,11 @@ fn with_job_7() -> Sandbox {
 #[test]
 fn after_a_timeout_submit_finds_its_job_rather_than_make_another() {
     let s = sandbox();
-    logged(&s, "sbatch", &format!("echo \"${{@: -1}}\" > ~/script; {TIMED_OUT}"));
+    logged(
+        &s,
+        "sbatch",
+        &format!("echo \"${{@: -1}}\" > ~/script; {TIMED_OUT}"),
+    );
     logged(&s, "squeue", &squeue_row("PENDING", "Priority"));
     assert_eq!(s.ok("slurm-submit -- true"), "7");
     assert_eq!(calls(&s), "sbatch squeue");
@@ -50,7 +57,11 @@ fn after_a_timeout_submit_finds_its_job_rather_than_make_another() {
 #[test]
 fn submit_tries_again_only_once_it_knows_that_there_is_no_job() {
     let s = sandbox();
-    logged(&s, "sbatch", &format!("[ -e ~/tried ] && exec bash -c 'echo 8'; touch ~/tried; {TIMED_OUT}"));
+    logged(
+        &s,
+        "sbatch",
+        &format!("[ -e ~/tried ] && exec bash -c 'echo 8'; touch ~/tried; {TIMED_OUT}"),
+    );
     logged(&s, "squeue", DOWN);
     s.says("slurm-submit -- true", 1, "may or may not be queued");
     assert_eq!(calls(&s), "sbatch squeue squeue squeue");
@@ -61,7 +72,10 @@ fn submit_tries_again_only_once_it_knows_that_there_is_no_job() {
 #[test]
 fn a_rejected_job_leaves_nothing() {
     let s = sandbox();
-    s.fake("sbatch", "echo 'sbatch: error: invalid partition specified: x' >&2; exit 1");
+    s.fake(
+        "sbatch",
+        "echo 'sbatch: error: invalid partition specified: x' >&2; exit 1",
+    );
     s.says("slurm-submit -p x -- true", 1, "invalid partition");
     assert_eq!(s.ok("ls -A; slurm-status --all"), "");
 }
@@ -72,9 +86,16 @@ fn when_a_later_part_is_rejected_the_rest_can_be_submitted_without_doubles() {
     s.fake("scontrol", "echo 'MaxArraySize            = 3'");
     let limits = "grep -q 'array=0-4' \"${@: -1}\" && { echo 'sbatch: error: Batch job submission failed: Invalid job array specification' >&2; exit 1; }";
     s.fake("sbatch", &format!("{limits}\n[ -e ~/full ] && {{ echo 'sbatch: error: AssocMaxSubmitJobLimit' >&2; exit 1; }}; touch ~/full; echo 7"));
-    s.says("slurm-sweep n=1..5 -- true {n} | slurm-submit > ids", 1, "submit the other 2 jobs with");
+    s.says(
+        "slurm-sweep n=1..5 -- true {n} | slurm-submit > ids",
+        1,
+        "submit the other 2 jobs with",
+    );
     assert_eq!(s.read("ids"), "7_0\n7_1\n7_2\n");
-    assert_eq!(s.ok("rm ~/full; slurm-submit - --get params.n < runs/.slurmline/unsubmitted-*"), "4\n5");
+    assert_eq!(
+        s.ok("rm ~/full; slurm-submit - --get params.n < runs/.slurmline/unsubmitted-*"),
+        "4\n5"
+    );
 }
 
 #[test]
@@ -85,16 +106,32 @@ fn status_is_right_whatever_slurm_remembers() {
         (squeue_row("PENDING", "Resources"), String::new(), "pending"),
         (squeue_row("HIBERNATING", "None"), String::new(), "running"),
         (DOWN.into(), sacct_row("FAILED", ours, 0), "pending"),
-        (UNKNOWN.into(), sacct_row("CANCELLED by 4242", ours, 0), "cancelled"),
-        (UNKNOWN.into(), sacct_row("OUT_OF_MEMORY", ours, 0), "failed"),
-        (UNKNOWN.into(), sacct_row("COMPLETED", "old.sh", 1_000_000), "lost"),
+        (
+            UNKNOWN.into(),
+            sacct_row("CANCELLED by 4242", ours, 0),
+            "cancelled",
+        ),
+        (
+            UNKNOWN.into(),
+            sacct_row("OUT_OF_MEMORY", ours, 0),
+            "failed",
+        ),
+        (
+            UNKNOWN.into(),
+            sacct_row("COMPLETED", "old.sh", 1_000_000),
+            "lost",
+        ),
         (UNKNOWN.into(), sacct_row("RUNNING", ours, 0), "lost"),
         (UNKNOWN.into(), disabled, "lost"),
     ];
     for (squeue, sacct, state) in cases {
         let s = with_job_7();
         s.fake("squeue", &squeue).fake("sacct", &sacct);
-        assert_eq!(s.ok("slurm-status 7 --get state"), state, "{squeue} {sacct}");
+        assert_eq!(
+            s.ok("slurm-status 7 --get state"),
+            state,
+            "{squeue} {sacct}"
+        );
     }
 }
 
@@ -107,17 +144,23 @@ fn slurm_is_asked_twice_at_most_and_not_about_ended_runs() {
     assert_eq!(calls(&s), "squeue sacct");
     s.ok("slurm-status");
     assert_eq!(calls(&s), "");
-    s.fake("sbatch", "echo 8").ok("slurm-sweep n=1..50 -- true {n} | slurm-submit; slurm-status");
+    s.fake("sbatch", "echo 8")
+        .ok("slurm-sweep n=1..50 -- true {n} | slurm-submit; slurm-status");
     assert_eq!(calls(&s), "squeue sacct");
 }
 
 #[test]
 fn a_resumed_name_falls_back_from_sacct_to_the_record() {
     let s = with_job_7();
-    s.fake("squeue", UNKNOWN).fake("sacct", &sacct_row("FAILED", "$(cat ~/script)", 0));
+    s.fake("squeue", UNKNOWN)
+        .fake("sacct", &sacct_row("FAILED", "$(cat ~/script)", 0));
     assert_eq!(s.ok("slurm-resume 7 --get name"), "stored_resumed_from_7");
     s.fake("sacct", &sacct_row("FAILED", "old.sh", 1_000_000));
-    s.says("slurm-resume 7 --get name | grep -x own_resumed_from_7", 0, "its own record");
+    s.says(
+        "slurm-resume 7 --get name | grep -x own_resumed_from_7",
+        0,
+        "its own record",
+    );
     s.fake("squeue", &squeue_row("FAILED", "NonZeroExitCode"));
     s.fake(
         "sacct",
@@ -125,7 +168,11 @@ fn a_resumed_name_falls_back_from_sacct_to_the_record() {
             .replace("stored", "allocation")
             .replace("\x1fp\x1f", "\x1f\x1f"),
     );
-    s.says("slurm-resume 7 --get name | grep -x q_resumed_from_7", 0, "the controller");
+    s.says(
+        "slurm-resume 7 --get name | grep -x q_resumed_from_7",
+        0,
+        "the controller",
+    );
 }
 
 #[test]

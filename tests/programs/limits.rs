@@ -8,7 +8,10 @@ const LIMIT: &str = "-t 8s --warn 6s";
 /// Runs the command until its second attempt, which finishes, and returns the first's log of all ranks.
 fn first_attempt(options: &str, script: &str) -> String {
     let s = sandbox();
-    s.write("train", format!("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\n{script}"));
+    s.write(
+        "train",
+        format!("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\n{script}"),
+    );
     let id = s.ok(&format!("slurm-submit {LIMIT} --max-timeouts 1 {options}"));
     s.ends(&id, "timeout finished: finished 0");
     s.ok(&format!("slurm-logs {id} --all --attempt 0"))
@@ -23,9 +26,18 @@ fn a_warned_trainer_loses_nothing_however_it_listens() {
             &format!("-N 2 {LIMIT}"),
             &format!("--steps 80 --step-time 40 --save-every 999 {listens}"),
         ));
-        s.ok(&format!("slurm-wait {plain} {id}; cmp runs/{{{plain},{id}}}/model_final.safetensors"));
-        assert_eq!(s.ok(&format!("slurm-status {id} --get attempts.0.end")), "timeout");
-        let steps = |words| s.ok(&format!("slurm-logs {id} | grep '{words} at step [1-9]' | sed 's/.* //'"));
+        s.ok(&format!(
+            "slurm-wait {plain} {id}; cmp runs/{{{plain},{id}}}/model_final.safetensors"
+        ));
+        assert_eq!(
+            s.ok(&format!("slurm-status {id} --get attempts.0.end")),
+            "timeout"
+        );
+        let steps = |words| {
+            s.ok(&format!(
+                "slurm-logs {id} | grep '{words} at step [1-9]' | sed 's/.* //'"
+            ))
+        };
         assert_eq!(steps("told to stop"), steps("starts"));
     }
 }
@@ -38,7 +50,10 @@ fn the_warning_passes_through_shells_and_spares_workers() {
         "slurm-submit {LIMIT} --max-timeouts 0 -- bash -c 'trap \"echo bye\" EXIT; ./trainer; echo done'"
     ));
     s.ends(&id, "timeout: timeout 124");
-    assert_eq!(s.ok(&format!("slurm-logs {id}")), "saved with its worker\ndone\nbye");
+    assert_eq!(
+        s.ok(&format!("slurm-logs {id}")),
+        "saved with its worker\ndone\nbye"
+    );
 }
 
 #[test]
@@ -52,14 +67,20 @@ fn every_ranks_save_is_waited_for() {
 
 #[test]
 fn a_handler_that_hangs_does_not_prevent_the_restart() {
-    let log = first_attempt("-- ./train", "trap 'echo stuck; sleep 600' USR1\nwhile :; do sleep .1; done");
+    let log = first_attempt(
+        "-- ./train",
+        "trap 'echo stuck; sleep 600' USR1\nwhile :; do sleep .1; done",
+    );
     assert_eq!(log, "[rank 0] stuck");
 }
 
 #[test]
 fn the_signal_can_be_chosen_or_left_out() {
     let script = "trap 'echo usr1' USR1; trap 'echo term; exit' TERM\nwhile :; do sleep .1; done";
-    assert_eq!(first_attempt("--warn-signal TERM -- ./train", script), "[rank 0] term");
+    assert_eq!(
+        first_attempt("--warn-signal TERM -- ./train", script),
+        "[rank 0] term"
+    );
     assert_eq!(first_attempt("--warn-signal none -- ./train", script), "");
 }
 
@@ -81,5 +102,8 @@ fn the_finished_file_ends_a_warned_job() {
         "train",
         "#!/bin/bash\ntrap 'touch $SLURMLINE_RUN_DIR/DONE; exit' USR1\nwhile :; do sleep .1; done",
     );
-    s.ends(&s.ok(&format!("slurm-submit {LIMIT} --finished DONE -- ./train")), "finished: finished 0");
+    s.ends(
+        &s.ok(&format!("slurm-submit {LIMIT} --finished DONE -- ./train")),
+        "finished: finished 0",
+    );
 }

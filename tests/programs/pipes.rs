@@ -6,9 +6,19 @@ use crate::sandbox;
 fn stdin_is_read_only_when_asked_for_or_when_there_is_nothing_else() {
     let s = sandbox();
     assert_eq!(s.ok("printf 'a\nb\n' | while read -r x; do slurm-submit -- true; slurm-snapshot >/dev/null; slurm-status >/dev/null; done"), "local-1\nlocal-2");
-    assert_eq!(s.ok("echo '{\"command\":[\"true\"]}' | slurm-submit | slurm-wait"), "local-3");
-    assert_eq!(s.ok("slurm-submit --allow-empty; slurm-wait --allow-empty"), "");
-    s.says("slurm-snapshot | slurm-submit - --wait -- true", 0, "mind the `-`");
+    assert_eq!(
+        s.ok("echo '{\"command\":[\"true\"]}' | slurm-submit | slurm-wait"),
+        "local-3"
+    );
+    assert_eq!(
+        s.ok("slurm-submit --allow-empty; slurm-wait --allow-empty"),
+        ""
+    );
+    s.says(
+        "slurm-snapshot | slurm-submit - --wait -- true",
+        0,
+        "mind the `-`",
+    );
 }
 
 #[test]
@@ -22,7 +32,10 @@ fn unknown_keys_survive_and_what_an_earlier_submit_added_does_not() {
         (&queued["mine"]["x"], &queued["id"], queued.get("state")),
         (&1.into(), &"local-1".into(), None)
     );
-    assert_eq!(queued["options"], serde_json::json!({"init": s.home().join("bin/sh")}));
+    assert_eq!(
+        queued["options"],
+        serde_json::json!({"init": s.home().join("bin/sh")})
+    );
     assert_eq!(
         s.ok("slurm-status last --get mine.x; slurm-status --json | slurm-submit --wait"),
         "1\nlocal-2"
@@ -33,7 +46,11 @@ fn unknown_keys_survive_and_what_an_earlier_submit_added_does_not() {
 fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
     let s = sandbox();
     assert_eq!(s.stderr("slurm-sweep a=1..20000 -- x {a} | head -1", 0), "");
-    s.says("slurm-sweep a=1 -- x {a} > /dev/full", 1, "cannot write to stdout");
+    s.says(
+        "slurm-sweep a=1 -- x {a} > /dev/full",
+        1,
+        "cannot write to stdout",
+    );
 }
 
 #[test]
@@ -50,14 +67,19 @@ fn jobs_can_be_named_in_every_way_that_they_are_printed() {
         "echo local-1; slurm-status --json",
     ];
     for way in ways {
-        assert_eq!(s.ok(&format!("{{ {way}; }} | slurm-wait")), "local-1", "{way}");
+        assert_eq!(
+            s.ok(&format!("{{ {way}; }} | slurm-wait")),
+            "local-1",
+            "{way}"
+        );
     }
 }
 
 #[test]
 fn lists_and_tables_fill_parameters() {
     let s = sandbox();
-    s.write("configs.yaml", "- a.yaml\n- b.yaml\n").write("rows.csv", "model.depth;+tag\n2;x,y\n");
+    s.write("configs.yaml", "- a.yaml\n- b.yaml\n")
+        .write("rows.csv", "model.depth;+tag\n2;x,y\n");
     let params = s.ok(
         "slurm-sweep --table rows.csv --list config=configs.yaml config=c.yaml --get params -- t {params}",
     );
@@ -86,5 +108,8 @@ fn the_table_fits_the_terminal_and_shows_this_project() {
             && table.contains("finished"),
         "{table}"
     );
-    assert_eq!(s.ok("slurm-status --all --name 'f*' --get id; slurm-status --watch | wc -l"), "local-2\n2");
+    assert_eq!(
+        s.ok("slurm-status --all --name 'f*' --get id; slurm-status --watch | wc -l"),
+        "local-2\n2"
+    );
 }

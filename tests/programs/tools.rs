@@ -5,24 +5,45 @@ use crate::sandbox;
 #[test]
 fn env_describes_a_world_of_one_outside_slurm() {
     let s = sandbox();
-    assert_eq!(s.ok("eval \"$(slurm-env)\"; echo $RANK $WORLD_SIZE $MASTER_ADDR"), "0 1 127.0.0.1");
-    assert_eq!(s.ok("MASTER_PORT=1234 slurm-env -- printf %s {dist_url}"), "tcp://127.0.0.1:1234");
+    assert_eq!(
+        s.ok("eval \"$(slurm-env)\"; echo $RANK $WORLD_SIZE $MASTER_ADDR"),
+        "0 1 127.0.0.1"
+    );
+    assert_eq!(
+        s.ok("MASTER_PORT=1234 slurm-env -- printf %s {dist_url}"),
+        "tcp://127.0.0.1:1234"
+    );
     assert_eq!(s.json("slurm-env --per-node --json").get("RANK"), None);
-    assert_eq!(s.ok("SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[0001-4096]' slurm-env --get NNODES"), "4096");
-    s.says("SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_PROCID=0 slurm-env --get RANK", 1, "not set here");
+    assert_eq!(
+        s.ok("SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[0001-4096]' slurm-env --get NNODES"),
+        "4096"
+    );
+    s.says(
+        "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_PROCID=0 slurm-env --get RANK",
+        1,
+        "not set here",
+    );
     s.stderr("slurm-env -- no-such", 127);
 }
 
 #[test]
 fn checkpoint_prints_the_choice_and_says_what_it_passed_over() {
     let s = sandbox();
-    s.write("o/model_1.pth", "w").write("o/model_2.pth", "w").write("o/model_3.pth", "PK\x03\x04cut");
+    s.write("o/model_1.pth", "w")
+        .write("o/model_2.pth", "w")
+        .write("o/model_3.pth", "PK\x03\x04cut");
     assert_eq!(
-        s.ok("slurm-checkpoint o --all | sed 's,.*/,,'; slurm-checkpoint o --nth 2 | sed 's,.*/,,'"),
+        s.ok(
+            "slurm-checkpoint o --all | sed 's,.*/,,'; slurm-checkpoint o --nth 2 | sed 's,.*/,,'"
+        ),
         "model_2.pth\nmodel_1.pth\nmodel_1.pth"
     );
     assert_eq!(s.json("slurm-checkpoint o --json")["number"], 2);
-    s.says("slurm-checkpoint o", 0, "model_3.pth: its zip archive is cut short");
+    s.says(
+        "slurm-checkpoint o",
+        0,
+        "model_3.pth: its zip archive is cut short",
+    );
     s.says("mkdir empty; slurm-checkpoint empty", 1, "no checkpoint");
     s.stderr("slurm-checkpoint o --is-finished", 1);
     s.write("o/model_final.pth", "w")
@@ -36,9 +57,13 @@ fn stage_copies_once_notices_changes_and_cleans_only_its_own() {
     let copy = s.ok("ln -s a/f set/link; for i in 1 2 3 4; do slurm-stage set & done | sort -u");
     assert_eq!(s.ok(&format!("cat {copy}/link")), "1");
     s.until("printf 2 > set/a/f; grep 2 $(slurm-stage set)/a/f");
-    s.write("other/a/f", "3").ok("ln -s set current; slurm-stage current");
+    s.write("other/a/f", "3")
+        .ok("ln -s set current; slurm-stage current");
     s.until("ln -sfn other current; grep 3 $(slurm-stage current)/a/f && slurm-stage --clean $(slurm-stage current)");
-    assert_eq!(s.ok("slurm-stage --clean set; find ~/tmp -type f -printf %f"), "theirs");
+    assert_eq!(
+        s.ok("slurm-stage --clean set; find ~/tmp -type f -printf %f"),
+        "theirs"
+    );
 }
 
 #[test]
@@ -47,11 +72,17 @@ fn an_archive_that_is_cut_or_reaches_outside_is_never_used() {
     s.write("set/a", "1").write("set/b", "2").write("evil", "x");
     s.ok("tar cf whole.tar -C set a b; head -c 1024 whole.tar > cut.tar; tar cPf climbs.tar --transform 's,^,../../../,' evil
           ln -s ~ door; tar cf through.tar door; tar rf through.tar --transform 's,^,door/,' evil");
-    for (archive, words) in [("cut", "cut short"), ("climbs", "outside"), ("through", "outside")] {
+    for (archive, words) in [
+        ("cut", "cut short"),
+        ("climbs", "outside"),
+        ("through", "outside"),
+    ] {
         s.says(&format!("slurm-stage --unpack {archive}.tar"), 1, words);
     }
     assert_eq!(
-        s.ok("find ~/tmp -type f; find ~ -name evil | wc -l; cat $(slurm-stage --unpack whole.tar)/b"),
+        s.ok(
+            "find ~/tmp -type f; find ~ -name evil | wc -l; cat $(slurm-stage --unpack whole.tar)/b"
+        ),
         "1\n2"
     );
 }
@@ -60,11 +91,18 @@ fn an_archive_that_is_cut_or_reaches_outside_is_never_used() {
 fn cargo_slurm_runs_ours_and_third_parties() {
     let s = sandbox();
     s.fake("slurm-hello", "echo hello \"$@\"; exit 3");
-    assert_eq!(s.ok("cargo-slurm slurm hello --x || echo $?; cargo-slurm env --get RANK"), "hello --x\n3\n0");
-    assert_eq!(s.ok("cargo-slurm --list | grep -c -e ^hello -e ^submit"), "2");
+    assert_eq!(
+        s.ok("cargo-slurm slurm hello --x || echo $?; cargo-slurm env --get RANK"),
+        "hello --x\n3\n0"
+    );
+    assert_eq!(
+        s.ok("cargo-slurm --list | grep -c -e ^hello -e ^submit"),
+        "2"
+    );
     s.says("cargo-slurm sumbit", 2, "did you mean `submit`?");
     assert!(
-        s.ok("eval \"$(cargo-slurm completions bash)\"; complete -p slurm-submit").contains("slurm-submit")
+        s.ok("eval \"$(cargo-slurm completions bash)\"; complete -p slurm-submit")
+            .contains("slurm-submit")
     );
 }
 
@@ -86,7 +124,9 @@ fn local_jobs_share_out_the_gpus_and_see_nothing_of_slurm() {
 #[test]
 fn a_local_job_whose_processes_are_all_gone_is_lost() {
     let s = sandbox();
-    let id = s.ok("slurm-submit --setup 'export ABOVE=\"$PPID $$\"' -- bash -c 'kill -9 $ABOVE; sleep 600'");
+    let id = s.ok(
+        "slurm-submit --setup 'export ABOVE=\"$PPID $$\"' -- bash -c 'kill -9 $ABOVE; sleep 600'",
+    );
     s.ends(&id, "crashed: lost 1");
 }
 

@@ -55,17 +55,27 @@ impl Cluster {
         let cluster = Self;
         tools::run(script(["up", &setup.release, &setup.tracking]).args(&setup.conf))?;
         for program in programs {
-            let installed = Path::new(STATE).join("bin").join(program.file_name().unwrap_or_default());
-            files::replace_with(&installed, |temporary| Ok(fs_err::copy(program, temporary).map(drop)?))?;
+            let installed = Path::new(STATE)
+                .join("bin")
+                .join(program.file_name().unwrap_or_default());
+            files::replace_with(&installed, |temporary| {
+                Ok(fs_err::copy(program, temporary).map(drop)?)
+            })?;
         }
-        tools::run(Command::new("cp").arg("-r").arg(tools::repository().join("examples")).arg(home()))?;
+        tools::run(
+            Command::new("cp")
+                .arg("-r")
+                .arg(tools::repository().join("examples"))
+                .arg(home()),
+        )?;
         Ok(cluster)
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        tools::run(&mut script(["down"])).unwrap_or_else(|failure| output::warn(error::one_line(&failure)));
+        tools::run(&mut script(["down"]))
+            .unwrap_or_else(|failure| output::warn(error::one_line(&failure)));
     }
 }
 

@@ -13,7 +13,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (path, dir) = (tools::path_with(&tools::build(false)?)?, tools::target().join("demo"));
+    let (path, dir) = (
+        tools::path_with(&tools::build(false)?)?,
+        tools::target().join("demo"),
+    );
     fs_err::create_dir_all(&dir)?;
     // Slurm's shortest limit is a minute.
     let (place, step_time) = if args.slurm {
@@ -27,7 +30,10 @@ pub fn run(args: &Args) -> Result<()> {
     );
     let shell = |line: &str| {
         let mut command = tools::bash(line);
-        command.env("PATH", &path).env("XDG_STATE_HOME", dir.join("state")).current_dir(&dir);
+        command
+            .env("PATH", &path)
+            .env("XDG_STATE_HOME", dir.join("state"))
+            .current_dir(&dir);
         command
     };
     for line in [&pipeline, "slurm-logs last", "slurm-status last"] {

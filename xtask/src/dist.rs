@@ -18,18 +18,39 @@ pub fn build(dist: &Path) -> Result<Vec<PathBuf>> {
     let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
     files::remove(dist)?;
     let mut maturin = Command::new(tools::python_tool("maturin>=1.8,<2")?.join("maturin"));
-    maturin.args(["build", "--quiet", "--release", "--locked", "--target", &target, "--out"]).arg(dist);
+    maturin
+        .args([
+            "build",
+            "--quiet",
+            "--release",
+            "--locked",
+            "--target",
+            &target,
+            "--out",
+        ])
+        .arg(dist);
     tools::run(tools::outside_xtask(&mut maturin).env("RUSTFLAGS", STATIC))?;
     Ok(slurmline::commands()
         .iter()
-        .map(|command| tools::target().join(&target).join("release").join(command.get_name()))
+        .map(|command| {
+            tools::target()
+                .join(&target)
+                .join("release")
+                .join(command.get_name())
+        })
         .collect())
 }
 
 pub fn run() -> Result<()> {
     let dist = tools::target().join("dist");
-    let (programs, name) =
-        (build(&dist)?, format!("slurmline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH));
+    let (programs, name) = (
+        build(&dist)?,
+        format!(
+            "slurmline-{}-{}-linux",
+            env!("CARGO_PKG_VERSION"),
+            std::env::consts::ARCH
+        ),
+    );
     let tree = dist.join(&name);
     ["bin", "share/man/man1", "share/completions"]
         .iter()
@@ -37,8 +58,9 @@ pub fn run() -> Result<()> {
     for (command, built) in slurmline::commands().into_iter().zip(programs) {
         let program = command.get_name().to_owned();
         fs::copy(built, tree.join("bin").join(&program))?;
-        clap_mangen::Man::new(command)
-            .render(&mut fs::File::create(tree.join(format!("share/man/man1/{program}.1")))?)?;
+        clap_mangen::Man::new(command).render(&mut fs::File::create(
+            tree.join(format!("share/man/man1/{program}.1")),
+        )?)?;
     }
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         fs::write(
@@ -51,7 +73,13 @@ pub fn run() -> Result<()> {
     }
     tools::run(
         Command::new("tar")
-            .args(["--owner=0", "--group=0", "-czf", &format!("{name}.tar.gz"), &name])
+            .args([
+                "--owner=0",
+                "--group=0",
+                "-czf",
+                &format!("{name}.tar.gz"),
+                &name,
+            ])
             .current_dir(&dist),
     )?;
     files::remove(&tree)?;

@@ -13,7 +13,10 @@ pub fn run() -> Result<()> {
 }
 
 fn generated() -> [(&'static str, String); 2] {
-    [("docs/reference.md", reference()), ("docs/record.schema.json", format!("{:#}\n", schema()))]
+    [
+        ("docs/reference.md", reference()),
+        ("docs/record.schema.json", format!("{:#}\n", schema())),
+    ]
 }
 
 fn reference() -> String {
@@ -25,12 +28,24 @@ fn reference() -> String {
         // `slurm-run` takes the options of `slurm-submit`, which are listed once.
         let is_repeated =
             |arg: &clap::Arg| name == "slurm-run" && Spec::find(arg.get_id().as_str()).is_some();
-        let compact =
-            |arg: clap::Arg| if is_repeated(&arg) { arg.hide(true) } else { arg.hide_short_help(false) };
-        let help = command.mut_args(compact).term_width(116).render_help().to_string();
+        let compact = |arg: clap::Arg| {
+            if is_repeated(&arg) {
+                arg.hide(true)
+            } else {
+                arg.hide_short_help(false)
+            }
+        };
+        let help = command
+            .mut_args(compact)
+            .term_width(116)
+            .render_help()
+            .to_string();
         page += &format!(
             "\n## {name}\n\n```text\n{}\n```\n",
-            help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+            help.lines()
+                .map(str::trim_end)
+                .collect::<Vec<_>>()
+                .join("\n")
         );
     }
     page
@@ -38,10 +53,25 @@ fn reference() -> String {
 
 fn schema() -> Value {
     let typed = |kind: &str, description: &str| json!({"type": kind, "description": description});
-    let options: Map<_, _> = SPECS.iter().map(|spec| (spec.key(), option(spec))).collect();
-    let ends =
-        ["finished", "timeout", "preempted", "node-failure", "requeued", "crashed", "stalled", "cancelled"];
-    let ends: Vec<Value> = ends.into_iter().map(Value::from).chain([Value::Null]).collect();
+    let options: Map<_, _> = SPECS
+        .iter()
+        .map(|spec| (spec.key(), option(spec)))
+        .collect();
+    let ends = [
+        "finished",
+        "timeout",
+        "preempted",
+        "node-failure",
+        "requeued",
+        "crashed",
+        "stalled",
+        "cancelled",
+    ];
+    let ends: Vec<Value> = ends
+        .into_iter()
+        .map(Value::from)
+        .chain([Value::Null])
+        .collect();
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A slurmline record",
@@ -100,12 +130,21 @@ mod tests {
 
     #[test]
     fn every_link_between_the_docs_leads_somewhere() {
-        let pages =
-            fs_err::read_dir(tools::repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let pages = fs_err::read_dir(tools::repository().join("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         for page in pages.chain([tools::repository().join("README.md")]) {
             let text = fs_err::read_to_string(&page).unwrap();
-            for link in text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
-                assert!(page.with_file_name(link).exists(), "{} links to {link}", page.display());
+            for link in text
+                .split("](")
+                .skip(1)
+                .filter_map(|rest| rest.split([')', '#']).next())
+            {
+                assert!(
+                    page.with_file_name(link).exists(),
+                    "{} links to {link}",
+                    page.display()
+                );
             }
         }
     }

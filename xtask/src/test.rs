@@ -40,7 +40,9 @@ pub fn run(args: &Args) -> Result<()> {
     let programs = tools::build(false)?;
     // The tests mostly wait, for a clock or for Slurm.
     let test = |which: &str, threads: u32| {
-        tools::run(&mut cargo(&format!("test --locked --workspace {which}-- --test-threads {threads}")))
+        tools::run(&mut cargo(&format!(
+            "test --locked --workspace {which}-- --test-threads {threads}"
+        )))
     };
     if !args.only {
         test("", 8)?;
@@ -69,7 +71,16 @@ fn install_frameworks() -> Result<()> {
     let environment = Path::new("/var/tmp/slurmline-frameworks");
     if !environment.join("bin/pip").exists() {
         let mut create = Command::new("micromamba");
-        create.args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"]).arg(environment);
+        create
+            .args([
+                "create",
+                "--quiet",
+                "--yes",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(environment);
         tools::run(create.args(["python=3.12", "pytorch-cpu", "pip"]))
             .context("conda-forge's torch is installed with micromamba")?;
     }
@@ -87,5 +98,8 @@ fn install_frameworks() -> Result<()> {
         "{}/bin/pip list | grep -E '^(torch|lightning|hydra-core|transformers|accelerate) '",
         environment.display()
     )))?;
-    Ok(fs_err::os::unix::fs::symlink(environment, cluster::home().join("frameworks"))?)
+    Ok(fs_err::os::unix::fs::symlink(
+        environment,
+        cluster::home().join("frameworks"),
+    )?)
 }

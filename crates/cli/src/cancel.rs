@@ -34,12 +34,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let jobs = args.selection.jobs()?;
     let statuses = status::of(&jobs);
     crate::status::refuse_unknown(&jobs, &statuses)?;
-    let arrays = if args.save { HashSet::new() } else { lookup::whole_arrays(&jobs) };
+    let arrays = if args.save {
+        HashSet::new()
+    } else {
+        lookup::whole_arrays(&jobs)
+    };
     let (mut by_cluster, mut marked_arrays) = (BTreeMap::<_, BTreeSet<_>>::new(), HashSet::new());
     let (mut cancelled, mut stopping) = (Vec::new(), Vec::new());
     for (job, status) in jobs.iter().zip(statuses) {
         if !status.state.is_live() {
-            output::note(format!("job {} has already ended ({})", job.label(), status.state));
+            output::note(format!(
+                "job {} has already ended ({})",
+                job.label(),
+                status.state
+            ));
             continue;
         }
         let how = if args.save && status.state == State::Running && job.run().is_some() {
@@ -47,23 +55,35 @@ pub fn run(args: Args) -> Result<ExitCode> {
         } else {
             Cancel::Now
         };
-        let is_whole = job.run().is_some_and(|run| arrays.contains(&run.origin.submission));
-        let unmarked = job.run().filter(|run| !is_whole || marked_arrays.insert(run.origin.submission));
+        let is_whole = job
+            .run()
+            .is_some_and(|run| arrays.contains(&run.origin.submission));
+        let unmarked = job
+            .run()
+            .filter(|run| !is_whole || marked_arrays.insert(run.origin.submission));
         match unmarked.map_or(Ok(()), |run| run.mark_cancelled(how, is_whole)) {
-            Err(failure) if job.on_slurm().is_none() || how == Cancel::AfterSave => return Err(failure),
+            Err(failure) if job.on_slurm().is_none() || how == Cancel::AfterSave => {
+                return Err(failure);
+            }
             // scancel still ends it.
             Err(failure) => output::warn(error::one_line(&failure)),
             Ok(()) => {}
         }
         match job.on_slurm().filter(|_| how == Cancel::Now) {
             Some((id, cluster)) => {
-                _ = by_cluster.entry(cluster).or_default().insert(if is_whole { id.whole() } else { id })
+                _ = by_cluster.entry(cluster).or_default().insert(if is_whole {
+                    id.whole()
+                } else {
+                    id
+                })
             }
             None => stopping.push(job.clone()),
         }
         cancelled.push(job.label());
     }
-    by_cluster.into_iter().try_for_each(|(cluster, ids)| Client::of(cluster).cancel(&Vec::from_iter(ids)))?;
+    by_cluster
+        .into_iter()
+        .try_for_each(|(cluster, ids)| Client::of(cluster).cancel(&Vec::from_iter(ids)))?;
     if args.save && !stopping.is_empty() {
         output::note(format!(
             "waiting for {} to save, for at most --warn (120s unless it was set)",
@@ -76,5 +96,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         std::thread::sleep(Duration::from_millis(100));
         watch.poll();
     }
-    cancelled.iter().try_for_each(output::line).map(|()| ExitCode::SUCCESS)
+    cancelled
+        .iter()
+        .try_for_each(output::line)
+        .map(|()| ExitCode::SUCCESS)
 }

@@ -48,19 +48,38 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     // In `--is-finished DIR` the directory lands where the glob may be.
     let dir = args.dir.take().or_else(|| {
-        args.is_finished.as_mut().filter(|word| std::path::Path::new(word).is_dir()).map(std::mem::take)
+        args.is_finished
+            .as_mut()
+            .filter(|word| std::path::Path::new(word).is_dir())
+            .map(std::mem::take)
     });
     let Some(dir) = dir else {
         slurmline_core::misuse!("no directory was named"; "write `slurm-checkpoint DIR`")
     };
     let mut search = search(&dir)?;
-    search.pattern = args.checkpoint.as_deref().map(Pattern::new).transpose()?.or(search.pattern);
+    search.pattern = args
+        .checkpoint
+        .as_deref()
+        .map(Pattern::new)
+        .transpose()?
+        .or(search.pattern);
     if let Some(glob) = args.is_finished.as_deref() {
         let of_job = search.finished.take().filter(|_| glob.is_empty());
-        search.finished = Some(
-            of_job.map_or_else(|| Pattern::new(if glob.is_empty() { "*model_final*" } else { glob }), Ok)?,
-        );
-        return Ok(if search.finished()?.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        search.finished = Some(of_job.map_or_else(
+            || {
+                Pattern::new(if glob.is_empty() {
+                    "*model_final*"
+                } else {
+                    glob
+                })
+            },
+            Ok,
+        )?);
+        return Ok(if search.finished()?.is_some() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        });
     }
     let survey = search.survey()?;
     survey
@@ -75,12 +94,26 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         };
         fail!("{} has {has}", search.dir.display(); "if they have unusual names, give --checkpoint GLOB");
     }
-    for found in survey.good.iter().skip(skipped).take(if args.all { usize::MAX } else { 1 }) {
-        let path = paths::text(found.path.parent().filter(|_| args.parent).unwrap_or(&found.path));
+    for found in survey
+        .good
+        .iter()
+        .skip(skipped)
+        .take(if args.all { usize::MAX } else { 1 })
+    {
+        let path = paths::text(
+            found
+                .path
+                .parent()
+                .filter(|_| args.parent)
+                .unwrap_or(&found.path),
+        );
         let time = clock::stamp(found.time());
-        let described =
-            || json!({"path": path, "number": found.number, "time": time, "carried": found.carried});
-        output::line(if args.json { described().to_string() } else { path.clone() })?;
+        let described = || json!({"path": path, "number": found.number, "time": time, "carried": found.carried});
+        output::line(if args.json {
+            described().to_string()
+        } else {
+            path.clone()
+        })?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -99,7 +132,13 @@ fn search(word: &str) -> Result<Search> {
     };
     match run {
         Some(run) => Search::new(&run.dir, &run.options()?),
-        None if dir.is_dir() => Ok(Search { dir, pattern: None, finished: None }),
-        None => fail!("{} is not a directory", dir.display(); "name the directory that the trainer saves in"),
+        None if dir.is_dir() => Ok(Search {
+            dir,
+            pattern: None,
+            finished: None,
+        }),
+        None => {
+            fail!("{} is not a directory", dir.display(); "name the directory that the trainer saves in")
+        }
     }
 }

@@ -61,7 +61,9 @@ pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let (mut script, mut commands) = (Vec::new(), crate::commands());
     commands.pop();
     let short = |command: &clap::Command| {
-        command.clone().name(command.get_name().trim_start_matches("slurm-").to_owned())
+        command
+            .clone()
+            .name(command.get_name().trim_start_matches("slurm-").to_owned())
     };
     commands.push(Args::command().subcommands(commands.iter().map(short)));
     for mut command in commands {
@@ -77,9 +79,14 @@ fn exec(words: &[OsString]) -> Result<()> {
         [help, name] if help == "help" => (name.to_string_lossy(), &["--help".into()][..]),
         _ => (words[0].to_string_lossy(), &words[1..]),
     };
-    let Some(program) = crate::find_program(&format!("slurm-{name}")).filter(|_| !name.contains('/')) else {
+    let Some(program) =
+        crate::find_program(&format!("slurm-{name}")).filter(|_| !name.contains('/'))
+    else {
         let known = installed();
-        let known = known.iter().map(String::as_str).chain(["completions", "config"]);
+        let known = known
+            .iter()
+            .map(String::as_str)
+            .chain(["completions", "config"]);
         misuse!("there is no command `{name}`";
             "{}", suggest(&name, known, "`cargo slurm --list` shows them"));
     };
@@ -88,7 +95,9 @@ fn exec(words: &[OsString]) -> Result<()> {
 }
 
 fn installed() -> BTreeSet<String> {
-    let beside = std::env::current_exe().ok().and_then(|own| own.parent().map(ToOwned::to_owned));
+    let beside = std::env::current_exe()
+        .ok()
+        .and_then(|own| own.parent().map(ToOwned::to_owned));
     let path = std::env::var_os("PATH").unwrap_or_default();
     let entries = beside
         .into_iter()
@@ -97,7 +106,11 @@ fn installed() -> BTreeSet<String> {
         .flatten()
         .flatten();
     let command = |entry: std::fs::DirEntry| {
-        let name = entry.file_name().to_str()?.strip_prefix("slurm-")?.to_owned();
+        let name = entry
+            .file_name()
+            .to_str()?
+            .strip_prefix("slurm-")?
+            .to_owned();
         which::which(entry.path()).ok().map(|_| name)
     };
     entries.filter_map(command).collect()
@@ -105,33 +118,55 @@ fn installed() -> BTreeSet<String> {
 
 fn list() -> Result<()> {
     let (ours, own) = (crate::commands(), Args::command());
-    let names =
-        installed().into_iter().chain(own.get_subcommands().map(|command| command.get_name().to_owned()));
+    let names = installed().into_iter().chain(
+        own.get_subcommands()
+            .map(|command| command.get_name().to_owned()),
+    );
     for name in names.collect::<BTreeSet<_>>() {
         let command = ours
             .iter()
             .find(|command| command.get_name() == format!("slurm-{name}"))
             .or(own.find_subcommand(&name));
-        let about = command.and_then(clap::Command::get_about).map(ToString::to_string);
-        let place = || crate::find_program(&format!("slurm-{name}")).as_deref().map(paths::text);
-        output::line(format!("{name:<12} {}", about.or_else(place).unwrap_or_default()))?;
+        let about = command
+            .and_then(clap::Command::get_about)
+            .map(ToString::to_string);
+        let place = || {
+            crate::find_program(&format!("slurm-{name}"))
+                .as_deref()
+                .map(paths::text)
+        };
+        output::line(format!(
+            "{name:<12} {}",
+            about.or_else(place).unwrap_or_default()
+        ))?;
     }
     Ok(())
 }
 
 fn config(sources: &Sources) -> Result<()> {
     let config = Config::load(&paths::current_dir()?, sources.config.as_deref())?;
-    let mut layers: Vec<_> =
-        config.files.iter().map(|file| (paths::text(&file.path), &file.options)).collect();
+    let mut layers: Vec<_> = config
+        .files
+        .iter()
+        .map(|file| (paths::text(&file.path), &file.options))
+        .collect();
     for name in &sources.profile {
         config.profile(name)?;
         layers.extend(config.files.iter().filter_map(|file| {
-            Some((format!("profile {name} in {}", file.path.display()), file.profiles.get(name)?))
+            Some((
+                format!("profile {name} in {}", file.path.display()),
+                file.profiles.get(name)?,
+            ))
         }));
     }
     let mut effective = Layer::default();
-    layers.iter().for_each(|(_, layer)| effective.overlay(layer));
-    for (key, value) in effective.iter().filter(|(key, _)| effective.get(key).is_some()) {
+    layers
+        .iter()
+        .for_each(|(_, layer)| effective.overlay(layer));
+    for (key, value) in effective
+        .iter()
+        .filter(|(key, _)| effective.get(key).is_some())
+    {
         let shares = |own: &Value| {
             own == value
                 || own
@@ -145,7 +180,13 @@ fn config(sources: &Sources) -> Result<()> {
             .filter(|(_, layer)| layer.get(key).is_some_and(shares))
             .map(|(name, _)| name.as_str())
             .collect();
-        from.drain(..if value.is_array() { 0 } else { from.len().saturating_sub(1) });
+        from.drain(
+            ..if value.is_array() {
+                0
+            } else {
+                from.len().saturating_sub(1)
+            },
+        );
         output::line(format!("{key} = {value}  # {}", from.join(", ")))?;
     }
     for (name, value) in environment::defaults(&effective.parse()?) {
@@ -161,13 +202,26 @@ fn config(sources: &Sources) -> Result<()> {
         "run-roots = {roots}  # {}",
         from(config.highest(|file| file.run_roots.as_ref().map(|_| &*file.path)))
     ))?;
-    if let Some((size, file)) = config.highest(|file| Some((file.snapshot_max_size?, &*file.path))) {
-        output::line(format!("snapshot-max-size = \"{size}\"  # {}", from(Some(file))))?;
+    if let Some((size, file)) = config.highest(|file| Some((file.snapshot_max_size?, &*file.path)))
+    {
+        output::line(format!(
+            "snapshot-max-size = \"{size}\"  # {}",
+            from(Some(file))
+        ))?;
     }
-    if let Some((count, file)) = config.highest(|file| Some((file.snapshot_max_files?, &*file.path))) {
-        output::line(format!("snapshot-max-files = {count}  # {}", from(Some(file))))?;
+    if let Some((count, file)) =
+        config.highest(|file| Some((file.snapshot_max_files?, &*file.path)))
+    {
+        output::line(format!(
+            "snapshot-max-files = {count}  # {}",
+            from(Some(file))
+        ))?;
     }
-    let profiles: BTreeSet<_> = config.files.iter().flat_map(|file| file.profiles.keys()).collect();
+    let profiles: BTreeSet<_> = config
+        .files
+        .iter()
+        .flat_map(|file| file.profiles.keys())
+        .collect();
     output::flush()?;
     output::note(format!(
         "files read: [{}]",

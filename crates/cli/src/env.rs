@@ -38,7 +38,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let supervised = variable("SLURMLINE_RUN_DIR").and_then(|_| World::inherited(variable, args.per_node));
+    let supervised =
+        variable("SLURMLINE_RUN_DIR").and_then(|_| World::inherited(variable, args.per_node));
     let world = supervised.map_or_else(|| task::world(variable, args.per_node), Ok)?;
     let mut variables = world.variables();
     if world.task.is_some() {
@@ -48,14 +49,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return exec(&args.command, &world, variables);
     }
     if let Some(name) = &args.get {
-        match variables.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        match variables
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        {
             Some((_, value)) => output::line(value)?,
             None if world::VARIABLES.contains(&name.to_uppercase().as_str()) => {
                 fail!("{name} is not set here";
                     "ranks exist only in a task started by srun, and not with --per-node")
             }
             None => {
-                let names: Vec<_> = world::VARIABLES.iter().map(|name| name.to_lowercase()).collect();
+                let names: Vec<_> = world::VARIABLES
+                    .iter()
+                    .map(|name| name.to_lowercase())
+                    .collect();
                 let otherwise = format!("the variables are {}", world::VARIABLES.join(", "));
                 misuse!("there is no variable `{name}`";
                     "{}", suggest(name, names.iter().map(String::as_str), &otherwise))
@@ -63,7 +70,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     } else if args.json {
         output::line(Value::Object(Map::from_iter(
-            variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
         )))?;
     } else {
         variables.iter().try_for_each(|(name, value)| {
@@ -76,13 +85,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn exec(words: &[String], world: &World, variables: Vec<(&str, String)>) -> Result<ExitCode> {
     let allocation = Allocation::from_environment();
     let value = |name: &str| match name {
-        "job_id" => allocation.as_ref().map(|allocation| allocation.id.to_string()),
+        "job_id" => allocation
+            .as_ref()
+            .map(|allocation| allocation.id.to_string()),
         "name" => variable("SLURM_JOB_NAME"),
-        "attempt" => Some(allocation.as_ref().map_or(0, |allocation| allocation.restart).to_string()),
+        "attempt" => Some(
+            allocation
+                .as_ref()
+                .map_or(0, |allocation| allocation.restart)
+                .to_string(),
+        ),
         "gpus_per_node" => variable("SLURM_GPUS_ON_NODE").or(Some("0".into())),
         _ => world.placeholder(name),
     };
-    for name in words.iter().flat_map(|word| placeholder::names(word)).filter(|name| value(name).is_none()) {
+    for name in words
+        .iter()
+        .flat_map(|word| placeholder::names(word))
+        .filter(|name| value(name).is_none())
+    {
         if placeholder::BUILT_IN.contains(&name) {
             misuse!("{{{name}}} has no value here";
                 "ranks need `srun slurm-env`, and run directories need slurm-run or slurm-submit");
@@ -92,10 +112,21 @@ fn exec(words: &[String], world: &World, variables: Vec<(&str, String)>) -> Resu
             ));
         }
     }
-    let words: Vec<_> = words.iter().map(|word| placeholder::expand(word, value)).collect();
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| placeholder::expand(word, value))
+        .collect();
     let mut command = Command::new(&words[0]);
-    world::VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+    world::VARIABLES
+        .iter()
+        .for_each(|name| _ = command.env_remove(name));
     let error = command.args(&words[1..]).envs(variables).exec();
     output::labelled("error", format!("cannot run {}: {error}", words[0]));
-    Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+    Ok(ExitCode::from(
+        if error.kind() == std::io::ErrorKind::NotFound {
+            127
+        } else {
+            126
+        },
+    ))
 }

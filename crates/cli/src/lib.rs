@@ -51,6 +51,10 @@ pub fn commands() -> Vec<Command> {
 
 /// The program called `name`: the one beside this one, so that a suite stays together, else one on `PATH`.
 fn find_program(name: &str) -> Option<PathBuf> {
-    let beside = std::env::current_exe().ok().map(|own| own.with_file_name(name));
-    beside.and_then(|path| which::which(path).ok()).or_else(|| which::which(name).ok())
+    let beside = std::env::current_exe()
+        .ok()
+        .map(|own| own.with_file_name(name));
+    beside
+        .and_then(|path| which::which(path).ok())
+        .or_else(|| which::which(name).ok())
 }

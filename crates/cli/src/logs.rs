@@ -80,37 +80,69 @@ pub fn run(args: Args) -> Result<ExitCode> {
             fail!("job {} has no attempt {missing}", run.id;
                 "it has had {}, counted from 0", output::count(attempts, "attempt"));
         }
-        for rank in if args.all { 0..tasks } else { args.rank..args.rank + 1 } {
-            let labels =
-                [(jobs.len() > 1).then(|| run.id.to_string()), args.all.then(|| format!("rank {rank}"))];
+        for rank in if args.all {
+            0..tasks
+        } else {
+            args.rank..args.rank + 1
+        } {
+            let labels = [
+                (jobs.len() > 1).then(|| run.id.to_string()),
+                args.all.then(|| format!("rank {rank}")),
+            ];
             let label = labels.into_iter().flatten().collect::<Vec<_>>().join(" ");
             let mut unread = section(run, rank, args.attempt)?;
-            unread.start =
-                args.lines.map_or(unread.start, |lines| last_lines(&run.log(rank), &unread, lines));
+            unread.start = args.lines.map_or(unread.start, |lines| {
+                last_lines(&run.log(rank), &unread, lines)
+            });
             logs.push(Log {
                 path: run.log(rank),
-                prefix: if label.is_empty() { label } else { format!("[{label}] ") },
+                prefix: if label.is_empty() {
+                    label
+                } else {
+                    format!("[{label}] ")
+                },
                 unread,
             });
         }
     }
     let has_log = logs.iter().any(|log| log.path.exists());
-    let mut follower = Follower { logs, on_stderr: false, mid_line: None };
+    let mut follower = Follower {
+        logs,
+        on_stderr: false,
+        mid_line: None,
+    };
     follower.drain()?;
     if args.follow {
         let mut watch = Watch::new(jobs);
         while !watch.live().is_empty() {
             let ended = watch.poll();
             follower.drain()?;
-            for (job, status) in ended.iter().filter(|(_, status)| status.state != State::Finished) {
+            for (job, status) in ended
+                .iter()
+                .filter(|(_, status)| status.state != State::Finished)
+            {
                 output::note(crate::status::detail::failure(job, status, false).join("\n"));
             }
-            std::thread::sleep(Duration::from_millis(if watch.live().is_empty() { 0 } else { 200 }));
+            std::thread::sleep(Duration::from_millis(if watch.live().is_empty() {
+                0
+            } else {
+                200
+            }));
         }
-    } else if let Some((job, status)) =
-        jobs.iter().zip(if has_log { Vec::new() } else { status::of(&jobs) }).next()
+    } else if let Some((job, status)) = jobs
+        .iter()
+        .zip(if has_log {
+            Vec::new()
+        } else {
+            status::of(&jobs)
+        })
+        .next()
     {
-        let next = if status.state.is_live() { "slurm-logs -f" } else { "slurm-status" };
+        let next = if status.state.is_live() {
+            "slurm-logs -f"
+        } else {
+            "slurm-status"
+        };
         fail!("job {} has no log: it is {}", job.label(), status.state; "try `{next} {}`", job.label());
     }
     Ok(ExitCode::SUCCESS)
@@ -119,9 +151,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The last lines of a log, at most some kilobytes of them, fit for a terminal.
 pub(crate) fn tail(path: &Path, part: Range<u64>, lines: usize) -> Vec<String> {
     let size = path.metadata().map_or(0, |log| log.len()).min(part.end);
-    let start = last_lines(path, &(size.saturating_sub(8192).max(part.start).min(size)..size), lines);
+    let start = last_lines(
+        path,
+        &(size.saturating_sub(8192).max(part.start).min(size)..size),
+        lines,
+    );
     let mut bytes = vec![0; (size - start) as usize];
-    if File::open(path).and_then(|file| file.read_exact_at(&mut bytes, start)).is_err() {
+    if File::open(path)
+        .and_then(|file| file.read_exact_at(&mut bytes, start))
+        .is_err()
+    {
         return Vec::new();
     }
     // A progress bar redraws its line after a carriage return.
@@ -133,16 +172,32 @@ impl Follower {
     /// Follows rank 0 of each job.
     pub fn on_stderr(jobs: &[Job]) -> Self {
         let log = |run: &Run| {
-            let prefix = if jobs.len() > 1 { format!("[{}] ", run.id) } else { String::new() };
-            Log { path: run.log(0), prefix, unread: section(run, 0, None).unwrap_or(WHOLE) }
+            let prefix = if jobs.len() > 1 {
+                format!("[{}] ", run.id)
+            } else {
+                String::new()
+            };
+            Log {
+                path: run.log(0),
+                prefix,
+                unread: section(run, 0, None).unwrap_or(WHOLE),
+            }
         };
-        Self { logs: jobs.iter().filter_map(Job::run).map(log).collect(), on_stderr: true, mid_line: None }
+        Self {
+            logs: jobs.iter().filter_map(Job::run).map(log).collect(),
+            on_stderr: true,
+            mid_line: None,
+        }
     }
 
     pub fn from_end(path: &Path) -> Self {
         let unread = path.metadata().map_or(0, |log| log.len())..u64::MAX;
         Self {
-            logs: vec![Log { path: path.to_owned(), prefix: String::new(), unread }],
+            logs: vec![Log {
+                path: path.to_owned(),
+                prefix: String::new(),
+                unread,
+            }],
             on_stderr: false,
             mid_line: None,
         }
@@ -152,21 +207,38 @@ impl Follower {
         let mut block = vec![0; BLOCK];
         for (at, log) in self.logs.iter_mut().enumerate() {
             // NFS shows another client's writes only to a file that is opened anew.
-            let Some(file) = files::optional(fs_err::File::open(&log.path))? else { continue };
+            let Some(file) = files::optional(fs_err::File::open(&log.path))? else {
+                continue;
+            };
             let end = file.metadata()?.len().min(log.unread.end);
             while log.unread.start < end {
                 let wanted = (end - log.unread.start).min(BLOCK as u64) as usize;
-                let length = file.file().read_at(&mut block[..wanted], log.unread.start)?;
-                log.unread.start = if length == 0 { end } else { log.unread.start + length as u64 };
+                let length = file
+                    .file()
+                    .read_at(&mut block[..wanted], log.unread.start)?;
+                log.unread.start = if length == 0 {
+                    end
+                } else {
+                    log.unread.start + length as u64
+                };
                 let mut text = Vec::with_capacity(2 * length);
                 for line in block[..length].split_inclusive(|byte| *byte == b'\n') {
                     if self.mid_line != Some(at) {
-                        text.extend(self.mid_line.map(|_| b'\n').into_iter().chain(log.prefix.bytes()));
+                        text.extend(
+                            self.mid_line
+                                .map(|_| b'\n')
+                                .into_iter()
+                                .chain(log.prefix.bytes()),
+                        );
                     }
                     text.extend(line);
                     self.mid_line = (!line.ends_with(b"\n")).then_some(at);
                 }
-                if self.on_stderr { std::io::stderr().write_all(&text)? } else { output::bytes(&text)? }
+                if self.on_stderr {
+                    std::io::stderr().write_all(&text)?
+                } else {
+                    output::bytes(&text)?
+                }
             }
         }
         output::flush()
@@ -184,8 +256,17 @@ pub(crate) fn section(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Rang
     let (wanted, job) = (attempt.unwrap_or(0), format!(": job {} ", run.id));
     let header = format!("{ATTEMPT_HEADER}{wanted} ");
     let (mut reader, mut line, mut offset) = (BufReader::new(file), Vec::new(), 0);
-    let mut found = if wanted == 0 && has_started { WHOLE } else { size..u64::MAX };
-    while reader.by_ref().take(BLOCK as u64).read_until(b'\n', &mut line)? > 0 {
+    let mut found = if wanted == 0 && has_started {
+        WHOLE
+    } else {
+        size..u64::MAX
+    };
+    while reader
+        .by_ref()
+        .take(BLOCK as u64)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         if line.starts_with(ATTEMPT_HEADER.as_bytes()) {
             let is_ours = String::from_utf8_lossy(&line).contains(&job);
             if is_ours && line.starts_with(header.as_bytes()) {
@@ -202,7 +283,9 @@ pub(crate) fn section(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Rang
 
 /// Where the last `lines` lines of a part of a file start.
 fn last_lines(path: &Path, part: &Range<u64>, lines: usize) -> u64 {
-    let Ok(file) = File::open(path) else { return part.start };
+    let Ok(file) = File::open(path) else {
+        return part.start;
+    };
     let end = file.metadata().map_or(0, |log| log.len()).min(part.end);
     // The newline that ends the last line starts no line.
     let (mut position, mut wanted, mut block) = (end.saturating_sub(1), lines, vec![0; BLOCK]);

@@ -52,7 +52,14 @@ impl Selection {
             misuse!("no job was named"; "give an id, a run directory or `last`; `slurm-status` lists jobs");
         }
         let dash = ["-".to_owned()];
-        Finder::default().find_all(if self.jobs.is_empty() { &dash } else { &self.jobs }, self.allow_empty)
+        Finder::default().find_all(
+            if self.jobs.is_empty() {
+                &dash
+            } else {
+                &self.jobs
+            },
+            self.allow_empty,
+        )
     }
 
     pub fn jobs(&self) -> Result<Vec<Job>> {
@@ -71,12 +78,19 @@ impl Finder {
                 let jobs = self.find(word)?;
                 let is_array = |job: &Job| job.run().is_some_and(|run| run.origin.array);
                 let is_named = jobs.len() == 1
-                    && (!is_array(&jobs[0]) || JobId::parse(word).is_none_or(|id| id.index.is_some()));
-                found.extend(jobs.into_iter().map(|job| Found { job, is_named, piped: None }));
+                    && (!is_array(&jobs[0])
+                        || JobId::parse(word).is_none_or(|id| id.index.is_some()));
+                found.extend(jobs.into_iter().map(|job| Found {
+                    job,
+                    is_named,
+                    piped: None,
+                }));
             }
         }
         let mut seen = HashSet::new();
-        found.retain(|found| seen.insert(found.job.run().map_or_else(|| found.job.label(), Run::key)));
+        found.retain(|found| {
+            seen.insert(found.job.run().map_or_else(|| found.job.label(), Run::key))
+        });
         Ok(found)
     }
 
@@ -89,13 +103,21 @@ impl Finder {
             return self.by_id(id, cluster);
         }
         // `slurm-wait "$(slurm-submit …)"` gives all the ids as one argument.
-        let words: Vec<_> =
-            word.split([' ', '\n', '\r', '\t', ',']).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = word
+            .split([' ', '\n', '\r', '\t', ','])
+            .filter(|word| !word.is_empty())
+            .collect();
         if !words.is_empty()
-            && words.iter().all(|word| JobId::parse_printed(word).is_some())
+            && words
+                .iter()
+                .all(|word| JobId::parse_printed(word).is_some())
             && !Path::new(word).exists()
         {
-            return Ok(words.into_iter().map(|word| self.find(word)).collect::<Result<Vec<_>>>()?.concat());
+            return Ok(words
+                .into_iter()
+                .map(|word| self.find(word))
+                .collect::<Result<Vec<_>>>()?
+                .concat());
         }
         by_directory(word).map(|job| vec![job])
     }
@@ -104,18 +126,28 @@ impl Finder {
         let mut found = Vec::new();
         let is_json = |line: &str| line.starts_with(['{', '[', '"']);
         let is_mixed = || {
-            input.lines().any(|(_, line)| JobId::parse_printed(line).is_some())
+            input
+                .lines()
+                .any(|(_, line)| JobId::parse_printed(line).is_some())
                 && input.json_values().is_err()
         };
         if !input.lines().next().is_some_and(|(_, line)| is_json(line)) || is_mixed() {
             for (number, line) in input.lines() {
                 let place = || format!("{}:{number}", input.name);
                 if is_json(line) {
-                    found.extend(self.read(&Input { name: place(), text: line.to_owned() })?);
+                    found.extend(self.read(&Input {
+                        name: place(),
+                        text: line.to_owned(),
+                    })?);
                 } else {
-                    let jobs =
-                        self.find(line.split(" #").next().unwrap_or(line).trim_end()).with_context(place)?;
-                    found.extend(jobs.into_iter().map(|job| Found { job, is_named: false, piped: None }));
+                    let jobs = self
+                        .find(line.split(" #").next().unwrap_or(line).trim_end())
+                        .with_context(place)?;
+                    found.extend(jobs.into_iter().map(|job| Found {
+                        job,
+                        is_named: false,
+                        piped: None,
+                    }));
                 }
             }
             return Ok(found);
@@ -123,23 +155,39 @@ impl Finder {
         let cwd = paths::current_dir()?;
         for value in input.json_values()? {
             let jobs = if value.get().starts_with('{') {
-                Record::read_one(value, &cwd).and_then(|record| Ok((self.by_record(&record)?, Some(record))))
+                Record::read_one(value, &cwd)
+                    .and_then(|record| Ok((self.by_record(&record)?, Some(record))))
             } else {
-                self.find(&slurmline_core::input::as_typed(value)).map(|jobs| (jobs, None))
+                self.find(&slurmline_core::input::as_typed(value))
+                    .map(|jobs| (jobs, None))
             };
             let (jobs, piped) = jobs.with_context(|| input.place_of(value))?;
-            found.extend(jobs.into_iter().map(|job| Found { job, is_named: false, piped: piped.clone() }));
+            found.extend(jobs.into_iter().map(|job| Found {
+                job,
+                is_named: false,
+                piped: piped.clone(),
+            }));
         }
         Ok(found)
     }
 
     fn by_record(&mut self, record: &Record) -> Result<Vec<Job>> {
-        if let Some(job) = record.origin.as_ref().and_then(|_| Job::from_record(record.clone())) {
+        if let Some(job) = record
+            .origin
+            .as_ref()
+            .and_then(|_| Job::from_record(record.clone()))
+        {
             return Ok(vec![job]);
         }
-        match record.id.clone().or_else(|| record.run_dir.as_deref().map(paths::text)) {
+        match record
+            .id
+            .clone()
+            .or_else(|| record.run_dir.as_deref().map(paths::text))
+        {
             Some(word) => self.find(&word),
-            None => fail!("the record has not been submitted"; "pipe it through slurm-submit first"),
+            None => {
+                fail!("the record has not been submitted"; "pipe it through slurm-submit first")
+            }
         }
     }
 
@@ -151,22 +199,30 @@ impl Finder {
         }
         let all = &self.runs[&key];
         let runs = match id.index {
-            Some(_) => all.binary_search_by_key(&id, |run| run.id).map_or(&[][..], |at| &all[at..=at]),
+            Some(_) => all
+                .binary_search_by_key(&id, |run| run.id)
+                .map_or(&[][..], |at| &all[at..=at]),
             None => all,
         };
         if !runs.is_empty() {
-            return Ok(runs.iter().map(|run| Job::Run(Box::new(run.clone()))).collect());
+            return Ok(runs
+                .iter()
+                .map(|run| Job::Run(Box::new(run.clone())))
+                .collect());
         }
         if !all.is_empty() {
             fail!("job {} has no element {id}", id.whole();
                 "`slurm-status {}` lists its elements", id.whole());
         }
         // The index may be on another machine, and the run in its usual place.
-        let roots =
-            Config::load(&paths::current_dir()?, None).map(|config| config.run_roots()).unwrap_or_default();
+        let roots = Config::load(&paths::current_dir()?, None)
+            .map(|config| config.run_roots())
+            .unwrap_or_default();
         let is_here = |run: &Run| run.id == id && is_on(&run.origin, cluster.as_deref());
-        if let Some(run) =
-            roots.iter().filter_map(|root| Run::open(&root.join(id.to_string())).ok()?).find(is_here)
+        if let Some(run) = roots
+            .iter()
+            .filter_map(|root| Run::open(&root.join(id.to_string())).ok()?)
+            .find(is_here)
         {
             return Ok(vec![Job::Run(Box::new(run))]);
         }
@@ -182,21 +238,35 @@ impl Finder {
         if self.entries.is_none() {
             let by_id = self.entries.insert(HashMap::new());
             let entries = Index::open().map_or(Ok(Vec::new()), |index| index.entries())?;
-            entries.into_iter().for_each(|entry| by_id.entry(entry.id).or_default().push(entry));
+            entries
+                .into_iter()
+                .for_each(|entry| by_id.entry(entry.id).or_default().push(entry));
         }
-        let entries = self.entries.iter().filter_map(|by_id| by_id.get(&id)).flatten();
-        let mut origins =
-            entries.filter_map(|entry| entry.origin().transpose()).collect::<Result<Vec<_>>>()?;
+        let entries = self
+            .entries
+            .iter()
+            .filter_map(|by_id| by_id.get(&id))
+            .flatten();
+        let mut origins = entries
+            .filter_map(|entry| entry.origin().transpose())
+            .collect::<Result<Vec<_>>>()?;
         // Another cluster's job is meant only if this cluster has none by that id.
-        let taken_here = || client::Client::default().queue(&[id]).is_ok_and(|jobs| !jobs.is_empty());
+        let taken_here = || {
+            client::Client::default()
+                .queue(&[id])
+                .is_ok_and(|jobs| !jobs.is_empty())
+        };
         if origins.iter().any(|origin| is_on(origin, cluster))
             || !origins.is_empty() && (cluster.is_some() || taken_here())
         {
             origins.retain(|origin| is_on(origin, cluster));
         }
-        let Some(newest) = origins.first() else { return Ok(Vec::new()) };
+        let Some(newest) = origins.first() else {
+            return Ok(Vec::new());
+        };
         let together = |origin: &&Origin| {
-            origin.submission == newest.submission || origin.element.is_some() && newest.element.is_some()
+            origin.submission == newest.submission
+                || origin.element.is_some() && newest.element.is_some()
         };
         let mut runs = origins
             .iter()
@@ -213,10 +283,18 @@ impl Finder {
 /// The arrays that have all of their elements among `jobs`, so that one id can stand for them.
 pub fn whole_arrays(jobs: &[Job]) -> HashSet<Uuid> {
     let mut named = HashMap::<_, (&Run, usize)>::new();
-    for run in jobs.iter().filter_map(Job::run).filter(|run| run.origin.array) {
+    for run in jobs
+        .iter()
+        .filter_map(Job::run)
+        .filter(|run| run.origin.array)
+    {
         named.entry(run.origin.submission).or_insert((run, 0)).1 += 1;
     }
-    named.retain(|_, (run, count)| run.origin.runs(run.id.whole()).is_ok_and(|all| all.len() == *count));
+    named.retain(|_, (run, count)| {
+        run.origin
+            .runs(run.id.whole())
+            .is_ok_and(|all| all.len() == *count)
+    });
     named.into_keys().collect()
 }
 
@@ -255,10 +333,13 @@ fn last() -> Result<Vec<Job>> {
             break;
         }
         let is_here = |origin: &Origin| {
-            is_on(origin, None) && (origin.backend == Backend::Slurm || origin.cluster == paths::hostname())
+            is_on(origin, None)
+                && (origin.backend == Backend::Slurm || origin.cluster == paths::hostname())
         };
-        if let Some(origin) =
-            entry.origin()?.filter(is_here).filter(|origin| *call.get_or_insert(origin.call) == origin.call)
+        if let Some(origin) = entry
+            .origin()?
+            .filter(is_here)
+            .filter(|origin| *call.get_or_insert(origin.call) == origin.call)
         {
             submissions.push(origin.runs(entry.id)?);
         }
@@ -266,7 +347,12 @@ fn last() -> Result<Vec<Job>> {
     if submissions.is_empty() {
         fail!("you have submitted no job here"; "start one with `slurm-submit -- COMMAND`");
     }
-    Ok(submissions.into_iter().rev().flatten().map(|run| Job::Run(Box::new(run))).collect())
+    Ok(submissions
+        .into_iter()
+        .rev()
+        .flatten()
+        .map(|run| Job::Run(Box::new(run)))
+        .collect())
 }
 
 fn is_on(origin: &Origin, cluster: Option<&str>) -> bool {

@@ -27,15 +27,21 @@ impl Format {
 
     /// What is printed for `record`: the field that was asked for, else all of it.
     pub fn render(&self, record: &Record) -> Result<String> {
-        let Some(key) = &self.get else { return record.to_line() };
+        let Some(key) = &self.get else {
+            return record.to_line();
+        };
         let whole = serde_json::to_value(record)?;
         match field(&whole, key) {
             Some(Value::String(text)) => Ok(text.clone()),
             Some(Value::Null) => Ok(String::new()),
             Some(other) => Ok(other.to_string()),
             None => {
-                let known: Vec<_> =
-                    whole.as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect();
+                let known: Vec<_> = whole
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, _)| key.as_str())
+                    .collect();
                 let otherwise = format!("it has: {}", known.join(", "));
                 misuse!("the record has no `{key}`"; "{}", suggest(key, known.iter().copied(), &otherwise))
             }
@@ -45,9 +51,13 @@ impl Format {
     /// Prints all of `records`, or none if one lacks the field.
     pub fn print(&self, records: &[Record]) -> Result<()> {
         if self.get.is_some() {
-            records.iter().try_for_each(|record| self.render(record).map(drop))?;
+            records
+                .iter()
+                .try_for_each(|record| self.render(record).map(drop))?;
         }
-        records.iter().try_for_each(|record| output::line(self.render(record)?))
+        records
+            .iter()
+            .try_for_each(|record| output::line(self.render(record)?))
     }
 }
 
@@ -73,8 +83,11 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
         return Ok(vec![Record::new(command.to_vec(), cwd)]);
     }
     let input = stdin(allow_empty)?;
-    let mut records =
-        if input.lines().next().is_none() { Vec::new() } else { Record::read_all(&input, &cwd)? };
+    let mut records = if input.lines().next().is_none() {
+        Vec::new()
+    } else {
+        Record::read_all(&input, &cwd)?
+    };
     for record in records.iter_mut().filter(|_| !command.is_empty()) {
         record.command = command.to_vec();
     }
@@ -93,8 +106,18 @@ pub fn remind_of_dash(records: &[Record]) {
 /// `a.b` is `b` inside `a`, where a key may hold dots itself.
 fn field<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
     let child = |name: &str| {
-        let spelled = || value.get(name.replace('-', "_")).or_else(|| value.get(name.replace('_', "-")));
-        value.get(name).or_else(spelled).or_else(|| value.get(name.parse::<usize>().ok()?))
+        let spelled = || {
+            value
+                .get(name.replace('-', "_"))
+                .or_else(|| value.get(name.replace('_', "-")))
+        };
+        value
+            .get(name)
+            .or_else(spelled)
+            .or_else(|| value.get(name.parse::<usize>().ok()?))
     };
-    child(key).or_else(|| key.split_once('.').and_then(|(first, rest)| field(child(first)?, rest)))
+    child(key).or_else(|| {
+        key.split_once('.')
+            .and_then(|(first, rest)| field(child(first)?, rest))
+    })
 }

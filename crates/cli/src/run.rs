@@ -63,8 +63,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.queue.is_empty() {
         return local::run_queue(&args.queue).map(|()| ExitCode::SUCCESS);
     }
-    let Some(dir) = &args.submission else { return hand_written(args) };
-    let Some((run, host)) = supervisor::claim(dir)? else { return Ok(ExitCode::FAILURE) };
+    let Some(dir) = &args.submission else {
+        return hand_written(args);
+    };
+    let Some((run, host)) = supervisor::claim(dir)? else {
+        return Ok(ExitCode::FAILURE);
+    };
     let code = match args.setup_failed {
         Some(status) => {
             let reason = format!(
@@ -73,7 +77,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             );
             supervisor::abandon(
                 run,
-                Outcome { exit_code: status.max(1), ..Outcome::new(State::Failed, reason) },
+                Outcome {
+                    exit_code: status.max(1),
+                    ..Outcome::new(State::Failed, reason)
+                },
             )?
         }
         None => supervisor::supervise(run, host, &std::env::current_exe()?)?,
@@ -85,7 +92,9 @@ fn hand_written(args: Args) -> Result<ExitCode> {
     let Some(allocation) = Allocation::from_environment() else {
         misuse!("slurm-run works inside an sbatch script"; "outside one, use `slurm-submit -- COMMAND`");
     };
-    if paths::variable("SLURM_STEP_ID").is_some_and(|step| step.parse::<i32>().is_ok_and(|step| step >= 0)) {
+    if paths::variable("SLURM_STEP_ID")
+        .is_some_and(|step| step.parse::<i32>().is_ok_and(|step| step >= 0))
+    {
         misuse!("slurm-run starts srun itself"; "remove the `srun` before it");
     }
     let script = allocation.script().unwrap_or_default();
@@ -120,8 +129,11 @@ fn advise(allocation: &Allocation, script: &str) {
     if !missing.is_empty() && !script.is_empty() {
         output::warn(format!("the script lacks:\n{}", missing.join("\n")));
     }
-    let parent =
-        std::fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id())).unwrap_or_default();
+    let parent = std::fs::read(format!(
+        "/proc/{}/cmdline",
+        std::os::unix::process::parent_id()
+    ))
+    .unwrap_or_default();
     if String::from_utf8_lossy(&parent).contains("slurm_script") {
         output::warn(
             "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach slurm-run",
@@ -134,14 +146,21 @@ fn advise(allocation: &Allocation, script: &str) {
 /// A script may call us several times, so the command tells the runs apart. It may also differ from
 /// one start to the next, by a port or a date, and then the unfinished run of the same script is meant.
 fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
-    let entries = if allocation.restart == 0 { Vec::new() } else { Index::open()?.entries()? };
+    let entries = if allocation.restart == 0 {
+        Vec::new()
+    } else {
+        Index::open()?.entries()?
+    };
     let is_ours = |origin: &Origin| {
         origin.hand_written
             && origin.element == allocation.id.index
             && origin.cluster == client::cluster_name()
     };
     let mut runs = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.id == allocation.id.whole()) {
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.id == allocation.id.whole())
+    {
         runs.extend(
             entry
                 .origin()?
@@ -153,15 +172,21 @@ fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
     }
     let is_unfinished = |run: &&Run| {
         let is_alike = run.record.command.len() == record.command.len()
-            && Program::of(&run.record.command).default_name() == Program::of(&record.command).default_name();
+            && Program::of(&run.record.command).default_name()
+                == Program::of(&record.command).default_name();
         is_alike
-            && run
-                .history()
-                .is_ok_and(|history| history.outcome.is_none_or(|outcome| outcome.state != State::Finished))
+            && run.history().is_ok_and(|history| {
+                history
+                    .outcome
+                    .is_none_or(|outcome| outcome.state != State::Finished)
+            })
     };
-    let same = runs.iter().find(|run| run.record.command == record.command && run.record.cwd == record.cwd);
+    let same = runs
+        .iter()
+        .find(|run| run.record.command == record.command && run.record.cwd == record.cwd);
     let mut run = same.or_else(|| runs.iter().find(is_unfinished)).cloned();
-    run.iter_mut().for_each(|run| run.record.command.clone_from(&record.command));
+    run.iter_mut()
+        .for_each(|run| run.record.command.clone_from(&record.command));
     Ok(run)
 }
 
@@ -182,7 +207,11 @@ fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args)
         record.options.insert(key, "");
     }
     record.options.overlay(&allocation.options());
-    if resolver.typed_now.get("per-node").is_some_and(|set| set == true) {
+    if resolver
+        .typed_now
+        .get("per-node")
+        .is_some_and(|set| set == true)
+    {
         record.options.insert("ntasks-per-node", 1);
     }
     record.name = paths::variable("SLURM_JOB_NAME");
@@ -196,7 +225,12 @@ fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args)
     record.name = Some(settings::final_name(&record, &settings.options)?);
     record.options = resolver.typed_now.clone();
     refuse_live_owner(&record)?;
-    let mut job = Planned { record, settings: settings.clone(), backend: Backend::Slurm, name_pattern: None };
+    let mut job = Planned {
+        record,
+        settings: settings.clone(),
+        backend: Backend::Slurm,
+        name_pattern: None,
+    };
     submit::create_root(&settings)?;
     crate::snapshot::freeze_for([&mut job].into_iter())?;
     let origin = Origin::new(
@@ -205,7 +239,11 @@ fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args)
         settings.root.clone(),
         settings.config.project.clone(),
     );
-    let origin = Origin { hand_written: true, element: allocation.id.index, ..origin };
+    let origin = Origin {
+        hand_written: true,
+        element: allocation.id.index,
+        ..origin
+    };
     origin.write(&[&job.record], script)?;
     origin.claim_id(allocation.id)?;
     if let Err(failure) = Index::open().and_then(|index| index.add(&origin, allocation.id)) {
@@ -217,10 +255,16 @@ fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args)
 
 fn refuse_live_owner(record: &Record) -> Result<()> {
     let dir: &Path = &run::directory(record, "");
-    let owner = if run::is_fixed(record) { Run::open(dir)? } else { None };
+    let owner = if run::is_fixed(record) {
+        Run::open(dir)?
+    } else {
+        None
+    };
     let owner = Vec::from_iter(owner.map(|run| Job::Run(Box::new(run))));
     let this = Allocation::from_environment().map(|allocation| allocation.id.to_string());
-    if owner.first().is_some_and(|job| Some(job.label()) != this) && status::of(&owner)[0].state.is_live() {
+    if owner.first().is_some_and(|job| Some(job.label()) != this)
+        && status::of(&owner)[0].state.is_live()
+    {
         fail!("{} belongs to job {}, which has not ended", dir.display(), owner[0].label();
             "wait for it, or put %j in --run-dir");
     }

@@ -23,7 +23,12 @@ pub struct Sources {
     #[arg(long, value_name = "NAME", help_heading = "Of the call")]
     pub profile: Vec<String>,
     /// Read this file in place of the project's slurmline.toml
-    #[arg(long, value_name = "FILE", help_heading = "Of the call", hide_short_help = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "Of the call",
+        hide_short_help = true
+    )]
     pub config: Option<PathBuf>,
 }
 
@@ -64,15 +69,26 @@ impl<'a> Resolver<'a> {
     /// Fills in the record's name, options and run id, and returns all that is in force for it.
     pub fn resolve(&mut self, record: &mut Record) -> Result<Rc<Settings>> {
         record.reset();
-        let piped_name = record.options.remove("job-name").and_then(|name| name.as_str().map(String::from));
+        let piped_name = record
+            .options
+            .remove("job-name")
+            .and_then(|name| name.as_str().map(String::from));
         let is_settled = record.resume.as_ref().is_some_and(|resume| resume.settled);
-        let key = (record.cwd.clone(), std::mem::take(&mut record.options), is_settled);
+        let key = (
+            record.cwd.clone(),
+            std::mem::take(&mut record.options),
+            is_settled,
+        );
         let settings = match &self.previous {
             Some((known, settings)) if *known == key => settings.clone(),
             _ => Rc::new(self.layer(&key.0, &key.1, is_settled)?),
         };
         self.previous = Some((key, settings.clone()));
-        record.name = record.name.take().or(piped_name).filter(|name| !name.is_empty());
+        record.name = record
+            .name
+            .take()
+            .or(piped_name)
+            .filter(|name| !name.is_empty());
         if let Some(typed) = settings.typed.text("job-name") {
             record.name = Some(typed.to_owned());
         }
@@ -80,14 +96,21 @@ impl<'a> Resolver<'a> {
         record.options.remove("job-name");
         record.settings = settings.effective.clone();
         // Experiment trackers want an id that starts with a letter.
-        let inherited = record.resume.as_ref().and_then(|resume| resume.run_id.clone());
-        record.run_id = inherited.or_else(|| Some(format!("r{:016x}", fastrand::u64(..) ^ self.entropy)));
+        let inherited = record
+            .resume
+            .as_ref()
+            .and_then(|resume| resume.run_id.clone());
+        record.run_id =
+            inherited.or_else(|| Some(format!("r{:016x}", fastrand::u64(..) ^ self.entropy)));
         Ok(settings)
     }
 
     pub fn config(&mut self, cwd: &Path) -> Result<Rc<Config>> {
         if !self.configs.contains_key(cwd) {
-            self.configs.insert(cwd.to_owned(), Rc::new(Config::load(cwd, self.sources.config.as_deref())?));
+            self.configs.insert(
+                cwd.to_owned(),
+                Rc::new(Config::load(cwd, self.sources.config.as_deref())?),
+            );
         }
         Ok(self.configs[cwd].clone())
     }
@@ -95,7 +118,8 @@ impl<'a> Resolver<'a> {
     fn layer(&mut self, cwd: &Path, piped: &Layer, is_settled: bool) -> Result<Settings> {
         let mut config = self.config(cwd)?;
         let named = |key| self.typed_now.text(key).or(piped.text(key));
-        if let Some(manifest) = cargo::manifest_of(named("package"), named("bin").or(named("example")), cwd)
+        if let Some(manifest) =
+            cargo::manifest_of(named("package"), named("bin").or(named("example")), cwd)
             && self.sources.config.is_none()
         {
             config = Rc::new(Config::load(cwd, None)?.with_manifest(&manifest)?);
@@ -105,18 +129,31 @@ impl<'a> Resolver<'a> {
             typed.overlay(&config.profile(name)?);
         }
         typed.overlay(&self.typed_now);
-        let mut effective = if is_settled { Layer::default() } else { config.options() };
+        let mut effective = if is_settled {
+            Layer::default()
+        } else {
+            config.options()
+        };
         effective.overlay(&typed);
         self.flags.apply_vram(&mut effective)?;
         let root = match effective.text("run-dir") {
             Some(pattern) => run::root(pattern),
             None => {
                 let root = config.run_root()?;
-                effective.insert("run-dir", format!("{}/%j", run::literal(&root).trim_end_matches('/')));
+                effective.insert(
+                    "run-dir",
+                    format!("{}/%j", run::literal(&root).trim_end_matches('/')),
+                );
                 root
             }
         };
-        Ok(Settings { options: effective.parse()?, typed, effective, config, root })
+        Ok(Settings {
+            options: effective.parse()?,
+            typed,
+            effective,
+            config,
+            root,
+        })
     }
 }
 
@@ -135,8 +172,13 @@ pub fn final_name(record: &Record, options: &Options) -> Result<String> {
                 .params
                 .keys()
                 .map(|name| format!("-{name}={}", record.param(name).unwrap_or_default()));
-            let built = options.bin.as_ref().or(options.example.as_ref()).or(options.package.as_ref());
-            let name = Program::of(built.map_or(&record.command, std::slice::from_ref)).default_name()
+            let built = options
+                .bin
+                .as_ref()
+                .or(options.example.as_ref())
+                .or(options.package.as_ref());
+            let name = Program::of(built.map_or(&record.command, std::slice::from_ref))
+                .default_name()
                 + &params.collect::<String>();
             name[..name.floor_char_boundary(200)].replace(char::is_control, " ")
         }

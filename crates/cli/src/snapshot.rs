@@ -71,7 +71,11 @@ struct Order {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = paths::current_dir()?;
-    let dir = args.inputs.iter().find(|word| *word != "-").map(|dir| paths::absolute(dir, &cwd));
+    let dir = args
+        .inputs
+        .iter()
+        .find(|word| *word != "-")
+        .map(|dir| paths::absolute(dir, &cwd));
     if let Some(missing) = dir.as_ref().filter(|dir| !dir.is_dir()) {
         misuse!("{} is not a directory", missing.display();
             "name the project's directory, and put the command after --");
@@ -80,8 +84,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(job) = &args.diff {
         return diff(job, dir.as_deref());
     }
-    let mut records =
-        pipe::records(args.inputs.iter().any(|word| word == "-"), &args.command, args.allow_empty)?;
+    let mut records = pipe::records(
+        args.inputs.iter().any(|word| word == "-"),
+        &args.command,
+        args.allow_empty,
+    )?;
     let (no_flags, mut frozen, mut links) = (Default::default(), HashMap::new(), Layer::default());
     let mut resolver = Resolver::new(&args.sources, &no_flags)?;
     if !args.link.is_empty() {
@@ -99,10 +106,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         record.options.overlay(&links);
         let config = resolver.config(&record.cwd)?;
         let mut options = config.options();
-        args.sources
-            .profile
-            .iter()
-            .try_for_each(|name| config.profile(name).map(|profile| options.overlay(&profile)))?;
+        args.sources.profile.iter().try_for_each(|name| {
+            config
+                .profile(name)
+                .map(|profile| options.overlay(&profile))
+        })?;
         options.overlay(&record.options);
         let store = match &args.store {
             Some(store) => paths::absolute(store, &cwd),
@@ -112,33 +120,56 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     .map_or_else(|| config.run_root(), |pattern| Ok(run::root(pattern)))?,
             ),
         };
-        let excluded = args.exclude.iter().map(|glob| anchored(glob, &cwd, &source));
-        let included = args.include.iter().map(|glob| format!("!{}", anchored(glob, &cwd, &source)));
-        let rules = earlier.rules.into_iter().chain(excluded).chain(included).collect();
-        let order = Order { source, store, rules };
+        let excluded = args
+            .exclude
+            .iter()
+            .map(|glob| anchored(glob, &cwd, &source));
+        let included = args
+            .include
+            .iter()
+            .map(|glob| format!("!{}", anchored(glob, &cwd, &source)));
+        let rules = earlier
+            .rules
+            .into_iter()
+            .chain(excluded)
+            .chain(included)
+            .collect();
+        let order = Order {
+            source,
+            store,
+            rules,
+        };
         let order = order.without_links(&options);
         if args.dry_run {
             return dry_run(&order.request(&config));
         }
         record.snapshot = Some(order.freeze(&config, &mut frozen)?);
     }
-    pipe::remind_of_dash(if args.format.get.is_some() { &[] } else { &records });
+    pipe::remind_of_dash(if args.format.get.is_some() {
+        &[]
+    } else {
+        &records
+    });
     args.format.print(&records).map(|()| ExitCode::SUCCESS)
 }
 
 /// Freezes the code of the jobs that ask for it and have no snapshot.
 pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Result<()> {
     let mut frozen = HashMap::new();
-    for Planned { record, settings, .. } in
-        jobs.filter(|job| job.settings.options.snapshot && job.record.snapshot.is_none())
+    for Planned {
+        record, settings, ..
+    } in jobs.filter(|job| job.settings.options.snapshot && job.record.snapshot.is_none())
     {
         let order = Order {
             source: settings.config.project.clone(),
             store: default_store(&settings.root),
             rules: Vec::new(),
         };
-        record.snapshot =
-            Some(order.without_links(&settings.effective).freeze(&settings.config, &mut frozen)?);
+        record.snapshot = Some(
+            order
+                .without_links(&settings.effective)
+                .freeze(&settings.config, &mut frozen)?,
+        );
     }
     Ok(())
 }
@@ -146,8 +177,14 @@ pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Res
 impl Order {
     /// What the job reaches through `--link` need not be frozen, and is often large.
     fn without_links(mut self, options: &Layer) -> Self {
-        let links = options.get("link").and_then(|links| links.as_array()).into_iter().flatten();
-        for inner in links.filter_map(|link| Path::new(link.as_str()?).strip_prefix(&self.source).ok()) {
+        let links = options
+            .get("link")
+            .and_then(|links| links.as_array())
+            .into_iter()
+            .flatten();
+        for inner in
+            links.filter_map(|link| Path::new(link.as_str()?).strip_prefix(&self.source).ok())
+        {
             let line = format!("/{}", globset::escape(&paths::text(inner)));
             if !self.rules.contains(&line) && line != "/" {
                 self.rules.push(line);
@@ -158,10 +195,21 @@ impl Order {
 
     fn request(&self, config: &Config) -> Request<'_> {
         let usual = Limits::default();
-        let bytes = config.highest(|file| file.snapshot_max_size).map_or(usual.bytes, |size| size.0);
-        let limits =
-            Limits { bytes, files: config.highest(|file| file.snapshot_max_files).unwrap_or(usual.files) };
-        Request { source: &self.source, store: &self.store, rules: &self.rules, limits }
+        let bytes = config
+            .highest(|file| file.snapshot_max_size)
+            .map_or(usual.bytes, |size| size.0);
+        let limits = Limits {
+            bytes,
+            files: config
+                .highest(|file| file.snapshot_max_files)
+                .unwrap_or(usual.files),
+        };
+        Request {
+            source: &self.source,
+            store: &self.store,
+            rules: &self.rules,
+            limits,
+        }
     }
 
     fn freeze(self, config: &Config, done: &mut HashMap<Self, Snapshot>) -> Result<Snapshot> {
@@ -174,7 +222,10 @@ impl Order {
         if makes_runs {
             files::replace(&runs.join(".gitignore"), "*\n")?;
         }
-        let (size, age) = (HumanBytes(frozen.bytes), if frozen.is_new { "new" } else { "unchanged" });
+        let (size, age) = (
+            HumanBytes(frozen.bytes),
+            if frozen.is_new { "new" } else { "unchanged" },
+        );
         output::note(format!(
             "snapshot {} ({age}): {}, {size}",
             frozen.snapshot.id,
@@ -190,7 +241,9 @@ fn default_store(root: &Path) -> PathBuf {
 
 /// A path as a shell completes it, as a line of an ignore file at `source`.
 fn anchored(glob: &str, cwd: &Path, source: &Path) -> String {
-    let is_path = ["./", "../", "/"].iter().any(|start| glob.starts_with(start));
+    let is_path = ["./", "../", "/"]
+        .iter()
+        .any(|start| glob.starts_with(start));
     let path = paths::absolute(glob, cwd);
     path.strip_prefix(source)
         .ok()
@@ -200,14 +253,29 @@ fn anchored(glob: &str, cwd: &Path, source: &Path) -> String {
 
 fn dry_run(request: &Request) -> Result<ExitCode> {
     let listing = request.list()?;
-    for entry in listing.entries.iter().filter(|entry| !matches!(entry.kind, Kind::Dir)) {
-        output::line(format!("in   {}", output::single_line(&paths::text(&entry.path))))?;
+    for entry in listing
+        .entries
+        .iter()
+        .filter(|entry| !matches!(entry.kind, Kind::Dir))
+    {
+        output::line(format!(
+            "in   {}",
+            output::single_line(&paths::text(&entry.path))
+        ))?;
     }
     for (path, out) in &listing.left_out {
         let linked = if out.linked { "; linked" } else { "" };
-        output::line(format!("out  {} ({}{linked})", output::single_line(&paths::text(path)), out.why))?;
+        output::line(format!(
+            "out  {} ({}{linked})",
+            output::single_line(&paths::text(path)),
+            out.why
+        ))?;
     }
-    output::note(format!("{}, {}", output::count(listing.files as usize, "file"), HumanBytes(listing.bytes)));
+    output::note(format!(
+        "{}, {}",
+        output::count(listing.files as usize, "file"),
+        HumanBytes(listing.bytes)
+    ));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -223,9 +291,14 @@ fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
         source,
         rules: snapshot.rules.clone(),
     };
-    let differences = order.request(&Config::load(&order.source, None)?).differences(&snapshot.path)?;
+    let differences = order
+        .request(&Config::load(&order.source, None)?)
+        .differences(&snapshot.path)?;
     for (path, change) in &differences {
-        output::line(format!("{change} {}", output::single_line(&paths::text(path))))?;
+        output::line(format!(
+            "{change} {}",
+            output::single_line(&paths::text(path))
+        ))?;
     }
     output::flush()?;
     output::note(format!(

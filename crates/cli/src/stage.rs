@@ -37,8 +37,16 @@ const BY_HAND: &str = "by-hand";
 pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = paths::current_dir()?;
     let owner = Owner::current().map_or(BY_HAND.to_owned(), |owner| owner.to_string());
-    let scratch = Scratch::new(args.stage_dir.map(|dir| paths::absolute(&dir, &cwd)).as_deref(), &owner);
-    let source = |unpack| Source { path: paths::absolute(&args.source, &cwd), unpack };
+    let scratch = Scratch::new(
+        args.stage_dir
+            .map(|dir| paths::absolute(&dir, &cwd))
+            .as_deref(),
+        &owner,
+    );
+    let source = |unpack| Source {
+        path: paths::absolute(&args.source, &cwd),
+        unpack,
+    };
     if args.clean {
         if !(scratch.clean(&source(false))? | scratch.clean(&source(true))?) {
             output::note(format!("there is no copy of {} on this node", args.source));
@@ -47,7 +55,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let source = source(args.unpack);
     source.check()?;
-    scratch.base().into_iter().for_each(|base| owner::sweep(base, &owner));
+    scratch
+        .base()
+        .into_iter()
+        .for_each(|base| owner::sweep(base, &owner));
     // A job's data holds still for as long as the job; a copy made by hand may be months old.
     if owner == BY_HAND && scratch.is_outdated(&source) {
         scratch.clean(&source)?;

@@ -53,23 +53,34 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut axes = Axes::default();
-    args.axes.iter().filter(|word| *word != "-").try_for_each(|argument| axes.add_typed(argument))?;
+    args.axes
+        .iter()
+        .filter(|word| *word != "-")
+        .try_for_each(|argument| axes.add_typed(argument))?;
     for list in &args.list {
         let Some((name, file)) = list.split_once('=') else {
             misuse!("--list `{list}` has no name"; "write --list NAME=FILE, and use {{NAME}} in the command");
         };
         axes.add(name, sweep::read_list(&read(file.as_ref())?)?)?;
     }
-    let mut factors =
-        args.table.iter().map(|file| sweep::read_table(&read(file)?)).collect::<Result<Vec<_>>>()?;
+    let mut factors = args
+        .table
+        .iter()
+        .map(|file| sweep::read_table(&read(file)?))
+        .collect::<Result<Vec<_>>>()?;
     factors.extend(axes.factors(args.zip)?);
     if factors.is_empty() {
         misuse!("there is nothing to sweep"; "give NAME=VALUES, --list or --table");
     }
     let mut typed = args.flags.layer(&paths::current_dir()?)?;
-    let name = typed.remove("job-name").and_then(|name| name.as_str().map(String::from));
-    let mut records =
-        pipe::records(args.axes.iter().any(|word| word == "-"), &args.command, args.allow_empty)?;
+    let name = typed
+        .remove("job-name")
+        .and_then(|name| name.as_str().map(String::from));
+    let mut records = pipe::records(
+        args.axes.iter().any(|word| word == "-"),
+        &args.command,
+        args.allow_empty,
+    )?;
     for record in &mut records {
         record.reset();
         record.options.overlay(&typed);
@@ -83,16 +94,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn read(file: &Path) -> Result<Input> {
-    Input::file(Path::new(&paths::expand_home(&paths::text(file))), TABLE_LIMIT)
+    Input::file(
+        Path::new(&paths::expand_home(&paths::text(file))),
+        TABLE_LIMIT,
+    )
 }
 
 fn warn_of_twins(jobs: &[Record]) {
     let mut seen = HashSet::with_capacity(jobs.len());
-    let twins = jobs.iter().filter(|job| !seen.insert((&job.params, &job.command, &job.name))).count();
+    let twins = jobs
+        .iter()
+        .filter(|job| !seen.insert((&job.params, &job.command, &job.name)))
+        .count();
     if twins > 0 {
         output::warn(format!(
             "{} the same values as an earlier one",
-            if twins == 1 { "1 job has".into() } else { format!("{twins} jobs have") }
+            if twins == 1 {
+                "1 job has".into()
+            } else {
+                format!("{twins} jobs have")
+            }
         ));
     }
 }

@@ -52,7 +52,12 @@ pub struct Manner {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    until_ended(args.selection.jobs()?, &args.manner, Some(&args.format), None)
+    until_ended(
+        args.selection.jobs()?,
+        &args.manner,
+        Some(&args.format),
+        None,
+    )
 }
 
 /// Prints each job in `format`, if there is one, as it ends.
@@ -81,16 +86,31 @@ pub(crate) fn until_ended(
         follower.as_mut().map(Follower::drain).transpose()?;
         ended.truncate(if manner.any { 1 } else { usize::MAX });
         for (job, status) in &ended {
-            bar.suspend(|| announce(job, status, format, failures.len() < 5 && follower.is_none()))?;
+            bar.suspend(|| {
+                announce(
+                    job,
+                    status,
+                    format,
+                    failures.len() < 5 && follower.is_none(),
+                )
+            })?;
             failures.extend(status.exit_code.filter(|_| status.state != State::Finished));
         }
         bar.inc(ended.len() as u64);
         if watch.live().is_empty() || manner.any && !ended.is_empty() {
             break;
         }
-        let known = || watch.live().iter().filter_map(|(job, status)| Some((job, status.as_ref()?)));
+        let known = || {
+            watch
+                .live()
+                .iter()
+                .filter_map(|(job, status)| Some((job, status.as_ref()?)))
+        };
         for (job, _) in known().filter(|(_, status)| status.held) {
-            let id = job.on_slurm().map(|(id, _)| id.whole().to_string()).unwrap_or_default();
+            let id = job
+                .on_slurm()
+                .map(|(id, _)| id.whole().to_string())
+                .unwrap_or_default();
             if told.insert(id.clone()) {
                 bar.suspend(|| {
                     output::warn(format!(
@@ -101,9 +121,13 @@ pub(crate) fn until_ended(
         }
         bar.set_message(format!(
             "{} running",
-            known().filter(|(_, status)| status.state == State::Running).count()
+            known()
+                .filter(|(_, status)| status.state == State::Running)
+                .count()
         ));
-        let is_late = manner.timeout.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
+        let is_late = manner
+            .timeout
+            .is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
         if is_late || interrupted.load(Ordering::Relaxed) {
             bar.finish_and_clear();
             let left = output::some_of(watch.live().iter().map(|(job, _)| job.label()));
@@ -114,11 +138,10 @@ pub(crate) fn until_ended(
             return Ok(ExitCode::from(if is_late { 124 } else { 130 }));
         }
         // Many jobs must not keep a file server busy.
-        std::thread::sleep(POLL.max(polled.elapsed() * 3).min(Duration::from_secs(if ended.is_empty() {
-            5
-        } else {
-            1
-        })));
+        std::thread::sleep(
+            POLL.max(polled.elapsed() * 3)
+                .min(Duration::from_secs(if ended.is_empty() { 5 } else { 1 })),
+        );
     }
     bar.finish_and_clear();
     Ok(match failures[..] {
@@ -130,8 +153,14 @@ pub(crate) fn until_ended(
 
 /// Here 0 means one look, where to Slurm it means no limit.
 fn seconds(text: &str) -> Result<f64, String> {
-    let span: Span = text.parse().map_err(|error| slurmline_core::error::one_line(&error))?;
-    Ok(span.limit().unwrap_or(if text.starts_with('0') { 0.0 } else { f64::INFINITY }))
+    let span: Span = text
+        .parse()
+        .map_err(|error| slurmline_core::error::one_line(&error))?;
+    Ok(span.limit().unwrap_or(if text.starts_with('0') {
+        0.0
+    } else {
+        f64::INFINITY
+    }))
 }
 
 fn announce(job: &Job, status: &Status, format: Option<&Format>, with_log: bool) -> Result<()> {

@@ -33,15 +33,21 @@ pub struct File {
 }
 
 /// Keys that only config files have.
-const OWN_KEYS: [&str; 4] = ["profile", "run-roots", "snapshot-max-size", "snapshot-max-files"];
+const OWN_KEYS: [&str; 4] = [
+    "profile",
+    "run-roots",
+    "snapshot-max-size",
+    "snapshot-max-files",
+];
 
 impl Config {
     /// The layers for a job in `cwd`. `named` stands in for the project's file.
     pub fn load(cwd: &Path, named: Option<&Path>) -> Result<Self> {
         let project = paths::project_root(cwd);
-        let system =
-            paths::variable("SLURMLINE_SYSTEM_CONFIG").unwrap_or_else(|| "/etc/slurmline.toml".into());
-        let user = paths::xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("slurmline/config.toml"));
+        let system = paths::variable("SLURMLINE_SYSTEM_CONFIG")
+            .unwrap_or_else(|| "/etc/slurmline.toml".into());
+        let user =
+            paths::xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("slurmline/config.toml"));
         let mut files = Vec::new();
         for path in [Some(PathBuf::from(system)), user].into_iter().flatten() {
             if files::optional(fs_err::metadata(&path))?.is_some() {
@@ -49,12 +55,21 @@ impl Config {
             }
         }
         if let Some(named) = named {
-            files.extend(File::read(&paths::absolute(&paths::text(named), &paths::current_dir()?))?);
+            files.extend(File::read(&paths::absolute(
+                &paths::text(named),
+                &paths::current_dir()?,
+            ))?);
             return Ok(Self { project, files });
         }
-        let mut dirs: Vec<_> = cwd.ancestors().take_while(|dir| dir.starts_with(&project)).collect();
+        let mut dirs: Vec<_> = cwd
+            .ancestors()
+            .take_while(|dir| dir.starts_with(&project))
+            .collect();
         dirs.reverse();
-        for path in dirs.iter().flat_map(|dir| [dir.join("Cargo.toml"), dir.join("slurmline.toml")]) {
+        for path in dirs
+            .iter()
+            .flat_map(|dir| [dir.join("Cargo.toml"), dir.join("slurmline.toml")])
+        {
             if trusted(&path)? {
                 files.extend(File::read(&path)?);
             }
@@ -73,16 +88,26 @@ impl Config {
     /// The options that the files set, combined.
     pub fn options(&self) -> Layer {
         let mut combined = Layer::default();
-        self.files.iter().for_each(|file| combined.overlay(&file.options));
+        self.files
+            .iter()
+            .for_each(|file| combined.overlay(&file.options));
         combined
     }
 
     pub fn profile(&self, name: &str) -> Result<Layer> {
-        let mut parts = self.files.iter().filter_map(|file| file.profiles.get(name)).peekable();
+        let mut parts = self
+            .files
+            .iter()
+            .filter_map(|file| file.profiles.get(name))
+            .peekable();
         if parts.peek().is_none() {
-            let known = self.files.iter().flat_map(|file| file.profiles.keys().map(String::as_str));
-            let otherwise =
-                format!("add [profile.{name}] to slurmline.toml; `cargo slurm config` lists the files");
+            let known = self
+                .files
+                .iter()
+                .flat_map(|file| file.profiles.keys().map(String::as_str));
+            let otherwise = format!(
+                "add [profile.{name}] to slurmline.toml; `cargo slurm config` lists the files"
+            );
             misuse!("there is no profile `{name}`"; "{}", suggest(name, known, &otherwise));
         }
         let mut combined = Layer::default();
@@ -104,14 +129,22 @@ impl Config {
                 .filter_map(|root| Some(paths::absolute(&paths::expand_variables(root)?, base)))
                 .collect();
         }
-        let sites = [("/checkpoint", "$USER/experiments"), ("/storage/slurm", "$USER/runs")];
+        let sites = [
+            ("/checkpoint", "$USER/experiments"),
+            ("/storage/slurm", "$USER/runs"),
+        ];
         let sites = sites
             .iter()
             .filter(|(site, _)| Path::new(site).is_dir())
             .map(|(site, rest)| format!("{site}/{rest}"));
         let roots = sites.chain(["$SCRATCH/runs".to_owned(), "runs".to_owned()]);
         roots
-            .filter_map(|root| Some(paths::absolute(&paths::expand_variables(&root)?, &self.project)))
+            .filter_map(|root| {
+                Some(paths::absolute(
+                    &paths::expand_variables(&root)?,
+                    &self.project,
+                ))
+            })
             .collect()
     }
 
@@ -145,13 +178,21 @@ impl File {
         };
         let tables: Vec<&DeTable> = if is_cargo {
             let ours = |section| {
-                [section, "metadata", "slurmline"].iter().try_fold(&top, |table, key| child(table, key))
+                [section, "metadata", "slurmline"]
+                    .iter()
+                    .try_fold(&top, |table, key| child(table, key))
             };
-            ["workspace", "package"].into_iter().filter_map(ours).collect()
+            ["workspace", "package"]
+                .into_iter()
+                .filter_map(ours)
+                .collect()
         } else {
             vec![&top]
         };
-        let mut file = Self { path: path.to_owned(), ..Self::default() };
+        let mut file = Self {
+            path: path.to_owned(),
+            ..Self::default()
+        };
         for table in &tables {
             file.add(table, &input)?;
         }
@@ -164,11 +205,14 @@ impl File {
         for (key, value) in table {
             let place = || input.place(key.span().start);
             if key.get_ref() != "profile" {
-                self.set(&mut options, key.get_ref(), &json(value), &base).with_context(place)?;
+                self.set(&mut options, key.get_ref(), &json(value), &base)
+                    .with_context(place)?;
                 continue;
             }
-            let profiles =
-                value.get_ref().as_table().filter(|all| all.values().all(|one| one.get_ref().is_table()));
+            let profiles = value
+                .get_ref()
+                .as_table()
+                .filter(|all| all.values().all(|one| one.get_ref().is_table()));
             let Some(profiles) = profiles else {
                 fail!("{}: a profile needs a name", place();
                     "write [profile.NAME], and choose it with --profile NAME");
@@ -180,7 +224,10 @@ impl File {
                         .set(key.get_ref(), &json(value), &base)
                         .with_context(|| input.place(key.span().start))?;
                 }
-                self.profiles.entry(name.get_ref().to_string()).or_default().overlay(&layer);
+                self.profiles
+                    .entry(name.get_ref().to_string())
+                    .or_default()
+                    .overlay(&layer);
             }
         }
         self.options.overlay(&options);
@@ -188,10 +235,16 @@ impl File {
     }
 
     fn set(&mut self, options: &mut Layer, key: &str, value: &Value, base: &Path) -> Result<()> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
         match key.replace('_', "-").as_str() {
             "run-roots" => {
-                let roots = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                let roots = value
+                    .as_array()
+                    .map_or(std::slice::from_ref(value), Vec::as_slice);
                 if !roots.iter().all(Value::is_string) {
                     fail!("`{key}` is not a list of directories"; "write run-roots = [\"$SCRATCH/runs\"]");
                 }
@@ -199,7 +252,8 @@ impl File {
             }
             "snapshot-max-size" => self.snapshot_max_size = Some(text(value).parse()?),
             "snapshot-max-files" => {
-                self.snapshot_max_files = Some(digits(&text(value)).context("expected a number of files")?);
+                self.snapshot_max_files =
+                    Some(digits(&text(value)).context("expected a number of files")?);
             }
             other => match nearest(other, OWN_KEYS) {
                 Some(near) if Spec::find(key).is_none() => {
@@ -214,9 +268,12 @@ impl File {
 
 /// Whether `path` exists and may be obeyed: its `setup` lines would run as the user.
 fn trusted(path: &Path) -> Result<bool> {
-    let Some(metadata) = files::optional(fs_err::metadata(path))? else { return Ok(false) };
+    let Some(metadata) = files::optional(fs_err::metadata(path))? else {
+        return Ok(false);
+    };
     let trusted = [0, rustix::process::geteuid().as_raw()].contains(&metadata.uid());
-    let concerns_us = || !path.ends_with("Cargo.toml") || File::read(path).is_ok_and(|file| file.is_some());
+    let concerns_us =
+        || !path.ends_with("Cargo.toml") || File::read(path).is_ok_and(|file| file.is_some());
     if !trusted && concerns_us() {
         output::warn(format!(
             "skipping {}, which belongs to another user; name it with --config",
@@ -227,7 +284,12 @@ fn trusted(path: &Path) -> Result<bool> {
 }
 
 fn child<'a, 'i>(table: &'a DeTable<'i>, key: &str) -> Option<&'a DeTable<'i>> {
-    table.iter().find(|(name, _)| name.get_ref() == key)?.1.get_ref().as_table()
+    table
+        .iter()
+        .find(|(name, _)| name.get_ref() == key)?
+        .1
+        .get_ref()
+        .as_table()
 }
 
 /// Numbers become text as typed, so that `time = 90` and `time = "90"` are one thing.
@@ -239,8 +301,9 @@ fn json(value: &Spanned<DeValue>) -> Value {
         DeValue::Boolean(truth) => (*truth).into(),
         DeValue::Datetime(time) => time.to_string().into(),
         DeValue::Array(items) => items.iter().map(json).collect(),
-        DeValue::Table(table) => {
-            table.iter().map(|(key, value)| (key.get_ref().to_string(), json(value))).collect()
-        }
+        DeValue::Table(table) => table
+            .iter()
+            .map(|(key, value)| (key.get_ref().to_string(), json(value)))
+            .collect(),
     }
 }

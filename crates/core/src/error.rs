@@ -39,7 +39,12 @@ macro_rules! misuse {
 }
 
 pub fn advice(message: String, hint: String, usage: bool) -> anyhow::Error {
-    Advice { message, hint, usage }.into()
+    Advice {
+        message,
+        hint,
+        usage,
+    }
+    .into()
 }
 
 /// Prints a program's error, if any, and gives its exit status.
@@ -57,7 +62,11 @@ pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
     if let Some(advice) = advice {
         output::labelled("hint", &advice.hint);
     }
-    ExitCode::from(if advice.is_some_and(|advice| advice.usage) { 2 } else { 1 })
+    ExitCode::from(if advice.is_some_and(|advice| advice.usage) {
+        2
+    } else {
+        1
+    })
 }
 
 /// The error and its hint on one line, for a history entry or a warning.
@@ -80,6 +89,13 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 /// "did you mean …?" when a candidate is near, else `otherwise`.
-pub fn suggest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(word, candidates).map_or_else(|| otherwise.to_owned(), |near| format!("did you mean `{near}`?"))
+pub fn suggest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    otherwise: &str,
+) -> String {
+    nearest(word, candidates).map_or_else(
+        || otherwise.to_owned(),
+        |near| format!("did you mean `{near}`?"),
+    )
 }

@@ -41,14 +41,20 @@ pub fn replace_with(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Resu
 pub fn claim(path: &Path, contents: &str) -> Result<String> {
     match fs::os::unix::fs::symlink(contents, path) {
         Ok(()) => Ok(contents.to_owned()),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(claimed(path).unwrap_or_default()),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Ok(claimed(path).unwrap_or_default())
+        }
         Err(error) => Err(error.into()),
     }
 }
 
 /// What a [`claim`] holds.
 pub fn claimed(path: &Path) -> Option<String> {
-    std::fs::read_link(path).ok()?.into_os_string().into_string().ok()
+    std::fs::read_link(path)
+        .ok()?
+        .into_os_string()
+        .into_string()
+        .ok()
 }
 
 /// Opens `path` for appending, creating it if need be.
@@ -64,7 +70,12 @@ pub fn append(path: &Path, text: &str) -> io::Result<()> {
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             Ok(None)
         }
         Err(error) => Err(error),
@@ -101,7 +112,8 @@ pub fn ends_mid_line(path: &Path) -> bool {
     use std::os::unix::fs::FileExt;
     let last_byte = || {
         let (file, mut byte) = (std::fs::File::open(path).ok()?, [0]);
-        file.read_exact_at(&mut byte, file.metadata().ok()?.len().checked_sub(1)?).ok()?;
+        file.read_exact_at(&mut byte, file.metadata().ok()?.len().checked_sub(1)?)
+            .ok()?;
         Some(byte[0])
     };
     last_byte().is_some_and(|byte| byte != b'\n')

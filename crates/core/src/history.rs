@@ -97,7 +97,9 @@ pub enum End {
     Cancelled,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Pending,
@@ -144,7 +146,12 @@ impl History {
     pub fn append(&mut self, event: Event) -> Result<()> {
         // The launch does not wait for the disk: a start that is lost with its node costs only its line.
         let is_durable = !matches!(event, Event::Start(_));
-        let entry = Entry { time: clock::now(), job: self.job.clone(), submission: self.submission, event };
+        let entry = Entry {
+            time: clock::now(),
+            job: self.job.clone(),
+            submission: self.submission,
+            event,
+        };
         let mut line = serde_json::to_string(&entry)? + "\n";
         self.apply(entry);
         if files::ends_mid_line(&self.path) {
@@ -160,7 +167,9 @@ impl History {
 
     /// The last attempt, if it has not ended.
     pub fn open_attempt(&self) -> Option<&Attempt> {
-        self.attempts.last().filter(|attempt| attempt.ended.is_none())
+        self.attempts
+            .last()
+            .filter(|attempt| attempt.ended.is_none())
     }
 
     pub fn endings(&self) -> Vec<&Ending> {
@@ -170,7 +179,12 @@ impl History {
     fn apply(&mut self, entry: Entry) {
         match (entry.event, self.attempts.last_mut()) {
             (Event::Start(start), _) => {
-                self.attempts.push(Attempt { started: entry.time, start, stopping: None, ended: None });
+                self.attempts.push(Attempt {
+                    started: entry.time,
+                    start,
+                    stopping: None,
+                    ended: None,
+                });
             }
             (Event::Stopping { cause }, Some(attempt)) => attempt.stopping = Some(cause),
             (Event::End(ending), Some(attempt)) => attempt.ended = Some((entry.time, ending)),
@@ -188,16 +202,29 @@ impl Attempt {
 
 impl Ending {
     pub fn new(end: End) -> Self {
-        Self { end, progress: false, failure: None, detail: None }
+        Self {
+            end,
+            progress: false,
+            failure: None,
+            detail: None,
+        }
     }
 
     pub fn because(end: End, detail: impl Into<String>) -> Self {
-        Self { detail: Some(detail.into()), ..Self::new(end) }
+        Self {
+            detail: Some(detail.into()),
+            ..Self::new(end)
+        }
     }
 
     /// What is known beyond [`Self::end`], in words.
     pub fn explanation(&self) -> Option<String> {
-        let parts: Vec<_> = self.failure.iter().map(Failure::to_string).chain(self.detail.clone()).collect();
+        let parts: Vec<_> = self
+            .failure
+            .iter()
+            .map(Failure::to_string)
+            .chain(self.detail.clone())
+            .collect();
         (!parts.is_empty()).then(|| parts.join(": "))
     }
 }
@@ -205,7 +232,10 @@ impl Ending {
 impl Failure {
     pub fn exit_status(&self) -> u8 {
         let status = self.signal.map(|signal| 128 + signal).or(self.exit_code);
-        status.and_then(|status| u8::try_from(status).ok()).filter(|status| *status != 0).unwrap_or(1)
+        status
+            .and_then(|status| u8::try_from(status).ok())
+            .filter(|status| *status != 0)
+            .unwrap_or(1)
     }
 }
 
@@ -217,7 +247,11 @@ impl Outcome {
             State::Timeout => 124,
             _ => 1,
         };
-        Self { state, exit_code, reason: reason.into() }
+        Self {
+            state,
+            exit_code,
+            reason: reason.into(),
+        }
     }
 }
 
@@ -261,10 +295,14 @@ mod tests {
         let path = dir.path().join("history.jsonl");
         let (ours, id) = (Uuid::now_v7(), JobId::parse("7").unwrap());
         let read = |submission| History::read(&path, submission, id).unwrap();
-        read(Uuid::now_v7()).append(Event::Final(Outcome::new(State::Finished, None))).unwrap();
+        read(Uuid::now_v7())
+            .append(Event::Final(Outcome::new(State::Finished, None)))
+            .unwrap();
         read(ours).append(Event::Start(Start::default())).unwrap();
         files::append(&path, "{\"time\":1,\"ev").unwrap();
-        read(ours).append(Event::End(Ending::new(End::NodeFailure))).unwrap();
+        read(ours)
+            .append(Event::End(Ending::new(End::NodeFailure)))
+            .unwrap();
         assert_eq!(read(ours).endings(), [&Ending::new(End::NodeFailure)]);
         assert_eq!(read(ours).outcome, None);
     }

@@ -14,12 +14,18 @@ pub struct JobId {
 
 impl JobId {
     pub fn parse(text: &str) -> Option<Self> {
-        let (local, text) = text.strip_prefix("local-").map_or((false, text), |rest| (true, rest));
+        let (local, text) = text
+            .strip_prefix("local-")
+            .map_or((false, text), |rest| (true, rest));
         let (number, index) = match text.split_once('_') {
             Some((number, index)) => (number, Some(digits(index)?)),
             None => (text, None),
         };
-        Some(Self { local, number: digits(number)?, index })
+        Some(Self {
+            local,
+            number: digits(number)?,
+            index,
+        })
     }
 
     /// Also takes what sbatch prints: `Submitted batch job 42 [on cluster c]`, or `42;c`.
@@ -27,9 +33,14 @@ impl JobId {
     pub fn parse_printed(text: &str) -> Option<(Self, Option<String>)> {
         let text = text.trim();
         let text = text.strip_prefix("Submitted batch job ").unwrap_or(text);
-        match text.split_once(';').or_else(|| text.split_once(" on cluster ")) {
+        match text
+            .split_once(';')
+            .or_else(|| text.split_once(" on cluster "))
+        {
             Some((id, cluster)) => {
-                let is_name = cluster.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+                let is_name = cluster
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_.".contains(c));
                 Some((
                     Self::parse(id).filter(|_| is_name)?,
                     (!cluster.is_empty()).then(|| cluster.to_owned()),
@@ -41,13 +52,21 @@ impl JobId {
 
     /// The id of the array that this is an element of, or of the job itself.
     pub fn whole(self) -> Self {
-        Self { index: None, ..self }
+        Self {
+            index: None,
+            ..self
+        }
     }
 }
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.local { "local-" } else { "" }, self.number)?;
+        write!(
+            f,
+            "{}{}",
+            if self.local { "local-" } else { "" },
+            self.number
+        )?;
         self.index.map_or(Ok(()), |index| write!(f, "_{index}"))
     }
 }
@@ -62,6 +81,9 @@ mod tests {
         assert_eq!(read("Submitted batch job 42 "), Some(("42".into(), None)));
         assert_eq!(read("42;tiger"), Some(("42".into(), Some("tiger".into()))));
         assert_eq!(read("local-3_7"), Some(("local-3_7".into(), None)));
-        assert_eq!(["", "+4", "4_", "42; rm -rf", "4.batch"].map(read), [None, None, None, None, None]);
+        assert_eq!(
+            ["", "+4", "4_", "42; rm -rf", "4.batch"].map(read),
+            [None, None, None, None, None]
+        );
     }
 }

@@ -26,20 +26,30 @@ pub struct Entry {
 
 impl Index {
     pub fn open() -> Result<Self> {
-        let state = paths::xdg("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?;
-        Ok(Self { dir: state.join("slurmline") })
+        let state =
+            paths::xdg("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?;
+        Ok(Self {
+            dir: state.join("slurmline"),
+        })
     }
 
     pub fn add(&self, origin: &Origin, id: JobId) -> Result<()> {
-        self.claim(&format!("jobs/{}.{}", id.whole(), origin.submission), &paths::text(&origin.dir()))
-            .map(drop)
+        self.claim(
+            &format!("jobs/{}.{}", id.whole(), origin.submission),
+            &paths::text(&origin.dir()),
+        )
+        .map(drop)
     }
 
     /// Newest first.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let entry = |link: PathBuf| {
             let (id, submission) = link.file_name()?.to_str()?.split_once('.')?;
-            Some(Entry { id: JobId::parse(id)?, submission: submission.parse().ok()?, link })
+            Some(Entry {
+                id: JobId::parse(id)?,
+                submission: submission.parse().ok()?,
+                link,
+            })
         };
         let mut entries: Vec<_> = self.list("jobs")?.into_iter().filter_map(entry).collect();
         entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.submission));
@@ -49,12 +59,18 @@ impl Index {
     /// Takes the next unused `local-N`.
     pub fn next_local_id(&self) -> Result<JobId> {
         let taken = self.list("local")?;
-        let numbers = taken.iter().filter_map(|link| link.file_name()?.to_str()?.parse::<u64>().ok());
+        let numbers = taken
+            .iter()
+            .filter_map(|link| link.file_name()?.to_str()?.parse::<u64>().ok());
         let (mut number, token) = (numbers.max().unwrap_or(0) + 1, Uuid::new_v4().to_string());
         while self.claim(&format!("local/{number}"), &token)? != token {
             number += 1;
         }
-        Ok(JobId { local: true, number, index: None })
+        Ok(JobId {
+            local: true,
+            number,
+            index: None,
+        })
     }
 
     /// Notes that the run named by `key` is continued by job `id`. The old run itself is not touched.
@@ -68,7 +84,11 @@ impl Index {
 
     /// Notes a submission whose run directories have no id in them, and so can be asked for twice.
     pub fn mark_fixed(&self, origin: &Origin) -> Result<()> {
-        self.claim(&format!("fixed/{}", origin.submission), &paths::text(&origin.dir())).map(drop)
+        self.claim(
+            &format!("fixed/{}", origin.submission),
+            &paths::text(&origin.dir()),
+        )
+        .map(drop)
     }
 
     pub fn unmark_fixed(&self, origin: &Origin) {
@@ -77,7 +97,11 @@ impl Index {
 
     /// The marked submissions that still exist.
     pub fn fixed(&self) -> Result<Vec<Origin>> {
-        Ok(self.list("fixed")?.iter().filter_map(|link| origin_at(link).ok()?).collect())
+        Ok(self
+            .list("fixed")?
+            .iter()
+            .filter_map(|link| origin_at(link).ok()?)
+            .collect())
     }
 
     /// Takes the claim `name` for `holder` unless it is held, and returns its holder either way.
@@ -95,7 +119,11 @@ impl Index {
 
     fn list(&self, name: &str) -> Result<Vec<PathBuf>> {
         let entries = files::optional(fs::read_dir(self.dir.join(name)))?;
-        entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+        entries
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(entry?.path()))
+            .collect()
     }
 }
 
@@ -107,7 +135,9 @@ impl Entry {
 }
 
 fn origin_at(link: &Path) -> Result<Option<Origin>> {
-    let Some(dir) = files::optional(fs::read_link(link))? else { return Ok(None) };
+    let Some(dir) = files::optional(fs::read_link(link))? else {
+        return Ok(None);
+    };
     match Origin::read(&dir) {
         Err(_) if !dir.exists() => Ok(None),
         other => other.map(Some),

@@ -38,14 +38,24 @@ impl Input {
     pub fn read(name: String, reader: impl Read, limit: u64) -> Result<Self> {
         let mut reader = reader.take(limit + 1);
         let mut bytes = Vec::new();
-        reader.by_ref().take(4096).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        reader
+            .by_ref()
+            .take(4096)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
         let wide = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
         if !wide && bytes.contains(&0) {
             fail!("{name} is not text"; "give a UTF-8 text file");
         }
-        reader.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        reader
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
         within(&name, bytes.len() as u64, limit)?;
-        let Some(mut text) = (if wide { utf16(&bytes) } else { String::from_utf8(bytes).ok() }) else {
+        let Some(mut text) = (if wide {
+            utf16(&bytes)
+        } else {
+            String::from_utf8(bytes).ok()
+        }) else {
             fail!("{name} is not UTF-8 text"; "save it as UTF-8");
         };
         if text.contains('\r') {
@@ -53,7 +63,9 @@ impl Input {
         }
         // Files that were joined with `cat` have a mark at the start of each.
         if text.contains('\u{feff}') {
-            text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+            text = text
+                .trim_start_matches('\u{feff}')
+                .replace("\n\u{feff}", "\n");
         }
         if text.trim_start().starts_with("```") {
             fail!("{name} starts with a Markdown fence"; "remove the lines of backticks around its contents");
@@ -79,7 +91,9 @@ impl Input {
 
     /// Whether it starts as a JSON object or array does.
     pub fn is_json(&self) -> bool {
-        self.lines().next().is_some_and(|(_, line)| line.starts_with(['{', '[']))
+        self.lines()
+            .next()
+            .is_some_and(|(_, line)| line.starts_with(['{', '[']))
     }
 
     /// Trimmed lines with their numbers, without blank ones and `#` comments.
@@ -91,7 +105,13 @@ impl Input {
 
     /// `name:line` of a byte offset.
     pub fn place(&self, offset: usize) -> String {
-        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        let line = self
+            .text
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
         format!("{}:{line}", self.name)
     }
 
@@ -136,7 +156,10 @@ pub fn members(object: &RawValue) -> Result<Vec<(String, &RawValue)>> {
             f.write_str("a JSON object")
         }
 
-        fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        fn visit_map<A: serde::de::MapAccess<'de>>(
+            self,
+            mut map: A,
+        ) -> Result<Self::Value, A::Error> {
             std::iter::from_fn(|| map.next_entry().transpose()).collect()
         }
     }
@@ -161,6 +184,12 @@ fn within(name: &str, size: u64, limit: u64) -> Result<()> {
 }
 
 fn utf16(bytes: &[u8]) -> Option<String> {
-    let unit = if bytes[0] == 0xff { u16::from_le_bytes } else { u16::from_be_bytes };
-    char::decode_utf16(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))).map(Result::ok).collect()
+    let unit = if bytes[0] == 0xff {
+        u16::from_le_bytes
+    } else {
+        u16::from_be_bytes
+    };
+    char::decode_utf16(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])))
+        .map(Result::ok)
+        .collect()
 }

@@ -60,7 +60,10 @@ const WRAPPERS: &[&str] = &[
 impl Shape {
     /// Checks that the options agree with each other.
     pub fn of(options: &Options) -> Result<Self> {
-        let asked = options.gpus_per_node.as_deref().and_then(|gpus| digits::<u32>(gpus.rsplit(':').next()?));
+        let asked = options
+            .gpus_per_node
+            .as_deref()
+            .and_then(|gpus| digits::<u32>(gpus.rsplit(':').next()?));
         let in_gres = options.gres.as_deref().and_then(gpus_in_gres);
         if asked.is_some() && in_gres.is_some() {
             misuse!("GPUs are asked for by both --gpus-per-node and --gres";
@@ -75,7 +78,12 @@ impl Shape {
             None if options.per_node => 1,
             None => gpus_per_node.max(1),
         };
-        if [options.mem, options.mem_per_gpu, options.mem_per_cpu].iter().flatten().count() > 1 {
+        if [options.mem, options.mem_per_gpu, options.mem_per_cpu]
+            .iter()
+            .flatten()
+            .count()
+            > 1
+        {
             misuse!("--mem, --mem-per-gpu and --mem-per-cpu exclude one another"; "keep one");
         }
         if gpus_per_node == 0 && (options.cpus_per_gpu.is_some() || options.mem_per_gpu.is_some()) {
@@ -85,7 +93,11 @@ impl Shape {
             (Some(_), Some(_)) => {
                 misuse!("--cpus-per-task and --cpus-per-gpu exclude each other"; "keep one")
             }
-            (_, Some(per_gpu)) => Some(per_gpu.saturating_mul(gpus_per_node).div_ceil(tasks_per_node)),
+            (_, Some(per_gpu)) => Some(
+                per_gpu
+                    .saturating_mul(gpus_per_node)
+                    .div_ceil(tasks_per_node),
+            ),
             (per_task, None) => per_task,
         };
         let nodes = options.nodes.unwrap_or(1);
@@ -93,7 +105,12 @@ impl Shape {
             misuse!("{nodes} nodes of {tasks_per_node} tasks are over a million tasks";
                 "check -N and the tasks per node");
         }
-        Ok(Self { nodes, tasks_per_node, gpus_per_node, cpus_per_task })
+        Ok(Self {
+            nodes,
+            tasks_per_node,
+            gpus_per_node,
+            cpus_per_task,
+        })
     }
 
     pub fn tasks(&self) -> u32 {
@@ -114,9 +131,12 @@ pub fn warning_lead(warn: Option<Span>, limit: Option<f64>) -> f64 {
 pub fn gpus_in_gres(gres: &str) -> Option<u32> {
     let count = |item: &str| {
         let item = item.trim_start_matches("gres:").trim_start_matches("gres/");
-        (item.split(':').next() == Some("gpu")).then(|| item.rsplit(':').next().and_then(digits).unwrap_or(1))
+        (item.split(':').next() == Some("gpu"))
+            .then(|| item.rsplit(':').next().and_then(digits).unwrap_or(1))
     };
-    gres.split(',').filter_map(count).reduce(u32::saturating_add)
+    gres.split(',')
+        .filter_map(count)
+        .reduce(u32::saturating_add)
 }
 
 impl<'a> Program<'a> {
@@ -134,7 +154,8 @@ impl<'a> Program<'a> {
                 program.wrapped = true;
                 continue;
             } else if program.wrapped && !word.ends_with(".py") && !word.starts_with("./") {
-                let is_own = word.starts_with('-') || word.contains('=') || matches!(word, "run" | "exec");
+                let is_own =
+                    word.starts_with('-') || word.contains('=') || matches!(word, "run" | "exec");
                 program.name = program.name.or((!is_own).then_some(word));
                 continue;
             } else {
@@ -148,34 +169,54 @@ impl<'a> Program<'a> {
     /// The script's name without directory or extension. Lightning takes a job named `bash` or
     /// `interactive` for a terminal session, so those are never used.
     pub fn default_name(&self) -> String {
-        let stem = self.name.and_then(|name| Path::new(name).file_name()?.to_str()).unwrap_or_default();
-        let stem = [".py", ".sh"].iter().find_map(|extension| stem.strip_suffix(extension)).unwrap_or(stem);
+        let stem = self
+            .name
+            .and_then(|name| Path::new(name).file_name()?.to_str())
+            .unwrap_or_default();
+        let stem = [".py", ".sh"]
+            .iter()
+            .find_map(|extension| stem.strip_suffix(extension))
+            .unwrap_or(stem);
         let unfit = stem.is_empty()
             || stem == "interactive"
             || SHELLS.contains(&stem)
             || stem.contains(char::is_control);
-        if unfit || placeholder::names(stem).next().is_some() { "job".to_owned() } else { stem.to_owned() }
+        if unfit || placeholder::names(stem).next().is_some() {
+            "job".to_owned()
+        } else {
+            stem.to_owned()
+        }
     }
 
     fn interpret(&mut self, python: bool, words: &mut impl Iterator<Item = &'a str>) {
         self.name = python.then_some("python");
         while let Some(word) = words.next() {
-            let letters =
-                word.strip_prefix('-').filter(|letters| !letters.starts_with('-')).unwrap_or_default();
+            let letters = word
+                .strip_prefix('-')
+                .filter(|letters| !letters.starts_with('-'))
+                .unwrap_or_default();
             if python && letters.ends_with('m') {
                 self.name = words.next();
                 self.launcher = self.name.filter(|module| LAUNCHERS.contains(module));
-                self.name =
-                    self.launcher.and_then(|_| words.find(|word| word.ends_with(".py"))).or(self.name);
+                self.name = self
+                    .launcher
+                    .and_then(|_| words.find(|word| word.ends_with(".py")))
+                    .or(self.name);
             } else if python && letters.starts_with('m') {
                 self.name = Some(&letters[1..]);
                 self.launcher = self.name.filter(|module| LAUNCHERS.contains(module));
-            } else if letters.starts_with('c') || (letters.contains('c') && !letters.starts_with(['W', 'X']))
+            } else if letters.starts_with('c')
+                || (letters.contains('c') && !letters.starts_with(['W', 'X']))
             {
                 self.inline_shell = !python;
-                let mut inside =
-                    words.next().unwrap_or_default().split([' ', ';', '\n', '&']).filter(|_| !python);
-                self.launcher = inside.clone().find(|word| LAUNCHERS.contains(word) && *word == "torchrun");
+                let mut inside = words
+                    .next()
+                    .unwrap_or_default()
+                    .split([' ', ';', '\n', '&'])
+                    .filter(|_| !python);
+                self.launcher = inside
+                    .clone()
+                    .find(|word| LAUNCHERS.contains(word) && *word == "torchrun");
                 self.name = inside.find(|word| word.ends_with(".py")).or(self.name);
             } else if matches!(letters, "W" | "X") || (!python && letters.ends_with(['o', 'O'])) {
                 words.next();
@@ -203,12 +244,32 @@ mod tests {
     #[test]
     fn the_program_is_seen_through_interpreters_and_wrappers() {
         let cases = [
-            ("python3 -u -W ignore src/train.py --x", "train", Some("src/train.py"), None),
+            (
+                "python3 -u -W ignore src/train.py --x",
+                "train",
+                Some("src/train.py"),
+                None,
+            ),
             ("bash -euo pipefail go.sh", "go", Some("go.sh"), None),
             ("bash -lc true", "job", None, None),
-            ("uv run --frozen torchrun --nnodes 2 t.py", "t", None, Some("torchrun")),
-            ("python -m torch.distributed.run t.py", "t", None, Some("torch.distributed.run")),
-            ("env A=1 accelerate launch t.py", "t", None, Some("accelerate")),
+            (
+                "uv run --frozen torchrun --nnodes 2 t.py",
+                "t",
+                None,
+                Some("torchrun"),
+            ),
+            (
+                "python -m torch.distributed.run t.py",
+                "t",
+                None,
+                Some("torch.distributed.run"),
+            ),
+            (
+                "env A=1 accelerate launch t.py",
+                "t",
+                None,
+                Some("accelerate"),
+            ),
             ("python t.py --with deepspeed", "t", Some("t.py"), None),
             ("./prepare.sh torchrun", "prepare", None, None),
         ];
@@ -216,7 +277,11 @@ mod tests {
             let command: Vec<_> = line.split(' ').map(String::from).collect();
             let program = Program::of(&command);
             assert_eq!(
-                (program.default_name().as_str(), program.script, program.launcher),
+                (
+                    program.default_name().as_str(),
+                    program.script,
+                    program.launcher
+                ),
                 (name, script, launcher)
             );
         }
@@ -231,7 +296,15 @@ mod tests {
         };
         let shape = Shape::of(&options).unwrap();
         assert_eq!((shape.tasks_per_node, shape.cpus_per_task), (2, Some(5)));
-        assert_eq!(Shape::of(&Options { per_node: true, ..options }).unwrap().cpus_per_task, Some(10));
+        assert_eq!(
+            Shape::of(&Options {
+                per_node: true,
+                ..options
+            })
+            .unwrap()
+            .cpus_per_task,
+            Some(10)
+        );
     }
 
     #[test]

@@ -13,7 +13,9 @@ pub fn variable(name: &str) -> Option<String> {
 
 /// The directory that an XDG variable names, else `fallback` under the home directory.
 pub fn xdg(name: &str, fallback: &str) -> Option<PathBuf> {
-    let set = variable(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let set = variable(name)
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute());
     set.or_else(|| Some(Path::new(&variable("HOME")?).join(fallback)))
 }
 
@@ -22,7 +24,10 @@ pub fn current_dir() -> Result<PathBuf> {
 }
 
 pub fn hostname() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Expands a leading `~`, which shells leave alone in `--flag=~/x` and config files always do.
@@ -51,7 +56,9 @@ pub fn absolute(text: &str, base: &Path) -> PathBuf {
 pub fn project_root(dir: &Path) -> PathBuf {
     let is_workspace = |dir: &&Path| {
         let manifest = std::fs::read_to_string(dir.join("Cargo.toml")).unwrap_or_default();
-        manifest.lines().any(|line| line.trim_start().starts_with("[workspace"))
+        manifest
+            .lines()
+            .any(|line| line.trim_start().starts_with("[workspace"))
     };
     let holding = |name: &str| dir.ancestors().find(|dir| dir.join(name).exists());
     holding(".git")
@@ -64,7 +71,9 @@ pub fn project_root(dir: &Path) -> PathBuf {
 
 /// `path` or its nearest ancestor that exists.
 pub fn existing(path: &Path) -> &Path {
-    path.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("/"))
+    path.ancestors()
+        .find(|dir| dir.exists())
+        .unwrap_or(Path::new("/"))
 }
 
 /// Whether the user could create files in `dir`, creating it first if need be.
@@ -85,9 +94,10 @@ pub fn expand_variables(text: &str) -> Option<String> {
     for part in parts {
         let (name, rest) = match part.strip_prefix('{') {
             Some(braced) => braced.split_once('}')?,
-            None => {
-                part.split_at(part.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(part.len()))
-            }
+            None => part.split_at(
+                part.find(|c: char| !c.is_alphanumeric() && c != '_')
+                    .unwrap_or(part.len()),
+            ),
         };
         expanded = expanded + &variable(name)? + rest;
     }

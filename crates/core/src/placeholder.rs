@@ -39,7 +39,10 @@ pub enum Piece<'a> {
 
 /// Whether `name` can stand between braces. The punctuation is what Hydra's overrides use.
 pub fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-./+@".contains(c))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./+@".contains(c))
 }
 
 /// Splits `text` at its placeholders. `${x}` is the shell's or Hydra's, and is text.
@@ -48,7 +51,9 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let (mut start, mut from) = (0, 0);
     while let Some(open) = text[from..].find('{').map(|at| from + at) {
         from = open + 1;
-        let Some(close) = text[from..].find(['{', '}']).map(|at| from + at) else { break };
+        let Some(close) = text[from..].find(['{', '}']).map(|at| from + at) else {
+            break;
+        };
         let name = &text[from..close];
         if !text[close..].starts_with('}') || !is_name(name) || text[..open].ends_with('$') {
             continue;
@@ -69,7 +74,11 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
 /// The names that `text` asks for, known or not.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
     // Most arguments have no braces, and a sweep has many.
-    let pieces = if text.contains('{') { pieces(text) } else { Vec::new() };
+    let pieces = if text.contains('{') {
+        pieces(text)
+    } else {
+        Vec::new()
+    };
     pieces.into_iter().filter_map(|piece| match piece {
         Piece::Named(name) => Some(name),
         _ => None,
@@ -117,7 +126,8 @@ pub fn escape(text: &str) -> String {
 pub fn near_miss(name: &str) -> Option<&'static str> {
     let near = nearest(name, BUILT_IN.iter().copied())?;
     let letters = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-    (letters(name) == letters(near) || (near.len() > 5 && strsim::damerau_levenshtein(name, near) == 1))
+    (letters(name) == letters(near)
+        || (near.len() > 5 && strsim::damerau_levenshtein(name, near) == 1))
         .then_some(near)
 }
 
@@ -133,7 +143,10 @@ mod tests {
             ("{{run_dir}}", "{run_dir}"),
             ("${run_dir}", "${run_dir}"),
             ("{epoch}-{{step}}", "{epoch}-{{step}}"),
-            (r#"{"out":{"dir":"{run_dir}"}}"#, r#"{"out":{"dir":"/r/{run_dir}"}}"#),
+            (
+                r#"{"out":{"dir":"{run_dir}"}}"#,
+                r#"{"out":{"dir":"/r/{run_dir}"}}"#,
+            ),
         ];
         for (text, expected) in cases {
             assert_eq!(expand(text, value), expected);
@@ -143,6 +156,15 @@ mod tests {
     #[test]
     fn near_misses_are_recognised() {
         let found = ["rundir", "RUN-DIR", "checkpont", "epoch", "game"].map(near_miss);
-        assert_eq!(found, [Some("run_dir"), Some("run_dir"), Some("checkpoint"), None, None]);
+        assert_eq!(
+            found,
+            [
+                Some("run_dir"),
+                Some("run_dir"),
+                Some("checkpoint"),
+                None,
+                None
+            ]
+        );
     }
 }

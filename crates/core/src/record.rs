@@ -115,26 +115,40 @@ pub const STATUS_KEYS: [&str; 4] = ["state", "exit_code", "attempts", "reason"];
 impl Record {
     /// A job that runs `command` in `cwd`.
     pub fn new(command: Vec<String>, cwd: PathBuf) -> Self {
-        Self { command, cwd, ..Self::default() }
+        Self {
+            command,
+            cwd,
+            ..Self::default()
+        }
     }
 
     /// Reads records as a person or `jq` may have written them. Paths start at `base`.
     pub fn read_all(input: &Input, base: &Path) -> Result<Vec<Self>> {
-        let mut reader = Reader { base, last_options: None, warned: Vec::new() };
+        let mut reader = Reader {
+            base,
+            last_options: None,
+            warned: Vec::new(),
+        };
         let read = |value| reader.read(value).with_context(|| input.place_of(value));
         input.json_values()?.into_iter().map(read).collect()
     }
 
     /// Reads one of [`Input::json_values`].
     pub fn read_one(value: &RawValue, base: &Path) -> Result<Self> {
-        Reader { base, last_options: None, warned: Vec::new() }.read(value)
+        Reader {
+            base,
+            last_options: None,
+            warned: Vec::new(),
+        }
+        .read(value)
     }
 
     /// Forgets all that came from an earlier submission.
     pub fn reset(&mut self) {
         (self.id, self.run_dir, self.run_id, self.origin) = (None, None, None, None);
         self.settings = Layer::default();
-        self.extra.retain(|key, _| !STATUS_KEYS.contains(&key.as_str()));
+        self.extra
+            .retain(|key, _| !STATUS_KEYS.contains(&key.as_str()));
     }
 
     pub fn param(&self, name: &str) -> Option<String> {
@@ -142,7 +156,8 @@ impl Record {
     }
 
     pub fn to_line(&self) -> Result<String> {
-        serde_json::to_string(self).context("cannot write the record; rename any directory that is not UTF-8")
+        serde_json::to_string(self)
+            .context("cannot write the record; rename any directory that is not UTF-8")
     }
 }
 
@@ -152,7 +167,9 @@ impl TryFrom<u32> for Version {
     fn try_from(version: u32) -> Result<Self, String> {
         match version {
             1..=VERSION => Ok(Self),
-            _ => Err(format!("format version {version} is not known to this release; upgrade slurmline")),
+            _ => Err(format!(
+                "format version {version} is not known to this release; upgrade slurmline"
+            )),
         }
     }
 }
@@ -178,7 +195,8 @@ impl<'a> Reader<'a> {
         members.sort_by_key(|(key, _)| (key != "version", key != "cwd"));
         let mut record = Record::new(Vec::new(), self.base.to_owned());
         for (key, value) in members {
-            self.set(&mut record, &key, value).with_context(|| format!("in `{key}`"))?;
+            self.set(&mut record, &key, value)
+                .with_context(|| format!("in `{key}`"))?;
         }
         Ok(record)
     }
@@ -190,7 +208,9 @@ impl<'a> Reader<'a> {
             "name" => record.name = Some(word(value)?).filter(|name| !name.is_empty()),
             "cwd" => record.cwd = paths::absolute(&word(value)?, self.base),
             "id" => record.id = Some(word(value)?),
-            "run_dir" | "run-dir" => record.run_dir = Some(paths::absolute(&word(value)?, self.base)),
+            "run_dir" | "run-dir" => {
+                record.run_dir = Some(paths::absolute(&word(value)?, self.base))
+            }
             "run_id" => record.run_id = Some(word(value)?),
             "resumed_from" | "resumed-from" => record.resumed_from = Some(word(value)?),
             "command" => {
@@ -203,7 +223,9 @@ impl<'a> Reader<'a> {
             "params" => {
                 for (name, value) in input::members(value)? {
                     crate::sweep::check_name(&name)?;
-                    record.params.insert(name, crate::sweep::cell(value)?.into());
+                    record
+                        .params
+                        .insert(name, crate::sweep::cell(value)?.into());
                 }
             }
             "options" => record.options = self.options(value, &record.cwd)?,
@@ -213,7 +235,9 @@ impl<'a> Reader<'a> {
             "origin" => record.origin = Some(serde_json::from_str(json)?),
             _ => {
                 self.warn_if_mistaken(key);
-                record.extra.insert(key.to_owned(), serde_json::from_str(json)?);
+                record
+                    .extra
+                    .insert(key.to_owned(), serde_json::from_str(json)?);
             }
         }
         Ok(())
@@ -235,17 +259,26 @@ impl<'a> Reader<'a> {
     }
 
     fn warn_if_mistaken(&mut self, key: &str) {
-        if STATUS_KEYS.contains(&key) || self.warned.len() > 100 || self.warned.iter().any(|seen| seen == key)
+        if STATUS_KEYS.contains(&key)
+            || self.warned.len() > 100
+            || self.warned.iter().any(|seen| seen == key)
         {
             return;
         }
         self.warned.push(key.to_owned());
-        if let Some(near) =
-            nearest(key, ["command", "options", "params", "snapshot", "version", "name", "cwd"])
-        {
-            output::warn(format!("the record key `{key}` has no effect; did you mean `{near}`?"));
+        if let Some(near) = nearest(
+            key,
+            [
+                "command", "options", "params", "snapshot", "version", "name", "cwd",
+            ],
+        ) {
+            output::warn(format!(
+                "the record key `{key}` has no effect; did you mean `{near}`?"
+            ));
         } else if Spec::find(key).is_some() {
-            output::warn(format!("the record key `{key}` has no effect; put it inside `options`"));
+            output::warn(format!(
+                "the record key `{key}` has no effect; put it inside `options`"
+            ));
         }
     }
 }
@@ -268,13 +301,17 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Vec<Record>> {
-        Record::read_all(&Input::read("in".into(), text.as_bytes(), 1 << 20)?, Path::new("/base"))
+        Record::read_all(
+            &Input::read("in".into(), text.as_bytes(), 1 << 20)?,
+            Path::new("/base"),
+        )
     }
 
     #[test]
     fn records_read_the_same_however_they_are_laid_out() {
         let plain =
-            read(r#"{"command":["sleep","1e-3"],"options":{"gpus-per-node":"2"},"mine":[1]}"#).unwrap();
+            read(r#"{"command":["sleep","1e-3"],"options":{"gpus-per-node":"2"},"mine":[1]}"#)
+                .unwrap();
         let loose = "\u{feff}\r\n[{\r\n \"command\": [\"sleep\", 1e-3], \"version\": \"1\", \"name\": null,\r\n \
                      \"options\": {\"gpus_per_node\": 2}, \"mine\": [1]} ]  \r\n\r\n";
         assert_eq!(read(loose).unwrap(), plain);
@@ -285,7 +322,8 @@ mod tests {
     fn errors_name_the_line() {
         let error = |text| crate::error::one_line(&read(text).unwrap_err());
         assert!(
-            error("{}\n{\"command\":7,\"version\":2}").starts_with("in:2: in `version`: format version 2")
+            error("{}\n{\"command\":7,\"version\":2}")
+                .starts_with("in:2: in `version`: format version 2")
         );
         assert!(error("\n\n{\"options\":{\"partiton\":1}}").ends_with("did you mean `partition`?"));
         assert!(error("{\"x\":1,\"x\":2}").contains("twice"));

@@ -31,7 +31,9 @@ impl Run {
             // Ids repeat, on other clusters and after a wrap, so the directory may be another run's.
             let tail = run.origin.submission.as_u128() as u32;
             let own = PathBuf::from(format!("{}-{tail:08x}", run.dir.display()));
-            if !run.owns_dir() && (run.dir.symlink_metadata().is_ok() && !run.owns_dir() || own.exists()) {
+            if !run.owns_dir()
+                && (run.dir.symlink_metadata().is_ok() && !run.owns_dir() || own.exists())
+            {
                 run.dir = own;
             }
         }
@@ -40,17 +42,30 @@ impl Run {
 
     /// The run as it is if no other has taken its directory; touches no file.
     pub fn expected(origin: Origin, id: JobId, record: Record) -> Self {
-        Self { dir: directory(&record, &id.to_string()), origin, id, record }
+        Self {
+            dir: directory(&record, &id.to_string()),
+            origin,
+            id,
+            record,
+        }
     }
 
     /// The run whose directory `dir` is, wherever it has been moved.
     pub fn open(dir: &Path) -> Result<Option<Self>> {
         let path = dir.join(OURS).join("record.json");
-        let Some(mut record) = files::read_json::<Record>(&path)? else { return Ok(None) };
+        let Some(mut record) = files::read_json::<Record>(&path)? else {
+            return Ok(None);
+        };
         let id = record.id.take().and_then(|id| JobId::parse(&id));
-        let (id, origin) =
-            id.zip(record.origin.take()).with_context(|| format!("{} is damaged", path.display()))?;
-        Ok(Some(Self { origin, id, dir: dir.to_owned(), record }))
+        let (id, origin) = id
+            .zip(record.origin.take())
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        Ok(Some(Self {
+            origin,
+            id,
+            dir: dir.to_owned(),
+            record,
+        }))
     }
 
     /// Makes the run directory, or takes over a fixed one. False if a later job has it.
@@ -60,7 +75,11 @@ impl Run {
             if !self.owns_dir() {
                 fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
                 let made = files::replace_with(&self.dir, |dir| self.fill(&dir.join(OURS)));
-                return if made.is_ok() || self.owns_dir() { Ok(true) } else { made.map(|()| true) };
+                return if made.is_ok() || self.owns_dir() {
+                    Ok(true)
+                } else {
+                    made.map(|()| true)
+                };
             }
         } else if let Some(previous) = Self::open(&self.dir)? {
             self.record.run_id.clone_from(&previous.record.run_id);
@@ -79,7 +98,12 @@ impl Run {
     /// The record with all that submitting added.
     pub fn full_record(&self) -> Record {
         let (id, run_dir) = (Some(self.id.to_string()), Some(self.dir.clone()));
-        Record { id, run_dir, origin: Some(self.origin.clone()), ..self.record.clone() }
+        Record {
+            id,
+            run_dir,
+            origin: Some(self.origin.clone()),
+            ..self.record.clone()
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -92,7 +116,10 @@ impl Run {
     }
 
     pub fn options(&self) -> Result<Options> {
-        self.record.settings.parse().with_context(|| format!("the record of job {} is damaged", self.id))
+        self.record
+            .settings
+            .parse()
+            .with_context(|| format!("the record of job {} is damaged", self.id))
     }
 
     pub fn ours(&self) -> PathBuf {
@@ -104,30 +131,63 @@ impl Run {
     }
 
     pub fn batch_log(&self) -> PathBuf {
-        self.origin.batch_log(self.id.index.map(|index| index.to_string()))
+        self.origin
+            .batch_log(self.id.index.map(|index| index.to_string()))
     }
 
     pub fn history(&self) -> Result<History> {
-        History::read(&self.ours().join("history.jsonl"), self.origin.submission, self.id)
+        History::read(
+            &self.ours().join("history.jsonl"),
+            self.origin.submission,
+            self.id,
+        )
     }
 
     /// A file about this job that exists whether or not its directory does.
     pub fn marker(&self, name: &str) -> PathBuf {
-        self.origin.dir().join(self.id.index.map_or(name.to_owned(), |index| format!("{name}-{index}")))
+        self.origin.dir().join(
+            self.id
+                .index
+                .map_or(name.to_owned(), |index| format!("{name}-{index}")),
+        )
     }
 
     /// Whether `slurm-cancel` has been here, and how it wants the job to stop.
     pub fn cancellation(&self) -> Option<Cancel> {
-        let whole = || self.id.index.and_then(|_| files::claimed(&self.origin.dir().join("cancel")));
+        let whole = || {
+            self.id
+                .index
+                .and_then(|_| files::claimed(&self.origin.dir().join("cancel")))
+        };
         let marks = [files::claimed(&self.marker("cancel")), whole()];
-        marks.iter().flatten().map(|mark| if mark == "save" { Cancel::AfterSave } else { Cancel::Now }).max()
+        marks
+            .iter()
+            .flatten()
+            .map(|mark| {
+                if mark == "save" {
+                    Cancel::AfterSave
+                } else {
+                    Cancel::Now
+                }
+            })
+            .max()
     }
 
     /// Leaves the mark that keeps a job from ever starting again; on its `whole` array if asked.
     pub fn mark_cancelled(&self, how: Cancel, whole: bool) -> Result<()> {
-        let path = if whole { self.origin.dir().join("cancel") } else { self.marker("cancel") };
-        let mark = if how == Cancel::AfterSave { "save" } else { "now" };
-        files::replace_with(&path, |temporary| Ok(fs::os::unix::fs::symlink(mark, temporary)?))
+        let path = if whole {
+            self.origin.dir().join("cancel")
+        } else {
+            self.marker("cancel")
+        };
+        let mark = if how == Cancel::AfterSave {
+            "save"
+        } else {
+            "now"
+        };
+        files::replace_with(&path, |temporary| {
+            Ok(fs::os::unix::fs::symlink(mark, temporary)?)
+        })
     }
 
     fn owns_dir(&self) -> bool {
@@ -137,7 +197,10 @@ impl Run {
     fn fill(&self, ours: &Path) -> Result<()> {
         fs::create_dir_all(ours.join("logs"))?;
         files::replace(&ours.join("script.sh"), fs::read(self.origin.script())?)?;
-        files::replace(&ours.join("record.json"), self.full_record().to_line()? + "\n")
+        files::replace(
+            &ours.join("record.json"),
+            self.full_record().to_line()? + "\n",
+        )
     }
 }
 
@@ -163,9 +226,18 @@ pub fn directory(record: &Record, id: &str) -> PathBuf {
         _ => record.param(name),
     };
     let literal = |text: &str, expanded: &mut String| {
-        *expanded += &text.split("%%").map(|part| part.replace("%j", id)).collect::<Vec<_>>().join("%");
+        *expanded += &text
+            .split("%%")
+            .map(|part| part.replace("%j", id))
+            .collect::<Vec<_>>()
+            .join("%");
     };
-    placeholder::expand_with(record.settings.text("run-dir").unwrap_or_default(), value, literal).into()
+    placeholder::expand_with(
+        record.settings.text("run-dir").unwrap_or_default(),
+        value,
+        literal,
+    )
+    .into()
 }
 
 /// Whether the record's directory is the same whatever id it gets, which means "continue here".
@@ -186,8 +258,12 @@ pub fn literal(dir: &Path) -> String {
 /// The run root of a pattern: what comes before its first varying part.
 pub fn root(pattern: &str) -> PathBuf {
     let varies = |part: &str| has_id(part) || placeholder::names(part).next().is_some();
-    let steady: Vec<_> = pattern.split('/').take_while(|part| !varies(part)).collect();
-    let dir = PathBuf::from(placeholder::expand(&steady.join("/"), |_| None).replace("%%", "%") + "/");
+    let steady: Vec<_> = pattern
+        .split('/')
+        .take_while(|part| !varies(part))
+        .collect();
+    let dir =
+        PathBuf::from(placeholder::expand(&steady.join("/"), |_| None).replace("%%", "%") + "/");
     let dir: PathBuf = dir.components().collect();
     match dir.parent() {
         Some(parent) if !varies(pattern) && paths::writable(parent) => parent.to_owned(),
@@ -205,7 +281,10 @@ mod tests {
         record.params.insert("lr".into(), "%j{name}".into());
         let pattern = format!("{}/{{lr}}/job_%j", literal(Path::new("/a%j/{rank}")));
         record.settings.insert("run-dir", pattern.clone());
-        assert_eq!(directory(&record, "4_2"), Path::new("/a%j/{rank}/%j{name}/job_4_2"));
+        assert_eq!(
+            directory(&record, "4_2"),
+            Path::new("/a%j/{rank}/%j{name}/job_4_2")
+        );
         assert_eq!(root(&pattern), Path::new("/a%j/{rank}"));
         assert!(!has_id(&literal(Path::new("/a%j"))));
     }

@@ -92,11 +92,13 @@ impl Origin {
 
     /// Where the batch step's own output goes. `element` may be Slurm's `%a`.
     pub fn batch_log(&self, element: Option<String>) -> PathBuf {
-        self.dir().join(element.map_or("batch.log".into(), |element| format!("batch-{element}.log")))
+        self.dir()
+            .join(element.map_or("batch.log".into(), |element| format!("batch-{element}.log")))
     }
 
     pub fn write(&self, records: &[&Record], script: &str) -> Result<()> {
-        let mut manifest = serde_json::to_vec(self).context("a directory's name is not UTF-8; rename it")?;
+        let mut manifest =
+            serde_json::to_vec(self).context("a directory's name is not UTF-8; rename it")?;
         for record in records {
             manifest.push(b'\n');
             serde_json::to_writer(&mut manifest, record)?;
@@ -115,9 +117,18 @@ impl Origin {
         let store = self.store();
         for dir in store.ancestors().take_while(|dir| *dir != existed) {
             // Another submit may be moving in. Only rmdir can tell in one step, so ours is set aside for it.
-            let ours = if dir == store { &[".gitignore", "bin"][..] } else { &[".gitignore"] };
-            let aside: Vec<_> = ours.iter().map(|name| (dir.join(name), files::sibling(dir))).collect();
-            aside.iter().for_each(|(path, aside)| _ = fs::rename(path, aside));
+            let ours = if dir == store {
+                &[".gitignore", "bin"][..]
+            } else {
+                &[".gitignore"]
+            };
+            let aside: Vec<_> = ours
+                .iter()
+                .map(|name| (dir.join(name), files::sibling(dir)))
+                .collect();
+            aside
+                .iter()
+                .for_each(|(path, aside)| _ = fs::rename(path, aside));
             let in_use = files::optional(fs::remove_dir(dir)).is_err();
             for (path, aside) in aside {
                 let _ = in_use.then(|| fs::rename(&aside, path));
@@ -137,7 +148,10 @@ impl Origin {
         self.cluster = cluster;
         let path = self.dir().join(MANIFEST);
         let manifest = fs::read_to_string(&path)?;
-        files::replace(&path, serde_json::to_string(self)? + &manifest[manifest.find('\n').unwrap_or(0)..])
+        files::replace(
+            &path,
+            serde_json::to_string(self)? + &manifest[manifest.find('\n').unwrap_or(0)..],
+        )
     }
 
     /// Records the id that the job got, and returns the one that was recorded first.
@@ -158,24 +172,39 @@ impl Origin {
         if id.index.is_some() && !self.array && id.index != self.element {
             return Ok(Vec::new());
         }
-        let lines = BufReader::new(fs::File::open(self.dir().join(MANIFEST))?).lines().skip(1);
-        let (skipped, taken) =
-            id.index.filter(|_| self.array).map_or((0, usize::MAX), |index| (index as usize, 1));
+        let lines = BufReader::new(fs::File::open(self.dir().join(MANIFEST))?)
+            .lines()
+            .skip(1);
+        let (skipped, taken) = id
+            .index
+            .filter(|_| self.array)
+            .map_or((0, usize::MAX), |index| (index as usize, 1));
         let run = |(index, line): (u32, std::io::Result<String>)| {
             let record = serde_json::from_str(&line?).with_context(|| damaged(&self.dir()))?;
             Ok(Run::locate(
                 self.clone(),
-                JobId { index: self.array.then_some(index).or(self.element), ..id },
+                JobId {
+                    index: self.array.then_some(index).or(self.element),
+                    ..id
+                },
                 record,
             ))
         };
-        (0..).zip(lines).skip(skipped).take(taken).map(run).collect()
+        (0..)
+            .zip(lines)
+            .skip(skipped)
+            .take(taken)
+            .map(run)
+            .collect()
     }
 }
 
 /// The virtual or conda environment of this process.
 pub fn active_environment() -> Option<PathBuf> {
-    ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().find_map(crate::paths::variable).map(PathBuf::from)
+    ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .find_map(crate::paths::variable)
+        .map(PathBuf::from)
 }
 
 fn damaged(dir: &Path) -> String {

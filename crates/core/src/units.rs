@@ -39,7 +39,9 @@ impl FromStr for Span {
         }
         match slurm_time(&lower).or_else(|| time_with_units(&lower)) {
             Some(seconds) if seconds <= LONGEST => Ok(Self(seconds)),
-            Some(_) => misuse!("`{text}` is more than ten years"; "for no limit, write `unlimited`"),
+            Some(_) => {
+                misuse!("`{text}` is more than ten years"; "for no limit, write `unlimited`")
+            }
             None => misuse!("`{text}` is not a time";
                 "write minutes (90), Slurm's form (1-12:00:00) or units (90s, 36h, 1d12h)"),
         }
@@ -51,7 +53,14 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             0 => f.write_str("UNLIMITED"),
-            all => write!(f, "{}-{:02}:{:02}:{:02}", all / 86_400, all / 3600 % 24, all / 60 % 60, all % 60),
+            all => write!(
+                f,
+                "{}-{:02}:{:02}:{:02}",
+                all / 86_400,
+                all / 3600 % 24,
+                all / 60 % 60,
+                all % 60
+            ),
         }
     }
 }
@@ -111,7 +120,9 @@ impl TryFrom<String> for Size {
 
 /// A run of decimal digits and nothing else; `str::parse` alone would take `+1`.
 pub fn digits<T: FromStr>(text: &str) -> Option<T> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())?
 }
 
 fn slurm_time(text: &str) -> Option<u64> {
@@ -119,13 +130,20 @@ fn slurm_time(text: &str) -> Option<u64> {
         Some((days, clock)) => (Some(digits::<u32>(days)?), clock),
         None => (None, text),
     };
-    let fields = clock.split(':').map(digits::<u32>).collect::<Option<Vec<_>>>()?;
+    let fields = clock
+        .split(':')
+        .map(digits::<u32>)
+        .collect::<Option<Vec<_>>>()?;
     let weights: &[u64] = match (days, fields.len()) {
         (None, 1 | 2) => &[60, 1],
         (_, 1..=3) => &[3600, 60, 1],
         _ => return None,
     };
-    let clock: u64 = fields.iter().zip(weights).map(|(field, weight)| u64::from(*field) * weight).sum();
+    let clock: u64 = fields
+        .iter()
+        .zip(weights)
+        .map(|(field, weight)| u64::from(*field) * weight)
+        .sum();
     Some(u64::from(days.unwrap_or(0)) * 86_400 + clock)
 }
 
@@ -134,7 +152,10 @@ fn time_with_units(mut text: &str) -> Option<u64> {
     loop {
         let (number, rest) = split_number(text);
         let rest = rest.trim_start();
-        let (unit, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len()));
+        let (unit, rest) = rest.split_at(
+            rest.find(|c: char| !c.is_ascii_alphabetic())
+                .unwrap_or(rest.len()),
+        );
         seconds += number?
             * match unit {
                 "s" | "sec" => 1.0,
@@ -151,7 +172,9 @@ fn time_with_units(mut text: &str) -> Option<u64> {
 }
 
 fn split_number(text: &str) -> (Option<f64>, &str) {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let end = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(text.len());
     (text[..end].parse().ok(), &text[end..])
 }
 
@@ -182,9 +205,13 @@ mod tests {
 
     #[test]
     fn sizes_are_binary_and_a_small_bare_number_is_refused() {
-        for (text, slurm) in
-            [("40GB", "40G"), ("40GiB", "40G"), ("1.5g", "1536M"), ("512", "512M"), ("0", "0")]
-        {
+        for (text, slurm) in [
+            ("40GB", "40G"),
+            ("40GiB", "40G"),
+            ("1.5g", "1536M"),
+            ("512", "512M"),
+            ("0", "0"),
+        ] {
             assert_eq!(text.parse::<Size>().unwrap().to_string(), slurm);
         }
         for text in ["1", "511", "40X", "G", "-1G"] {

@@ -39,30 +39,56 @@ pub struct Task {
 
 impl World {
     pub fn alone(master_port: u16, per_node: bool) -> Self {
-        let task = Some(Task { rank: 0, local_rank: 0, node_rank: 0, local_size: 1 });
-        Self { nodes: 1, size: Some(1), master_addr: "127.0.0.1".into(), master_port, per_node, task }
+        let task = Some(Task {
+            rank: 0,
+            local_rank: 0,
+            node_rank: 0,
+            local_size: 1,
+        });
+        Self {
+            nodes: 1,
+            size: Some(1),
+            master_addr: "127.0.0.1".into(),
+            master_port,
+            per_node,
+            task,
+        }
     }
 
     /// The world that a supervisor described in `variable`.
     pub fn inherited(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Option<Self> {
         let number = |name| variable(name)?.parse::<u32>().ok();
         let (nodes, node_rank) = (number("NNODES")?, number("NODE_RANK")?);
-        let (local_rank, local_size) =
-            (number("LOCAL_RANK").unwrap_or(0), number("LOCAL_WORLD_SIZE").unwrap_or(1));
+        let (local_rank, local_size) = (
+            number("LOCAL_RANK").unwrap_or(0),
+            number("LOCAL_WORLD_SIZE").unwrap_or(1),
+        );
         Some(Self {
             nodes,
             size: number("WORLD_SIZE").or(Some(nodes)),
             master_addr: variable("MASTER_ADDR")?,
             master_port: variable("MASTER_PORT")?.parse().ok()?,
             per_node: per_node || number("RANK").is_none(),
-            task: Some(Task { rank: number("RANK").unwrap_or(node_rank), local_rank, node_rank, local_size }),
+            task: Some(Task {
+                rank: number("RANK").unwrap_or(node_rank),
+                local_rank,
+                node_rank,
+                local_size,
+            }),
         })
     }
 
     /// What a task gets unless its user has set it.
     pub fn defaults(&self) -> Vec<(&'static str, String)> {
-        let interface = if self.master_addr == "127.0.0.1" { Some("lo".into()) } else { default_interface() };
-        let all = [("GLOO_SOCKET_IFNAME", interface), ("PYTHONUNBUFFERED", Some("1".into()))];
+        let interface = if self.master_addr == "127.0.0.1" {
+            Some("lo".into())
+        } else {
+            default_interface()
+        };
+        let all = [
+            ("GLOO_SOCKET_IFNAME", interface),
+            ("PYTHONUNBUFFERED", Some("1".into())),
+        ];
         all.into_iter()
             .filter(|(name, _)| std::env::var_os(name).is_none())
             .filter_map(|(name, value)| Some((name, value?)))
@@ -80,9 +106,14 @@ impl World {
             ("GROUP_RANK", self.task.map(|task| task.node_rank)),
             ("NNODES", Some(self.nodes)),
         ];
-        let numbers = numbers.into_iter().filter_map(|(name, number)| Some((name, number?.to_string())));
+        let numbers = numbers
+            .into_iter()
+            .filter_map(|(name, number)| Some((name, number?.to_string())));
         numbers
-            .chain([("MASTER_ADDR", self.master_addr.clone()), ("MASTER_PORT", self.master_port.to_string())])
+            .chain([
+                ("MASTER_ADDR", self.master_addr.clone()),
+                ("MASTER_PORT", self.master_port.to_string()),
+            ])
             .collect()
     }
 
@@ -110,13 +141,27 @@ fn default_route(table: &str) -> Option<String> {
     const UP: u32 = 0x1;
     const REJECT: u32 = 0x200;
     let route = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [interface, "00000000", _, flags, _, _, metric, "00000000", ..] if interface != "*" => {
+        [
+            interface,
+            "00000000",
+            _,
+            flags,
+            _,
+            _,
+            metric,
+            "00000000",
+            ..,
+        ] if interface != "*" => {
             let usable = u32::from_str_radix(flags, 16).ok()? & (UP | REJECT) == UP;
             usable.then(|| Some((metric.parse::<u32>().ok()?, interface.to_owned())))?
         }
         _ => None,
     };
-    table.lines().filter_map(route).min_by_key(|(metric, _)| *metric).map(|(_, interface)| interface)
+    table
+        .lines()
+        .filter_map(route)
+        .min_by_key(|(metric, _)| *metric)
+        .map(|(_, interface)| interface)
 }
 
 #[cfg(test)]

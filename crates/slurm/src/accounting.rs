@@ -43,11 +43,17 @@ impl Client {
             &selection,
         ];
         if selection.starts_with("--user") {
-            arguments.push(if ids.is_empty() { "--starttime=now-1days" } else { "--starttime=now-365days" });
+            arguments.push(if ids.is_empty() {
+                "--starttime=now-1days"
+            } else {
+                "--starttime=now-365days"
+            });
         }
         match self.run("sacct", arguments) {
             Ok(answer) => Ok(parse(&answer)),
-            Err(error) if error.to_string().contains("accounting storage is disabled") => Ok(Vec::new()),
+            Err(error) if error.to_string().contains("accounting storage is disabled") => {
+                Ok(Vec::new())
+            }
             Err(_) if which::which("sacct").is_err() => Ok(Vec::new()),
             Err(error) => Err(error),
         }
@@ -62,7 +68,11 @@ impl Accounted {
         }
         // A site's wrapper, or a script written by hand: only the time can tell. A hand-written job
         // makes its submission when it starts, at any time after it was queued.
-        let slack = if origin.hand_written { 30.0 * 86_400.0 } else { 300.0 };
+        let slack = if origin.hand_written {
+            30.0 * 86_400.0
+        } else {
+            300.0
+        };
         self.submitted >= origin.time - slack
     }
 
@@ -79,12 +89,20 @@ impl Accounted {
     /// The job's request, as our options.
     pub fn options(&self) -> Layer {
         let [partition, account, qos, limit, constraint, tres] = &self.request;
-        let amount = |name: &str| tres.split(',').find_map(|item| item.strip_prefix(name)?.strip_prefix('='));
+        let amount = |name: &str| {
+            tres.split(',')
+                .find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+        };
         let count = |name| amount(name).and_then(|count| count.parse::<u64>().ok());
         let nodes = count("node").unwrap_or(1).max(1);
-        let typed = tres.split(',').find_map(|item| item.strip_prefix("gres/gpu:")?.split_once('='));
-        let gpus = count("gres/gpu").map(|gpus| gpus.div_ceil(nodes)).filter(|gpus| *gpus > 0);
-        let memory = amount("mem").and_then(|size| size.parse::<slurmline_core::units::Size>().ok());
+        let typed = tres
+            .split(',')
+            .find_map(|item| item.strip_prefix("gres/gpu:")?.split_once('='));
+        let gpus = count("gres/gpu")
+            .map(|gpus| gpus.div_ceil(nodes))
+            .filter(|gpus| *gpus > 0);
+        let memory =
+            amount("mem").and_then(|size| size.parse::<slurmline_core::units::Size>().ok());
         let wanted = [
             ("partition", Some(partition.clone())),
             ("account", Some(account.clone())),
@@ -94,18 +112,27 @@ impl Accounted {
             ("nodes", Some(nodes.to_string())),
             (
                 "gpus-per-node",
-                gpus.map(|gpus| typed.map_or(gpus.to_string(), |(kind, _)| format!("{kind}:{gpus}"))),
+                gpus.map(|gpus| {
+                    typed.map_or(gpus.to_string(), |(kind, _)| format!("{kind}:{gpus}"))
+                }),
             ),
             // The request is for the whole job, and does not say how many tasks shared it.
             (
                 "cpus-per-gpu",
-                count("cpu").zip(gpus).map(|(cpus, gpus)| (cpus / nodes / gpus).max(1).to_string()),
+                count("cpu")
+                    .zip(gpus)
+                    .map(|(cpus, gpus)| (cpus / nodes / gpus).max(1).to_string()),
             ),
             (
                 "cpus-per-task",
-                count("cpu").filter(|_| gpus.is_none()).map(|cpus| (cpus / nodes).max(1).to_string()),
+                count("cpu")
+                    .filter(|_| gpus.is_none())
+                    .map(|cpus| (cpus / nodes).max(1).to_string()),
             ),
-            ("mem", memory.map(|total| slurmline_core::units::Size(total.0 / nodes).to_string())),
+            (
+                "mem",
+                memory.map(|total| slurmline_core::units::Size(total.0 / nodes).to_string()),
+            ),
         ];
         let mut layer = Layer::default();
         for (key, value) in wanted {
@@ -120,7 +147,17 @@ impl Accounted {
 
 fn parse(answer: &str) -> Vec<Accounted> {
     let mut jobs = Vec::new();
-    for [ids, state, exit, name, work_dir, submit_line, request @ .., submitted] in rows::<13>(answer) {
+    for [
+        ids,
+        state,
+        exit,
+        name,
+        work_dir,
+        submit_line,
+        request @ ..,
+        submitted,
+    ] in rows::<13>(answer)
+    {
         jobs.extend(state::ids(ids).into_iter().map(|id| Accounted {
             id,
             state: JobState::parse(state),

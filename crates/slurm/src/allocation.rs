@@ -26,14 +26,9 @@ pub enum Standing {
         limit: Option<f64>,
     },
     /// Preempted, and running until `end`.
-    Grace {
-        end: Option<f64>,
-    },
+    Grace { end: Option<f64> },
     /// Being torn down. `returns` if Slurm has already requeued it.
-    Ending {
-        cause: End,
-        returns: bool,
-    },
+    Ending { cause: End, returns: bool },
     /// The controller did not answer.
     Unknown,
 }
@@ -44,8 +39,11 @@ impl Allocation {
         let raw_id = number("SLURM_JOB_ID")?;
         let index = number("SLURM_ARRAY_TASK_ID").map(|index| index as u32);
         // One element shares the array's own id, and requeueing that id restarts them all.
-        let id =
-            JobId { local: false, number: index.and(number("SLURM_ARRAY_JOB_ID")).unwrap_or(raw_id), index };
+        let id = JobId {
+            local: false,
+            number: index.and(number("SLURM_ARRAY_JOB_ID")).unwrap_or(raw_id),
+            index,
+        };
         Some(Self {
             id,
             raw_id,
@@ -68,8 +66,9 @@ impl Allocation {
     /// Only the first is safe against undoing an scancel.
     pub fn requeue(&self, even_ended: bool) -> Result<()> {
         let id = self.id.to_string();
-        let arguments =
-            ["requeue", "Incomplete", &id].into_iter().filter(|word| !even_ended || *word != "Incomplete");
+        let arguments = ["requeue", "Incomplete", &id]
+            .into_iter()
+            .filter(|word| !even_ended || *word != "Incomplete");
         match self.client.run("scontrol", arguments) {
             Err(error) if !error.to_string().contains("pending execution") => Err(error),
             _ => Ok(()),
@@ -85,7 +84,9 @@ impl Allocation {
     pub fn earlier_end(&self, origin: &Origin, time: f64) -> Option<End> {
         let rows = self.client.accounting(&[self.id]).ok()?;
         // Each requeue resets the submit time.
-        let row = rows.iter().rfind(|row| row.id == self.id && row.is_of(origin) && row.submitted <= time)?;
+        let row = rows
+            .iter()
+            .rfind(|row| row.id == self.id && row.is_of(origin) && row.submitted <= time)?;
         match row.state.0.as_str() {
             "PREEMPTED" => Some(End::Preempted),
             "NODE_FAIL" => Some(End::NodeFailure),
@@ -101,16 +102,29 @@ impl Allocation {
         let megabytes = |name| variable(name).map(|size| size + "M");
         let gpus = variable("SLURM_GPUS_PER_NODE").or_else(|| variable("SLURM_GPUS_ON_NODE"));
         let limit = match self.standing() {
-            Standing::Running { limit: Some(limit), .. } => Some(format!("{limit}s")),
+            Standing::Running {
+                limit: Some(limit), ..
+            } => Some(format!("{limit}s")),
             _ => None,
         };
         let nodes = variable("SLURM_JOB_NUM_NODES");
-        let spread = || Some(self.tasks()?.div_ceil(nodes.as_ref()?.parse().ok()?).to_string());
+        let spread = || {
+            Some(
+                self.tasks()?
+                    .div_ceil(nodes.as_ref()?.parse().ok()?)
+                    .to_string(),
+            )
+        };
         let wanted = [
             ("partition", variable("SLURM_JOB_PARTITION")),
             ("account", variable("SLURM_JOB_ACCOUNT")),
             ("qos", variable("SLURM_JOB_QOS")),
-            ("ntasks-per-node", variable("SLURM_NTASKS_PER_NODE").or_else(spread).or(Some("1".into()))),
+            (
+                "ntasks-per-node",
+                variable("SLURM_NTASKS_PER_NODE")
+                    .or_else(spread)
+                    .or(Some("1".into())),
+            ),
             ("nodes", nodes),
             ("cpus-per-task", variable("SLURM_CPUS_PER_TASK")),
             ("gpus-per-node", gpus),
@@ -122,7 +136,10 @@ impl Allocation {
             ("time", limit),
         ];
         let mut layer = Layer::default();
-        for (key, value) in wanted.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        for (key, value) in wanted
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+        {
             // A site may give these in forms that we have no option for; they then stay unset.
             let _ = layer.set(key, &value.into(), "/".as_ref());
         }
@@ -136,7 +153,10 @@ impl Allocation {
 
     /// The batch script as Slurm holds it.
     pub fn script(&self) -> Result<String> {
-        self.client.run("scontrol", ["write", "batch_script", &self.id.to_string(), "-"])
+        self.client.run(
+            "scontrol",
+            ["write", "batch_script", &self.id.to_string(), "-"],
+        )
     }
 
     /// The `#SBATCH` lines that a hand-written script lacks, each with what it is for.
@@ -145,9 +165,9 @@ impl Allocation {
             .client
             .run("scontrol", ["show", "job", &self.id.to_string()])
             .context("cannot look at the job")?;
-        let signal = script
-            .lines()
-            .any(|line| line.starts_with("#SBATCH") && line.contains("--signal") && line.contains("B:"));
+        let signal = script.lines().any(|line| {
+            line.starts_with("#SBATCH") && line.contains("--signal") && line.contains("B:")
+        });
         let checks = [
             (
                 job.split_whitespace().any(|word| word == "Requeue=1"),
@@ -157,19 +177,32 @@ impl Allocation {
                 variable("SLURM_OPEN_MODE").is_some_and(|mode| mode.starts_with('a')),
                 "#SBATCH --open-mode=append   # or each restart wipes this file",
             ),
-            (signal, "#SBATCH --signal=B:USR1@120  # or a shortened time limit goes unnoticed"),
+            (
+                signal,
+                "#SBATCH --signal=B:USR1@120  # or a shortened time limit goes unnoticed",
+            ),
         ];
-        Ok(checks.into_iter().filter(|(present, _)| !present).map(|(_, line)| line).collect())
+        Ok(checks
+            .into_iter()
+            .filter(|(present, _)| !present)
+            .map(|(_, line)| line)
+            .collect())
     }
 }
 
 /// COMPLETING hides the state under it, so the other columns have to tell.
 fn standing(job: &Queued, restart: u32) -> Standing {
-    let returns = job.restarts > restart || job.state.is("PENDING") || job.state.0.starts_with("REQUEUE");
+    let returns =
+        job.restarts > restart || job.state.is("PENDING") || job.state.0.starts_with("REQUEUE");
     let is_running = !job.state.is("COMPLETING") && job.state.meaning().is_live();
     let cause = match job.state.0.as_str() {
         _ if is_running && !returns && job.preempted => return Standing::Grace { end: job.end },
-        _ if is_running && !returns => return Standing::Running { end: job.end, limit: job.limit },
+        _ if is_running && !returns => {
+            return Standing::Running {
+                end: job.end,
+                limit: job.limit,
+            };
+        }
         "CANCELLED" => End::Cancelled,
         "NODE_FAIL" => End::NodeFailure,
         _ if job.preempted => End::Preempted,
@@ -192,14 +225,41 @@ mod tests {
     fn the_cause_comes_from_the_controllers_columns() {
         let ending = |cause, returns| Standing::Ending { cause, returns };
         let cases = [
-            ("RUNNING", "None", false, 0, Standing::Running { end: None, limit: None }),
+            (
+                "RUNNING",
+                "None",
+                false,
+                0,
+                Standing::Running {
+                    end: None,
+                    limit: None,
+                },
+            ),
             ("RUNNING", "None", true, 0, Standing::Grace { end: None }),
-            ("COMPLETING", "None", false, 0, ending(End::Cancelled, false)),
-            ("COMPLETING", "TimeLimit", false, 0, ending(End::Timeout, false)),
+            (
+                "COMPLETING",
+                "None",
+                false,
+                0,
+                ending(End::Cancelled, false),
+            ),
+            (
+                "COMPLETING",
+                "TimeLimit",
+                false,
+                0,
+                ending(End::Timeout, false),
+            ),
             ("COMPLETING", "None", false, 1, ending(End::Requeued, true)),
             ("COMPLETING", "None", true, 1, ending(End::Preempted, true)),
             ("COMPLETING", "None", true, 0, ending(End::Preempted, false)),
-            ("PENDING", "BeginTime", false, 1, ending(End::Requeued, true)),
+            (
+                "PENDING",
+                "BeginTime",
+                false,
+                1,
+                ending(End::Requeued, true),
+            ),
             ("RUNNING", "None", false, 1, ending(End::Requeued, true)),
         ];
         for (state, reason, preempted, restarts, expected) in cases {
@@ -217,7 +277,11 @@ mod tests {
                 name: String::new(),
                 uid: 0,
             };
-            assert_eq!(standing(&job, 0), expected, "{state} {reason} {preempted} {restarts}");
+            assert_eq!(
+                standing(&job, 0),
+                expected,
+                "{state} {reason} {preempted} {restarts}"
+            );
         }
     }
 }

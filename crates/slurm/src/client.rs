@@ -20,18 +20,29 @@ impl Client {
     /// For the cluster called `name`; an empty name means this machine's.
     pub fn of(name: &str) -> Self {
         let here = cluster_name();
-        Self { other: (!name.is_empty() && !here.is_empty() && here != name).then(|| name.to_owned()) }
+        Self {
+            other: (!name.is_empty() && !here.is_empty() && here != name).then(|| name.to_owned()),
+        }
     }
 
     pub fn cancel(&self, ids: &[JobId]) -> Result<()> {
-        ids.chunks(1000).try_for_each(|ids| self.run("scancel", ids.iter().map(JobId::to_string)).map(drop))
+        ids.chunks(1000).try_for_each(|ids| {
+            self.run("scancel", ids.iter().map(JobId::to_string))
+                .map(drop)
+        })
     }
 
     /// A value of `scontrol show config`, up to its unit.
     pub fn setting(&self, key: &str) -> Option<u64> {
         let config = self.run("scontrol", ["show", "config"]).ok()?;
         let value = |line: &str| {
-            line.strip_prefix(key)?.trim_start().strip_prefix('=')?.split_whitespace().next()?.parse().ok()
+            line.strip_prefix(key)?
+                .trim_start()
+                .strip_prefix('=')?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
         };
         let parameter = || config.split([',', ' ', '\n']).find_map(value);
         config.lines().find_map(value).or_else(parameter)
@@ -45,16 +56,37 @@ impl Client {
     ) -> Result<String> {
         let mut command = Command::new(program);
         // These filter and reformat the answer without a word.
-        let meddles = ["SQUEUE_", "SACCT_", "SCANCEL_", "SCONTROL_", "SLURM_CLUSTERS"];
+        let meddles = [
+            "SQUEUE_",
+            "SACCT_",
+            "SCANCEL_",
+            "SCONTROL_",
+            "SLURM_CLUSTERS",
+        ];
         for (name, _) in std::env::vars_os() {
-            if meddles.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            if meddles
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
                 command.env_remove(name);
             }
         }
-        command.env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0");
-        command.args(self.other.iter().map(|cluster| format!("--clusters={cluster}"))).args(arguments);
-        let mut call =
-            || command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"));
+        command
+            .env("SLURM_TIME_FORMAT", "%s")
+            .env("SLURM_BITSTR_LEN", "0");
+        command
+            .args(
+                self.other
+                    .iter()
+                    .map(|cluster| format!("--clusters={cluster}")),
+            )
+            .args(arguments);
+        let mut call = || {
+            command
+                .stdin(Stdio::null())
+                .output()
+                .with_context(|| format!("cannot run {program}"))
+        };
         let mut output = call()?;
         // Where Slurm signals a job's whole process tree, its TERM also ends the call that asks why.
         for _ in 0..2 {
@@ -63,7 +95,11 @@ impl Client {
             }
         }
         if !output.status.success() {
-            bail!("{program} failed ({}): {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+            bail!(
+                "{program} failed ({}): {}",
+                output.status,
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
@@ -99,7 +135,9 @@ pub fn config_file() -> Option<String> {
     ];
     let named = paths::variable("SLURM_CONF");
     let candidates = named.map_or_else(|| usual.map(String::from).to_vec(), |path| vec![path]);
-    candidates.into_iter().find(|path| std::path::Path::new(path).is_file())
+    candidates
+        .into_iter()
+        .find(|path| std::path::Path::new(path).is_file())
 }
 
 /// The name of this machine's cluster, found without a call; empty if unknown.
@@ -111,8 +149,15 @@ pub fn cluster_name() -> &'static str {
                 .eq_ignore_ascii_case("ClusterName")
                 .then(|| value.trim().trim_matches('"').to_lowercase())
         };
-        let configured = || std::fs::read_to_string(config_file()?).ok()?.lines().find_map(named);
-        configured().or_else(|| paths::variable("SLURM_CLUSTER_NAME")).unwrap_or_default()
+        let configured = || {
+            std::fs::read_to_string(config_file()?)
+                .ok()?
+                .lines()
+                .find_map(named)
+        };
+        configured()
+            .or_else(|| paths::variable("SLURM_CLUSTER_NAME"))
+            .unwrap_or_default()
     });
     &NAME
 }
@@ -122,6 +167,9 @@ mod tests {
     #[test]
     fn names_may_hold_bars_and_newlines() {
         let text = "CLUSTER: b\n1\x1fa|b\nc\x1f7\n2\x1f\x1f8\n";
-        assert_eq!(super::rows::<3>(text), [["1", "a|b\nc", "7"], ["2", "", "8"]]);
+        assert_eq!(
+            super::rows::<3>(text),
+            [["1", "a|b\nc", "7"], ["2", "", "8"]]
+        );
     }
 }

@@ -11,9 +11,20 @@ use slurmline_core::world;
 const DEFAULTS: [&str; 3] = ["SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS"];
 
 /// These say how to reach Slurm, not what to run.
-const KEPT: &[&str] = &["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SBATCH_CLUSTERS", "SLURM_JWT"];
+const KEPT: &[&str] = &[
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_CLUSTERS",
+    "SBATCH_CLUSTERS",
+    "SLURM_JWT",
+];
 const SLURMS: &[&str] = &["SLURM_", "SLURMD_", "SRUN_", "SBATCH_", "SALLOC_"];
-const OURS: &[&str] = &["SLURMLINE_RUN_DIR", "SLURMLINE_ATTEMPT", "SLURMLINE_CHECKPOINT", "SLURMLINE_OWNER"];
+const OURS: &[&str] = &[
+    "SLURMLINE_RUN_DIR",
+    "SLURMLINE_ATTEMPT",
+    "SLURMLINE_CHECKPOINT",
+    "SLURMLINE_OWNER",
+];
 /// What a job or a launcher sets for its own devices, disk and peers.
 const OF_A_JOB: &[&str] = &[
     "CUDA_VISIBLE_DEVICES",
@@ -36,7 +47,8 @@ pub fn scrub(command: &mut Command, for_slurm: bool) {
         let name = &*key.to_string_lossy();
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let is_slurms = starts(SLURMS) && !(for_slurm && KEPT.contains(&name));
-        let is_ours = OURS.contains(&name) || name == ADDED || added.split(',').any(|added| added == name);
+        let is_ours =
+            OURS.contains(&name) || name == ADDED || added.split(',').any(|added| added == name);
         if is_slurms
             || is_ours
             || world::VARIABLES.contains(&name)
@@ -55,17 +67,25 @@ pub fn defaults(options: &Options) -> Vec<(&'static str, String)> {
         ("qos", 'q', &options.qos),
     ];
     let is_unset = |(long, short, value): &(&str, char, &Option<String>)| {
-        let passed =
-            |word: &String| word.starts_with(&format!("--{long}")) || word.starts_with(&format!("-{short}"));
+        let passed = |word: &String| {
+            word.starts_with(&format!("--{long}")) || word.starts_with(&format!("-{short}"))
+        };
         value.is_none() && !options.sbatch.iter().any(passed)
     };
-    let unset = DEFAULTS.into_iter().zip(set).filter(|(_, option)| is_unset(option));
-    unset.filter_map(|(name, _)| Some((name, variable(name)?))).collect()
+    let unset = DEFAULTS
+        .into_iter()
+        .zip(set)
+        .filter(|(_, option)| is_unset(option));
+    unset
+        .filter_map(|(name, _)| Some((name, variable(name)?)))
+        .collect()
 }
 
 /// The `SBATCH_*` variables that are set and will have no effect.
 pub fn ignored() -> Vec<String> {
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let acts = |name: &str| KEPT.contains(&name) || DEFAULTS.contains(&name);
-    names.filter(|name| name.starts_with("SBATCH_") && !acts(name)).collect()
+    names
+        .filter(|name| name.starts_with("SBATCH_") && !acts(name))
+        .collect()
 }

@@ -17,7 +17,10 @@ pub fn expand(list: &str) -> Result<Vec<String>> {
     };
     for item in list.split(ends_item).filter(|item| !item.is_empty()) {
         hosts.extend(expand_item(item).with_context(|| format!("`{item}` is not a hostlist"))?);
-        ensure!(hosts.len() <= MOST_HOSTS, "the hostlist has more than {MOST_HOSTS} hosts");
+        ensure!(
+            hosts.len() <= MOST_HOSTS,
+            "the hostlist has more than {MOST_HOSTS} hosts"
+        );
     }
     Ok(hosts)
 }
@@ -25,9 +28,13 @@ pub fn expand(list: &str) -> Result<Vec<String>> {
 /// The count for each node.
 pub fn expand_counts(list: &str) -> Result<Vec<u32>> {
     let item = |item: &str| {
-        let (count, times) =
-            item.strip_suffix(')').map_or(Some((item, "1")), |item| item.split_once("(x"))?;
-        Some(std::iter::repeat_n(digits(count)?, digits(times).filter(|times| *times <= MOST_HOSTS)?))
+        let (count, times) = item
+            .strip_suffix(')')
+            .map_or(Some((item, "1")), |item| item.split_once("(x"))?;
+        Some(std::iter::repeat_n(
+            digits(count)?,
+            digits(times).filter(|times| *times <= MOST_HOSTS)?,
+        ))
     };
     let items = list.split(',').map(item).collect::<Option<Vec<_>>>();
     Ok(items
@@ -42,17 +49,26 @@ fn expand_item(item: &str) -> Result<Vec<String>> {
     let mut rest = item;
     while let Some((before, after)) = rest.split_once('[') {
         let (ranges, after) = after.split_once(']').context("a bracket is never closed")?;
-        groups
-            .push(numbers(ranges)?.into_iter().map(|number| format!("{before}{number}")).collect::<Vec<_>>());
+        groups.push(
+            numbers(ranges)?
+                .into_iter()
+                .map(|number| format!("{before}{number}"))
+                .collect::<Vec<_>>(),
+        );
         rest = after;
     }
     ensure!(!rest.contains(']'), "a bracket is never opened");
-    let size = groups.iter().fold(1usize, |size, group| size.saturating_mul(group.len()));
+    let size = groups
+        .iter()
+        .fold(1usize, |size, group| size.saturating_mul(group.len()));
     ensure!(size <= MOST_HOSTS, "it has more than {MOST_HOSTS} hosts");
     // The last group varies fastest. Of the others, Slurm varies the first fastest.
     let last = groups.pop().unwrap_or_else(|| vec![String::new()]);
     let prefixes = groups.iter().fold(vec![String::new()], |prefixes, group| {
-        group.iter().flat_map(|part| prefixes.iter().map(move |prefix| format!("{prefix}{part}"))).collect()
+        group
+            .iter()
+            .flat_map(|part| prefixes.iter().map(move |prefix| format!("{prefix}{part}")))
+            .collect()
     });
     Ok(prefixes
         .iter()
@@ -64,10 +80,20 @@ fn numbers(ranges: &str) -> Result<Vec<String>> {
     let mut numbers = Vec::new();
     for range in ranges.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (low, high) = digits::<u64>(first).zip(digits::<u64>(last)).context("a range is not decimal")?;
-        ensure!(low <= high && high - low < LONGEST_RANGE, "the range {range} is backwards or too long");
-        ensure!(numbers.len() <= MOST_HOSTS, "it has more than {MOST_HOSTS} hosts");
-        numbers.extend((low..=high).map(|number| format!("{number:0width$}", width = first.len().min(64))));
+        let (low, high) = digits::<u64>(first)
+            .zip(digits::<u64>(last))
+            .context("a range is not decimal")?;
+        ensure!(
+            low <= high && high - low < LONGEST_RANGE,
+            "the range {range} is backwards or too long"
+        );
+        ensure!(
+            numbers.len() <= MOST_HOSTS,
+            "it has more than {MOST_HOSTS} hosts"
+        );
+        numbers.extend(
+            (low..=high).map(|number| format!("{number:0width$}", width = first.len().min(64))),
+        );
     }
     Ok(numbers)
 }
@@ -90,7 +116,15 @@ mod tests {
 
     #[test]
     fn bad_lists_are_errors() {
-        for list in ["n[1", "n]", "n[2-1]", "n[a]", "n[]", "n[0-99999]", "a[0-9999]b[0-9999]"] {
+        for list in [
+            "n[1",
+            "n]",
+            "n[2-1]",
+            "n[a]",
+            "n[]",
+            "n[0-99999]",
+            "a[0-9999]b[0-9999]",
+        ] {
             assert!(expand(list).is_err(), "{list}");
         }
     }

@@ -45,7 +45,16 @@ impl Client {
     pub fn queue(&self, ids: &[JobId]) -> Result<Vec<Queued>> {
         // A suffix after the colon also lifts the limit on a column's width.
         let format = format!("--Format={}:", FIELDS.join(&format!(":{SEPARATOR},")));
-        match self.run("squeue", ["--noheader", "--all", "--states=all", &format, &state::selection(ids)]) {
+        match self.run(
+            "squeue",
+            [
+                "--noheader",
+                "--all",
+                "--states=all",
+                &format,
+                &state::selection(ids),
+            ],
+        ) {
             Ok(answer) => Ok(parse(&answer)),
             Err(error) if error.to_string().contains("Invalid job id") => Ok(Vec::new()),
             Err(error) => Err(error),
@@ -62,7 +71,20 @@ impl Queued {
 
 fn parse(answer: &str) -> Vec<Queued> {
     let mut jobs = Vec::new();
-    for [ids, raw_id, state, reason, preempt, restarts, end, limit, status, script, name, uid] in rows(answer)
+    for [
+        ids,
+        raw_id,
+        state,
+        reason,
+        preempt,
+        restarts,
+        end,
+        limit,
+        status,
+        script,
+        name,
+        uid,
+    ] in rows(answer)
     {
         let limit = limit.parse().ok().and_then(Span::limit);
         jobs.extend(state::ids(ids).into_iter().map(|id| Queued {

@@ -24,8 +24,13 @@ pub enum Refusal {
 }
 
 /// After these, the controller may have taken the job.
-const AMBIGUOUS: &[&str] =
-    &["timed out", "send failure", "receive failure", "shutdown failure", "Zero Bytes"];
+const AMBIGUOUS: &[&str] = &[
+    "timed out",
+    "send failure",
+    "receive failure",
+    "shutdown failure",
+    "Zero Bytes",
+];
 const TRIES: u32 = 3;
 
 /// Queues the script of `origin`, which starts in `cwd`. Returns the id, and the cluster if Slurm names it.
@@ -47,10 +52,14 @@ pub fn submit(
             .arg(cwd)
             .arg(origin.script());
         let output = command.stdin(Stdio::null()).output();
-        let output = output.map_err(|error| Refusal::Rejected(format!("cannot run sbatch: {error}")))?;
+        let output =
+            output.map_err(|error| Refusal::Rejected(format!("cannot run sbatch: {error}")))?;
         let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         // A site's wrapper may print more than the id.
-        let printed = String::from_utf8_lossy(&output.stdout).lines().rev().find_map(JobId::parse_printed);
+        let printed = String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .rev()
+            .find_map(JobId::parse_printed);
         if let Some(queued) = printed.filter(|_| output.status.success()) {
             stderr.lines().for_each(output::note);
             return Ok(queued);
@@ -59,7 +68,10 @@ pub fn submit(
             return Err(Refusal::ArrayTooLarge);
         }
         said = format!("sbatch failed ({}): {stderr}", output.status);
-        let was_refused = output.status.code().is_some_and(|code| (1..128).contains(&code) || code == 255);
+        let was_refused = output
+            .status
+            .code()
+            .is_some_and(|code| (1..128).contains(&code) || code == 255);
         if was_refused && !AMBIGUOUS.iter().any(|phrase| stderr.contains(phrase)) {
             return Err(Refusal::Rejected(said));
         }
@@ -77,7 +89,10 @@ pub fn submit(
 /// The job that runs `origin`'s script, if Slurm has one.
 pub fn find(origin: &Origin) -> anyhow::Result<Option<JobId>> {
     let token = origin.submission.to_string();
-    let queued = Client::of(&origin.cluster).queue(&[])?.into_iter().find(|job| job.script.contains(&token));
+    let queued = Client::of(&origin.cluster)
+        .queue(&[])?
+        .into_iter()
+        .find(|job| job.script.contains(&token));
     Ok(queued.map(|job| job.id.whole()).or_else(|| origin.id()))
 }
 
@@ -98,5 +113,9 @@ fn search(origin: &Origin) -> anyhow::Result<Option<JobId>> {
 pub fn array_limit() -> Option<usize> {
     let client = Client::default();
     let size = client.setting("MaxArraySize")?;
-    Some(client.setting("max_array_tasks").map_or(size, |tasks| tasks.min(size)) as usize)
+    Some(
+        client
+            .setting("max_array_tasks")
+            .map_or(size, |tasks| tasks.min(size)) as usize,
+    )
 }

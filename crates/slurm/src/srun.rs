@@ -17,7 +17,11 @@ const OWNED: &[(&str, char, &str)] = &[
     ("label", 'l', STREAMS),
     ("pty", ' ', "use --backend debug for a terminal"),
     ("multi-prog", ' ', "branch on {rank} in the command"),
-    ("export", ' ', "the environment is always passed on; add to it with --env"),
+    (
+        "export",
+        ' ',
+        "the environment is always passed on; add to it with --env",
+    ),
     ("nodes", 'N', "use --nodes"),
     ("ntasks", 'n', "use --nodes and --ntasks-per-node"),
     ("ntasks-per-node", ' ', "use --ntasks-per-node"),
@@ -48,13 +52,23 @@ pub fn option(text: &str) -> Result<String> {
 pub fn command(shape: &Shape, tasks: u32, extra: &[String]) -> Result<Command> {
     let mut command = Command::new("srun");
     // The wrappers exit 0 whatever their rank did, so a bad exit means that one of them was killed.
-    command.args(["--kill-on-bad-exit=1", "--wait=0", "--export=ALL", "--input=all"]);
-    command.arg(format!("--nodes={}", shape.nodes)).arg(format!("--ntasks={tasks}"));
+    command.args([
+        "--kill-on-bad-exit=1",
+        "--wait=0",
+        "--export=ALL",
+        "--input=all",
+    ]);
+    command
+        .arg(format!("--nodes={}", shape.nodes))
+        .arg(format!("--ntasks={tasks}"));
     if tasks == shape.tasks() {
         command.arg(format!("--ntasks-per-node={}", shape.tasks_per_node));
     }
     // srun does not inherit this in 22.05 and 23.02.
-    let cpus = shape.cpus_per_task.map(|cpus| cpus.to_string()).or_else(|| variable("SLURM_CPUS_PER_TASK"));
+    let cpus = shape
+        .cpus_per_task
+        .map(|cpus| cpus.to_string())
+        .or_else(|| variable("SLURM_CPUS_PER_TASK"));
     command.args(cpus.map(|cpus| format!("--cpus-per-task={cpus}")));
     // A hand-written script may have inherited these, and the wrappers talk over the streams.
     for name in [
@@ -78,7 +92,10 @@ pub fn notice(line: &str) -> Notice {
     let lower = line.to_lowercase().replace(['_', '-'], " ");
     let lost = || {
         let (host, rest) = line.strip_prefix("srun: error: ")?.split_once(": task")?;
-        let rank = rest.trim_start_matches(['s', ' ']).split(|c: char| !c.is_ascii_digit()).next()?;
+        let rank = rest
+            .trim_start_matches(['s', ' '])
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?;
         Some(Notice::Lost(host.to_owned(), rank.parse().ok()?))
     };
     if lower.contains("node failure") {
@@ -104,16 +121,27 @@ mod tests {
 
     #[test]
     fn notices_are_read_from_real_lines() {
-        assert_eq!(notice("srun: error: Node failure on n2"), Notice::Cause(End::NodeFailure));
-        assert_eq!(notice("srun: error: n2: tasks 2-3: Killed"), Notice::Lost("n2".into(), 2));
+        assert_eq!(
+            notice("srun: error: Node failure on n2"),
+            Notice::Cause(End::NodeFailure)
+        );
+        assert_eq!(
+            notice("srun: error: n2: tasks 2-3: Killed"),
+            Notice::Lost("n2".into(), 2)
+        );
         assert_eq!(
             notice("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=4.0."),
             Notice::OutOfMemory
         );
         assert_eq!(
-            notice("srun: Job 72 step creation temporarily disabled, retrying (Requested nodes are busy)"),
+            notice(
+                "srun: Job 72 step creation temporarily disabled, retrying (Requested nodes are busy)"
+            ),
             Notice::Blocked
         );
-        assert_eq!(notice("srun: Job step aborted: Waiting up to 12 seconds"), Notice::Other);
+        assert_eq!(
+            notice("srun: Job step aborted: Waiting up to 12 seconds"),
+            Notice::Other
+        );
     }
 }

@@ -17,7 +17,12 @@ const REQUEUE_WITHIN: f64 = 900.0;
 
 pub enum Host {
     Slurm(Allocation),
-    Local { limit: Option<f64>, started: f64, restart: u32, cancelled: bool },
+    Local {
+        limit: Option<f64>,
+        started: f64,
+        restart: u32,
+        cancelled: bool,
+    },
 }
 
 /// What came of asking for a restart.
@@ -32,7 +37,12 @@ pub(crate) enum Restart {
 
 impl Host {
     pub fn local(limit: Option<f64>) -> Self {
-        Self::Local { limit, started: clock::now(), restart: 0, cancelled: false }
+        Self::Local {
+            limit,
+            started: clock::now(),
+            restart: 0,
+            cancelled: false,
+        }
     }
 
     pub(crate) fn owner(&self) -> Owner {
@@ -55,10 +65,16 @@ impl Host {
                 let allocation = allocation.clone();
                 patiently(move || allocation.standing()).unwrap_or(Standing::Unknown)
             }
-            Self::Local { cancelled: true, .. } => Standing::Ending { cause: End::Cancelled, returns: false },
-            Self::Local { limit, started, .. } => {
-                Standing::Running { end: limit.map(|limit| started + limit), limit: *limit }
-            }
+            Self::Local {
+                cancelled: true, ..
+            } => Standing::Ending {
+                cause: End::Cancelled,
+                returns: false,
+            },
+            Self::Local { limit, started, .. } => Standing::Running {
+                end: limit.map(|limit| started + limit),
+                limit: *limit,
+            },
         }
     }
 
@@ -93,7 +109,9 @@ impl Host {
     pub(crate) fn restart(&mut self, mut standing: Standing) -> Restart {
         let allocation = match self {
             Self::Slurm(allocation) => allocation,
-            Self::Local { started, restart, .. } => {
+            Self::Local {
+                started, restart, ..
+            } => {
                 (*started, *restart) = (clock::now(), *restart + 1);
                 return Restart::Here;
             }
@@ -102,8 +120,14 @@ impl Host {
         for tries in 0.. {
             let asked = match standing {
                 Standing::Ending { returns: true, .. } => break,
-                Standing::Ending { cause: End::Cancelled, .. } => return Restart::Cancelled,
-                Standing::Ending { cause: End::Timeout, .. } => allocation.requeue(true),
+                Standing::Ending {
+                    cause: End::Cancelled,
+                    ..
+                } => return Restart::Cancelled,
+                Standing::Ending {
+                    cause: End::Timeout,
+                    ..
+                } => allocation.requeue(true),
                 Standing::Ending { cause, .. } => {
                     return Restart::Refused(format!("Slurm ended the job for good ({cause})"));
                 }

@@ -72,18 +72,43 @@ impl Tasks {
     }
 
     /// A node is a group of processes here, with its own share of the GPUs.
-    pub fn on_this_machine(wrapper: &Path, shape: &Shape, attempt: u32, inbox: &Inbox) -> Result<Self> {
-        let visible = if shape.nodes > 1 && shape.gpus_per_node > 0 { gpus::visible() } else { Vec::new() };
+    pub fn on_this_machine(
+        wrapper: &Path,
+        shape: &Shape,
+        attempt: u32,
+        inbox: &Inbox,
+    ) -> Result<Self> {
+        let visible = if shape.nodes > 1 && shape.gpus_per_node > 0 {
+            gpus::visible()
+        } else {
+            Vec::new()
+        };
         let command = |rank: u32| {
             let (node, local_rank) = (rank / shape.tasks_per_node, rank % shape.tasks_per_node);
             let mut command = Command::new(wrapper);
-            let name = if shape.nodes == 1 { "localhost".to_owned() } else { format!("localhost-{node}") };
-            command.args([task::FLAG, &rank.to_string(), &local_rank.to_string(), &name]);
-            let share = visible.chunks(shape.gpus_per_node.max(1) as usize).nth(node as usize);
+            let name = if shape.nodes == 1 {
+                "localhost".to_owned()
+            } else {
+                format!("localhost-{node}")
+            };
+            command.args([
+                task::FLAG,
+                &rank.to_string(),
+                &local_rank.to_string(),
+                &name,
+            ]);
+            let share = visible
+                .chunks(shape.gpus_per_node.max(1) as usize)
+                .nth(node as usize);
             command.envs(share.map(|share| (gpus::VARIABLE, share.join(","))));
             command
         };
-        Self::start((0..shape.tasks()).map(command).collect(), shape.tasks(), attempt, inbox)
+        Self::start(
+            (0..shape.tasks()).map(command).collect(),
+            shape.tasks(),
+            attempt,
+            inbox,
+        )
     }
 
     pub fn order(&self, order: Order) {
@@ -107,14 +132,21 @@ impl Tasks {
     }
 
     fn start(commands: Vec<Command>, count: u32, attempt: u32, inbox: &Inbox) -> Result<Self> {
-        let is_srun = commands.first().is_some_and(|command| command.get_program() == "srun");
+        let is_srun = commands
+            .first()
+            .is_some_and(|command| command.get_program() == "srun");
         let (orders, outbox) = mpsc::channel();
         let (mut inputs, mut pids, mut watchers) = (Vec::new(), Vec::new(), Vec::new());
         for (rank, mut command) in (0..).zip(commands) {
             // In a group of its own, a signal for the batch script's group does not make srun kill the tasks.
-            command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let mut child =
-                command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+            command
+                .process_group(0)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped());
+            let mut child = command
+                .spawn()
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?;
             inputs.extend(child.stdin.take());
             pids.push(child.id());
             let (sender, answer) = (inbox.sender.clone(), orders.clone());
@@ -131,10 +163,17 @@ impl Tasks {
         thread::spawn(move || deliver(&outbox, inputs));
         let (sender, (finished, done)) = (inbox.sender.clone(), mpsc::channel());
         thread::spawn(move || {
-            watchers.into_iter().for_each(|watcher| drop(watcher.join()));
+            watchers
+                .into_iter()
+                .for_each(|watcher| drop(watcher.join()));
             drop((sender.send(Event::Tasks(attempt, Heard::Done)), finished));
         });
-        Ok(Self { count, orders, pids, done })
+        Ok(Self {
+            count,
+            orders,
+            pids,
+            done,
+        })
     }
 }
 

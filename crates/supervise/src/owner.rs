@@ -18,9 +18,17 @@ pub const VARIABLE: &str = "SLURMLINE_OWNER";
 #[derive(Clone, Debug, PartialEq)]
 pub enum Owner {
     /// One allocation of a Slurm job.
-    Job { raw_id: u64, restart: u32, cluster: String },
+    Job {
+        raw_id: u64,
+        restart: u32,
+        cluster: String,
+    },
     /// The start time tells it from a later process with the same pid.
-    Process { pid: i32, started: u64, host: String },
+    Process {
+        pid: i32,
+        started: u64,
+        host: String,
+    },
 }
 
 impl Owner {
@@ -34,7 +42,11 @@ impl Owner {
 
     pub fn process(pid: u32) -> Self {
         let started = Process::read(pid as i32).map_or(0, |process| process.started);
-        Self::Process { pid: pid as i32, started, host: paths::hostname() }
+        Self::Process {
+            pid: pid as i32,
+            started,
+            host: paths::hostname(),
+        }
     }
 
     /// The job that this process runs in, if any.
@@ -69,7 +81,11 @@ impl Owner {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Job { raw_id, restart, cluster } => write!(f, "job-{raw_id}-{restart}-{cluster}"),
+            Self::Job {
+                raw_id,
+                restart,
+                cluster,
+            } => write!(f, "job-{raw_id}-{restart}-{cluster}"),
             Self::Process { pid, started, host } => write!(f, "pid-{pid}-{started}-{host}"),
         }
     }
@@ -82,21 +98,33 @@ pub fn sweep(dir: &Path, own: &str) {
         .flatten()
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
-    let names = names.map(|name| name.trim_end_matches(stage::DOOMED).to_owned()).filter(|name| name != own);
+    let names = names
+        .map(|name| name.trim_end_matches(stage::DOOMED).to_owned())
+        .filter(|name| name != own);
     let owners: Vec<_> = names.filter_map(|name| Owner::parse(&name)).collect();
     let job_here = |owner: &Owner| match owner {
-        Owner::Job { raw_id, restart, cluster } if cluster == client::cluster_name() => {
-            Some((*raw_id, *restart))
-        }
+        Owner::Job {
+            raw_id,
+            restart,
+            cluster,
+        } if cluster == client::cluster_name() => Some((*raw_id, *restart)),
         _ => None,
     };
     let ids: Vec<_> = owners
         .iter()
         .filter_map(job_here)
-        .map(|(number, _)| JobId { local: false, number, index: None })
+        .map(|(number, _)| JobId {
+            local: false,
+            number,
+            index: None,
+        })
         .collect();
     // Asking by user finds array elements too, whose raw ids are all that is known here.
-    let queue = if ids.is_empty() { None } else { Client::default().queue(&[]).ok() };
+    let queue = if ids.is_empty() {
+        None
+    } else {
+        Client::default().queue(&[]).ok()
+    };
     let live: Option<HashSet<_>> = queue.map(|jobs| {
         jobs.iter()
             .filter(|job| job.state.meaning().is_live())
@@ -105,7 +133,9 @@ pub fn sweep(dir: &Path, own: &str) {
     });
     for owner in owners {
         if owner.is_dead_process()
-            || job_here(&owner).zip(live.as_ref()).is_some_and(|(job, live)| !live.contains(&job))
+            || job_here(&owner)
+                .zip(live.as_ref())
+                .is_some_and(|(job, live)| !live.contains(&job))
         {
             // Another sweeper may be at it, and what stays is swept again.
             let _ = stage::discard(&dir.join(owner.to_string()));

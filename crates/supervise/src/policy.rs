@@ -24,14 +24,18 @@ pub enum Next {
 
 /// `endings` are all of the job's, the latest last.
 pub fn after(endings: &[&Ending], budget: Budget) -> Next {
-    let Some((last, earlier)) = endings.split_last() else { return Next::Retry };
+    let Some((last, earlier)) = endings.split_last() else {
+        return Next::Retry;
+    };
     let is_crash = |ending: &&&Ending| matches!(ending.end, End::Crashed | End::Stalled);
     let stop = |state, reason: String| Next::Stop(Outcome::new(state, reason));
     match last.end {
         End::Finished => Next::Stop(Outcome::new(State::Finished, None)),
         End::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
         End::Preempted => Next::Requeue,
-        End::Crashed | End::Stalled if endings.iter().filter(is_crash).count() <= budget.retries as usize => {
+        End::Crashed | End::Stalled
+            if endings.iter().filter(is_crash).count() <= budget.retries as usize =>
+        {
             Next::Retry
         }
         End::Crashed | End::Stalled => Next::Stop(Outcome {
@@ -39,11 +43,20 @@ pub fn after(endings: &[&Ending], budget: Budget) -> Next {
             ..Outcome::new(State::Failed, last.explanation())
         }),
         End::Timeout => {
-            let timeouts = endings.iter().filter(|ending| ending.end == End::Timeout).count();
+            let timeouts = endings
+                .iter()
+                .filter(|ending| ending.end == End::Timeout)
+                .count();
             // A retry just before the limit cannot get far, so the whole allocation is judged.
-            let progress =
-                last.progress || earlier.iter().rev().take_while(is_crash).any(|ending| ending.progress);
-            let most = budget.max_timeouts.map_or(MOST_TIMEOUTS, |most| most as usize);
+            let progress = last.progress
+                || earlier
+                    .iter()
+                    .rev()
+                    .take_while(is_crash)
+                    .any(|ending| ending.progress);
+            let most = budget
+                .max_timeouts
+                .map_or(MOST_TIMEOUTS, |most| most as usize);
             if timeouts > most {
                 stop(
                     State::Timeout,
@@ -66,10 +79,15 @@ pub fn after(endings: &[&Ending], budget: Budget) -> Next {
         }
         End::NodeFailure | End::Requeued => {
             let fruitless = endings.iter().rev().take_while(|ending| !ending.progress);
-            match fruitless.filter(|ending| matches!(ending.end, End::NodeFailure | End::Requeued)).count() {
+            match fruitless
+                .filter(|ending| matches!(ending.end, End::NodeFailure | End::Requeued))
+                .count()
+            {
                 MOST_FRUITLESS.. => stop(
                     State::Failed,
-                    format!("{MOST_FRUITLESS} node failures or requeues in a row brought no progress"),
+                    format!(
+                        "{MOST_FRUITLESS} node failures or requeues in a row brought no progress"
+                    ),
                 ),
                 _ => Next::Requeue,
             }
@@ -94,11 +112,24 @@ mod tests {
                 's' => End::Stalled,
                 _ => End::Cancelled,
             };
-            let failure = (end == End::Crashed).then(|| Failure { signal: Some(9), ..Failure::default() });
-            Ending { progress: letter.is_uppercase(), failure, ..Ending::new(end) }
+            let failure = (end == End::Crashed).then(|| Failure {
+                signal: Some(9),
+                ..Failure::default()
+            });
+            Ending {
+                progress: letter.is_uppercase(),
+                failure,
+                ..Ending::new(end)
+            }
         };
         let endings: Vec<_> = history.chars().map(ending).collect();
-        match after(&endings.iter().collect::<Vec<_>>(), Budget { max_timeouts, retries }) {
+        match after(
+            &endings.iter().collect::<Vec<_>>(),
+            Budget {
+                max_timeouts,
+                retries,
+            },
+        ) {
             Next::Stop(outcome) => format!("{} {}", outcome.state, outcome.exit_code),
             other => format!("{other:?}"),
         }

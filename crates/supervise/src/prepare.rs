@@ -35,17 +35,27 @@ pub struct Prepared {
 impl Job {
     pub fn new(run: Run) -> Result<Self> {
         let options = run.options()?;
-        Ok(Self { shape: Shape::of(&options)?, search: Search::new(&run.dir, &options)?, run, options })
+        Ok(Self {
+            shape: Shape::of(&options)?,
+            search: Search::new(&run.dir, &options)?,
+            run,
+            options,
+        })
     }
 
     pub fn prepare(&self, history: &History, owner: &Owner) -> Result<Prepared> {
         let (run, options) = (&self.run, &self.options);
-        let code = run.record.snapshot.as_ref().map(|snapshot| Code::new(snapshot, &run.dir));
+        let code = run
+            .record
+            .snapshot
+            .as_ref()
+            .map(|snapshot| Code::new(snapshot, &run.dir));
         let chdir = options.chdir.as_deref().map(Path::new);
         if let Some(code) = &code {
             // A directory named through a placeholder is made when the task starts.
             let plain = chdir.and_then(|dir| {
-                dir.ancestors().find(|dir| placeholder::names(&paths::text(dir)).next().is_none())
+                dir.ancestors()
+                    .find(|dir| placeholder::names(&paths::text(dir)).next().is_none())
             });
             code.lay_out(
                 &Vec::from_iter(plain.into_iter().chain([run.record.cwd.as_path()])),
@@ -53,46 +63,79 @@ impl Job {
             )?;
         }
         self.carry()?;
-        let survey = self.search.repair(|change| output::note(format!("slurmline: {change}")))?;
+        let survey = self
+            .search
+            .repair(|change| output::note(format!("slurmline: {change}")))?;
         let checkpoint = survey.chosen().map(|chosen| chosen.path.clone());
-        if let Some(init) = options.init.as_ref().filter(|init| checkpoint.is_none() && !init.exists()) {
+        if let Some(init) = options
+            .init
+            .as_ref()
+            .filter(|init| checkpoint.is_none() && !init.exists())
+        {
             fail!("there is no checkpoint, and --init {} does not exist", init.display();
                 "restore it, then `slurm-resume --fresh`");
         }
         let mut values = self.values(history, checkpoint.as_deref(), code.as_ref());
-        let rendezvous =
-            (options.rendezvous == Rendezvous::File).then(|| self.rendezvous(owner)).transpose()?;
+        let rendezvous = (options.rendezvous == Rendezvous::File)
+            .then(|| self.rendezvous(owner))
+            .transpose()?;
         if let Some(dir) = &rendezvous {
-            values
-                .insert("dist_url".into(), format!("file://{}/{}_init", dir.display(), uuid::Uuid::new_v4()));
+            values.insert(
+                "dist_url".into(),
+                format!("file://{}/{}_init", dir.display(), uuid::Uuid::new_v4()),
+            );
         }
         let literal = |path: &Path| placeholder::escape(&paths::text(path));
         let with_params = |word: &str| placeholder::expand(word, |name| run.record.param(name));
-        let frozen = |word: &String| match code.as_ref().and_then(|code| code.redirect(&with_params(word))) {
+        let frozen = |word: &String| match code
+            .as_ref()
+            .and_then(|code| code.redirect(&with_params(word)))
+        {
             Some((before, path)) => before + &literal(&path),
             None => word.clone(),
         };
         let cwd = match (chdir, &code) {
             (Some(dir), Some(code)) if !dir.starts_with(&run.dir) => paths::text(&code.map(dir)),
             (Some(dir), _) => paths::text(dir),
-            (None, code) => {
-                literal(&code.as_ref().map_or(run.record.cwd.clone(), |code| code.map(&run.record.cwd)))
-            }
+            (None, code) => literal(
+                &code
+                    .as_ref()
+                    .map_or(run.record.cwd.clone(), |code| code.map(&run.record.cwd)),
+            ),
         };
-        let typed_path =
-            options.env.iter().rfind(|pair| pair.name == "PYTHONPATH").map(|pair| pair.value.clone());
-        let inherited = typed_path.or_else(|| paths::variable("PYTHONPATH")).unwrap_or_default();
+        let typed_path = options
+            .env
+            .iter()
+            .rfind(|pair| pair.name == "PYTHONPATH")
+            .map(|pair| pair.value.clone());
+        let inherited = typed_path
+            .or_else(|| paths::variable("PYTHONPATH"))
+            .unwrap_or_default();
         let source = |unpack| {
             move |pair: &slurmline_core::options::Pair| {
-                (pair.name.clone(), Source { path: pair.value.clone().into(), unpack })
+                (
+                    pair.name.clone(),
+                    Source {
+                        path: pair.value.clone().into(),
+                        unpack,
+                    },
+                )
             }
         };
         let plan = Plan {
             command: run.record.command.iter().map(frozen).collect(),
-            resume_args: checkpoint.iter().flat_map(|_| options.resume_arg.clone()).collect(),
+            resume_args: checkpoint
+                .iter()
+                .flat_map(|_| options.resume_arg.clone())
+                .collect(),
             env: options.env.clone(),
             cwd,
-            params: run.record.params.keys().map(|name| format!("{name}={}", values[name])).collect(),
+            params: run
+                .record
+                .params
+                .keys()
+                .map(|name| format!("{name}={}", values[name]))
+                .collect(),
             run_dir: run.dir.clone(),
             attempt: history.attempts.len() as u32,
             occasion: occasion(run, history, checkpoint.as_deref()),
@@ -118,7 +161,11 @@ impl Job {
             owner: owner.to_string(),
             values,
         };
-        Ok(Prepared { plan, survey, rendezvous })
+        Ok(Prepared {
+            plan,
+            survey,
+            rendezvous,
+        })
     }
 
     /// `slurm-resume` drops the old job's `--resume-from` once that job has a checkpoint, so one that is set wins.
@@ -135,13 +182,16 @@ impl Job {
                 &resume.carry,
                 resume.checkpoint.is_some(),
             );
-            return carried
-                .with_context(|| format!("cannot carry the checkpoint over from {}", old.display()));
+            return carried.with_context(|| {
+                format!("cannot carry the checkpoint over from {}", old.display())
+            });
         }
         if let Some(source) = &self.options.resume_from
             && !checkpoint::carry_file(source, &run.dir, &self.search)?
         {
-            output::note("slurmline: the run has a checkpoint of its own, which comes before --resume-from");
+            output::note(
+                "slurmline: the run has a checkpoint of its own, which comes before --resume-from",
+            );
         }
         Ok(())
     }
@@ -166,11 +216,27 @@ impl Job {
             ("checkpoint", path(start)),
             ("checkpoint_parent", path(start.and_then(Path::parent))),
             ("init", path(self.options.init.as_deref())),
-            ("resumed_dir", path(record.resume.as_ref().and_then(|resume| resume.dir.as_deref()))),
-            ("code_dir", paths::text(&code.map_or(record.cwd.clone(), |code| code.map(&record.cwd)))),
+            (
+                "resumed_dir",
+                path(
+                    record
+                        .resume
+                        .as_ref()
+                        .and_then(|resume| resume.dir.as_deref()),
+                ),
+            ),
+            (
+                "code_dir",
+                paths::text(&code.map_or(record.cwd.clone(), |code| code.map(&record.cwd))),
+            ),
         ];
-        let params = record.params.keys().map(|name| (name.clone(), record.param(name).unwrap_or_default()));
-        params.chain(built_in.map(|(name, value)| (name.to_owned(), value))).collect()
+        let params = record
+            .params
+            .keys()
+            .map(|name| (name.clone(), record.param(name).unwrap_or_default()));
+        params
+            .chain(built_in.map(|(name, value)| (name.to_owned(), value)))
+            .collect()
     }
 
     fn rendezvous(&self, owner: &Owner) -> Result<PathBuf> {
@@ -194,6 +260,8 @@ fn occasion(run: &Run, history: &History, checkpoint: Option<&Path>) -> String {
         Some(ending) => format!("job {} restarted ({})", run.id, ending.end),
         None => format!("job {} started", run.id),
     };
-    let from = checkpoint.map_or("with no checkpoint".to_owned(), |path| format!("from {}", path.display()));
+    let from = checkpoint.map_or("with no checkpoint".to_owned(), |path| {
+        format!("from {}", path.display())
+    });
     output::single_line(&format!("{why} {from}"))
 }

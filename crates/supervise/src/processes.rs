@@ -37,7 +37,8 @@ impl Process {
     }
 
     pub fn catches(&self, signal: Signal) -> bool {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let mask = status
             .lines()
             .find_map(|line| u64::from_str_radix(line.strip_prefix("SigCgt:")?.trim(), 16).ok());
@@ -47,7 +48,9 @@ impl Process {
     /// The executable's path, then the arguments.
     pub fn command(&self) -> Vec<String> {
         let line = std::fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        line.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned()).collect()
+        line.split(|byte| *byte == 0)
+            .map(|word| String::from_utf8_lossy(word).into_owned())
+            .collect()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -58,16 +61,26 @@ impl Process {
 impl Table {
     pub fn read() -> Self {
         let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        Self(entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect())
+        Self(
+            entries
+                .filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
+                .collect(),
+        )
     }
 
     /// This process's children, adopted ones too.
     pub fn own(&self) -> Vec<&Process> {
-        self.0.iter().filter(|child| child.parent == std::process::id() as i32).collect()
+        self.0
+            .iter()
+            .filter(|child| child.parent == std::process::id() as i32)
+            .collect()
     }
 
     pub fn children(&self, process: &Process) -> Vec<&Process> {
-        self.0.iter().filter(|child| child.parent == process.pid).collect()
+        self.0
+            .iter()
+            .filter(|child| child.parent == process.pid)
+            .collect()
     }
 }
 
@@ -112,18 +125,35 @@ pub fn kill_descendants(spared: &[Process], mut ended: impl FnMut(u32, WaitStatu
 }
 
 /// Makes the command's process die with the thread that starts it.
-#[expect(unsafe_code, reason = "std has no safe way to set this between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "std has no safe way to set this between fork and exec"
+)]
 pub fn die_with_parent(command: &mut Command) {
     // SAFETY: the closure makes one system call and touches no memory.
-    unsafe { command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    unsafe {
+        command.pre_exec(|| {
+            Ok(rustix::process::set_parent_process_death_signal(Some(
+                Signal::KILL,
+            ))?)
+        })
+    };
 }
 
 /// Makes the command outlive its caller's terminal and hold none of its caller's pipes open.
-#[expect(unsafe_code, reason = "std has no safe way to do this between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "std has no safe way to do this between fork and exec"
+)]
 pub fn detach(command: &mut Command) {
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> =
-        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|fd| *fd > 2).collect();
+    let open = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let open: Vec<i32> = open
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|fd| *fd > 2)
+        .collect();
     // SAFETY: the closure only makes system calls, and one on a descriptor that is closed by now just fails.
     unsafe {
         command.pre_exec(move || {
@@ -142,10 +172,21 @@ pub fn detach(command: &mut Command) {
 ///
 /// Catching them also means that children start with their defaults, even if they came to us ignored.
 pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> std::io::Result<()> {
-    let wanted =
-        [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::CHILD];
+    let wanted = [
+        Signal::TERM,
+        Signal::INT,
+        Signal::HUP,
+        Signal::QUIT,
+        Signal::USR1,
+        Signal::USR2,
+        Signal::CHILD,
+    ];
     let mut signals = signal_hook::iterator::Signals::new(wanted.map(Signal::as_raw))?;
-    std::thread::Builder::new()
-        .spawn(move || signals.forever().filter_map(Signal::from_named_raw).for_each(&mut handle))?;
+    std::thread::Builder::new().spawn(move || {
+        signals
+            .forever()
+            .filter_map(Signal::from_named_raw)
+            .for_each(&mut handle)
+    })?;
     Ok(())
 }

@@ -69,7 +69,11 @@ pub struct Exit {
 
 impl Exit {
     pub fn of(status: rustix::process::WaitStatus) -> Self {
-        Self { code: status.exit_status(), signal: status.terminating_signal(), error: None }
+        Self {
+            code: status.exit_status(),
+            signal: status.terminating_signal(),
+            error: None,
+        }
     }
 
     /// srun keeps the lines of different tasks apart only up to 1,024 bytes, so the text is cut.

@@ -54,10 +54,17 @@ impl Job {
     pub fn from_record(mut record: Record) -> Option<Self> {
         let id = JobId::parse(&record.id.take()?)?;
         Some(match record.origin.take() {
-            Some(origin) => Self::Run(Box::new(match record.run_dir.take().filter(|dir| dir.exists()) {
-                Some(dir) => Run { origin, id, dir, record },
-                None => Run::locate(origin, id, record),
-            })),
+            Some(origin) => Self::Run(Box::new(
+                match record.run_dir.take().filter(|dir| dir.exists()) {
+                    Some(dir) => Run {
+                        origin,
+                        id,
+                        dir,
+                        record,
+                    },
+                    None => Run::locate(origin, id, record),
+                },
+            )),
             None => Self::Foreign(id, String::new()),
         })
     }
@@ -81,7 +88,9 @@ impl Job {
     /// Its id and cluster, if it is Slurm's.
     pub fn on_slurm(&self) -> Option<(JobId, &str)> {
         match self {
-            Self::Run(run) if run.origin.backend == Backend::Slurm => Some((run.id, &run.origin.cluster)),
+            Self::Run(run) if run.origin.backend == Backend::Slurm => {
+                Some((run.id, &run.origin.cluster))
+            }
             Self::Foreign(id, cluster) => Some((*id, cluster)),
             _ => None,
         }
@@ -100,13 +109,26 @@ impl Job {
 
 impl Status {
     fn live(attempts: Vec<Attempt>) -> Self {
-        let is_running = attempts.last().is_some_and(|attempt| attempt.ended.is_none());
-        let state = if is_running { State::Running } else { State::Pending };
-        Self { state, exit_code: None, reason: None, held: false, attempts }
+        let is_running = attempts
+            .last()
+            .is_some_and(|attempt| attempt.ended.is_none());
+        let state = if is_running {
+            State::Running
+        } else {
+            State::Pending
+        };
+        Self {
+            state,
+            exit_code: None,
+            reason: None,
+            held: false,
+            attempts,
+        }
     }
 
     fn end(&mut self, outcome: Outcome) {
-        (self.state, self.exit_code, self.reason) = (outcome.state, Some(outcome.exit_code), outcome.reason);
+        (self.state, self.exit_code, self.reason) =
+            (outcome.state, Some(outcome.exit_code), outcome.reason);
     }
 
     /// Seconds that an attempt ran or has been running; `None` if no one recorded its end.
@@ -125,7 +147,11 @@ impl Status {
             State::Cancelled => End::Cancelled,
             State::Failed | State::Lost => End::Crashed,
         };
-        attempt.ending().map(|ending| ending.end).or(attempt.stopping).or(Some(by_state))
+        attempt
+            .ending()
+            .map(|ending| ending.end)
+            .or(attempt.stopping)
+            .or(Some(by_state))
     }
 }
 
@@ -137,20 +163,33 @@ pub fn of(jobs: &[Job]) -> Vec<Status> {
         jobs.par_iter().map(on_disk).collect()
     };
     let mut clusters = HashMap::<_, Vec<_>>::new();
-    for (job, status) in jobs.iter().zip(&mut statuses).filter(|(_, status)| status.state.is_live()) {
+    for (job, status) in jobs
+        .iter()
+        .zip(&mut statuses)
+        .filter(|(_, status)| status.state.is_live())
+    {
         if let Some((id, cluster)) = job.on_slurm() {
-            let cluster = if cluster.is_empty() { slurmline_slurm::client::cluster_name() } else { cluster };
+            let cluster = if cluster.is_empty() {
+                slurmline_slurm::client::cluster_name()
+            } else {
+                cluster
+            };
             clusters.entry(cluster).or_default().push((id, job, status));
         }
     }
-    clusters.into_iter().for_each(|(cluster, jobs)| ask(&Client::of(cluster), jobs));
+    clusters
+        .into_iter()
+        .for_each(|(cluster, jobs)| ask(&Client::of(cluster), jobs));
     statuses
 }
 
 /// Keeps an end that is in no history, so that Slurm is not asked again, and cannot forget it.
 pub(crate) fn remember(run: &Run, attempts: usize, outcome: &Outcome) {
     // Someone else's run, or a full disk: then Slurm is asked again next time.
-    let _ = files::replace(&run.marker("ended"), serde_json::json!([attempts, outcome]).to_string());
+    let _ = files::replace(
+        &run.marker("ended"),
+        serde_json::json!([attempts, outcome]).to_string(),
+    );
 }
 
 /// All that can be known without Slurm.
@@ -160,27 +199,39 @@ fn on_disk(job: &Job) -> Status {
         Job::Run(run) => run,
         Job::Foreign(..) => return status,
         Job::Done(_) => {
-            status.end(Outcome::new(State::Finished, "it was finished before it was submitted".to_owned()));
+            status.end(Outcome::new(
+                State::Finished,
+                "it was finished before it was submitted".to_owned(),
+            ));
             return status;
         }
     };
     // Seen to be dead before the history is read, it cannot have written more since.
     let keeper_is_gone = run.origin.backend != Backend::Slurm
-        && local::keeper(&run.origin)
-            .map_or(clock::now() > run.origin.time + 60.0, |keeper| keeper.is_dead_process());
+        && local::keeper(&run.origin).map_or(clock::now() > run.origin.time + 60.0, |keeper| {
+            keeper.is_dead_process()
+        });
     let history = match run.history() {
         Ok(history) => history,
-        Err(failure) => return Status { reason: Some(error::one_line(&failure)), ..status },
+        Err(failure) => {
+            return Status {
+                reason: Some(error::one_line(&failure)),
+                ..status
+            };
+        }
     };
     status = Status::live(history.attempts);
     let last = status.attempts.last();
     let remembered = || {
-        let (attempts, outcome) = files::read_json::<(usize, Outcome)>(&run.marker("ended")).ok()??;
+        let (attempts, outcome) =
+            files::read_json::<(usize, Outcome)>(&run.marker("ended")).ok()??;
         (attempts == status.attempts.len()).then_some(outcome)
     };
     // With the mark there, no attempt can start.
-    let never_starts =
-        || (last.is_none() && run.cancellation().is_some()).then(|| Outcome::new(State::Cancelled, None));
+    let never_starts = || {
+        (last.is_none() && run.cancellation().is_some())
+            .then(|| Outcome::new(State::Cancelled, None))
+    };
     let is_supervised = || {
         last.and_then(|attempt| Owner::parse(&attempt.start.owner))
             .is_some_and(|owner| !owner.is_dead_process())
@@ -189,7 +240,12 @@ fn on_disk(job: &Job) -> Status {
         (keeper_is_gone && !is_supervised())
             .then(|| Outcome::new(State::Lost, "its processes are gone".to_owned()))
     };
-    if let Some(outcome) = history.outcome.or_else(remembered).or_else(never_starts).or_else(lost) {
+    if let Some(outcome) = history
+        .outcome
+        .or_else(remembered)
+        .or_else(never_starts)
+        .or_else(lost)
+    {
         status.end(outcome);
     } else if run.origin.backend != Backend::Slurm && last.is_some() {
         status.state = State::Running;
@@ -217,10 +273,17 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
         }
     }
     jobs.retain_mut(|(id, job, status)| {
-        let rows = queued.get(id).into_iter().flatten().filter(|row| job.is(row));
-        let Some(row) =
-            rows.min_by_key(|row| (!row.state.meaning().is_live(), row.state.meaning() == State::Finished))
-        else {
+        let rows = queued
+            .get(id)
+            .into_iter()
+            .flatten()
+            .filter(|row| job.is(row));
+        let Some(row) = rows.min_by_key(|row| {
+            (
+                !row.state.meaning().is_live(),
+                row.state.meaning() == State::Finished,
+            )
+        }) else {
             return true;
         };
         match row.state.outcome(row.exit_status) {
@@ -228,13 +291,18 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
                 settle(
                     job,
                     status,
-                    Outcome { reason: Some("a job that it waited for did not finish".into()), ..outcome },
+                    Outcome {
+                        reason: Some("a job that it waited for did not finish".into()),
+                        ..outcome
+                    },
                 );
             }
             Some(outcome) => settle(job, status, outcome),
             None => {
                 (status.state, status.held) = (row.state.meaning(), row.is_held());
-                let is_usual = ["RUNNING", "PENDING", "COMPLETING"].iter().any(|name| row.state.is(name));
+                let is_usual = ["RUNNING", "PENDING", "COMPLETING"]
+                    .iter()
+                    .any(|name| row.state.is(name));
                 let reason = if is_usual { &row.reason } else { &row.state.0 };
                 status.reason = (reason != "None" && (status.state == State::Pending || !is_usual))
                     .then(|| reason.clone());
@@ -247,21 +315,36 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
     }
     let answer = client.accounting(&ids(&jobs)).unwrap_or_default();
     let mut accounted = HashMap::<_, Vec<_>>::new();
-    answer.iter().for_each(|row| accounted.entry(row.id).or_default().push(row));
+    answer
+        .iter()
+        .for_each(|row| accounted.entry(row.id).or_default().push(row));
     for (id, job, status) in jobs {
-        let last_of =
-            |id| accounted.get(id)?.iter().rfind(|row| job.run().is_none_or(|run| row.is_of(&run.origin)));
+        let last_of = |id| {
+            accounted
+                .get(id)?
+                .iter()
+                .rfind(|row| job.run().is_none_or(|run| row.is_of(&run.origin)))
+        };
         let elements = || {
             accounted
                 .keys()
                 .filter(|element| job.run().is_none() && element.whole() == id)
                 .filter_map(last_of)
         };
-        let row =
-            last_of(&id).or_else(|| elements().min_by_key(|row| row.state.meaning() == State::Finished));
-        let vanished =
-            || Outcome::new(State::Lost, "Slurm no longer knows it, and it left no word".to_owned());
-        settle(job, status, row.and_then(|row| row.state.outcome(row.exit_status)).unwrap_or_else(vanished));
+        let row = last_of(&id)
+            .or_else(|| elements().min_by_key(|row| row.state.meaning() == State::Finished));
+        let vanished = || {
+            Outcome::new(
+                State::Lost,
+                "Slurm no longer knows it, and it left no word".to_owned(),
+            )
+        };
+        settle(
+            job,
+            status,
+            row.and_then(|row| row.state.outcome(row.exit_status))
+                .unwrap_or_else(vanished),
+        );
     }
 }
 
@@ -271,7 +354,12 @@ fn settle(job: &Job, status: &mut Status, mut outcome: Outcome) {
     if !status.state.is_live() {
         return;
     }
-    if status.attempts.last().and_then(Attempt::ending).is_some_and(|ending| ending.end == End::Finished) {
+    if status
+        .attempts
+        .last()
+        .and_then(Attempt::ending)
+        .is_some_and(|ending| ending.end == End::Finished)
+    {
         outcome = Outcome::new(State::Finished, None);
     }
     if let Some(run) = job.run().filter(|_| outcome.state != State::Lost) {
@@ -282,7 +370,11 @@ fn settle(job: &Job, status: &mut Status, mut outcome: Outcome) {
 
 impl Watch {
     pub fn new(jobs: Vec<Job>) -> Self {
-        Self { live: jobs.into_iter().map(|job| (job, None)).collect(), next_question: 0.0, interval: 1.0 }
+        Self {
+            live: jobs.into_iter().map(|job| (job, None)).collect(),
+            next_question: 0.0,
+            interval: 1.0,
+        }
     }
 
     /// Takes out the jobs that have ended. It reads their directories at every call, and asks Slurm
@@ -290,9 +382,13 @@ impl Watch {
     pub fn poll(&mut self) -> Vec<(Job, Status)> {
         let asks = clock::now() >= self.next_question;
         let fresh = if asks {
-            let statuses = of(&Vec::from_iter(self.live.iter().map(|(job, _)| job.clone())));
-            (self.next_question, self.interval) =
-                (clock::now() + self.interval, (self.interval * 2.0).min(SLOWEST));
+            let statuses = of(&Vec::from_iter(
+                self.live.iter().map(|(job, _)| job.clone()),
+            ));
+            (self.next_question, self.interval) = (
+                clock::now() + self.interval,
+                (self.interval * 2.0).min(SLOWEST),
+            );
             statuses
         } else {
             self.live.iter().map(|(job, _)| on_disk(job)).collect()
@@ -307,10 +403,14 @@ impl Watch {
                 *known = Some(fresh);
             }
         }
-        let ended = self
-            .live
-            .extract_if(.., |(_, status)| status.as_ref().is_some_and(|status| !status.state.is_live()));
-        ended.filter_map(|(job, status)| Some((job, status?))).collect()
+        let ended = self.live.extract_if(.., |(_, status)| {
+            status
+                .as_ref()
+                .is_some_and(|status| !status.state.is_live())
+        });
+        ended
+            .filter_map(|(job, status)| Some((job, status?)))
+            .collect()
     }
 
     /// The jobs that have not ended, with what is known of them.

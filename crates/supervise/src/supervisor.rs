@@ -58,23 +58,36 @@ pub fn claim(dir: &Path) -> Result<Option<(Run, Host)>> {
         ));
         return Ok(None);
     }
-    let run = origin.runs(id)?.pop().with_context(|| format!("job {id} is not in the manifest"))?;
+    let run = origin
+        .runs(id)?
+        .pop()
+        .with_context(|| format!("job {id} is not in the manifest"))?;
     // The submitter does this too, unless it was killed first. Nodes may not be able to.
     let _ = Index::open().and_then(|index| index.add(&origin, id));
     let limit = run.options()?.time.and_then(|time| time.limit());
-    Ok(Some((run, allocation.map_or_else(|| Host::local(limit), Host::Slurm))))
+    Ok(Some((
+        run,
+        allocation.map_or_else(|| Host::local(limit), Host::Slurm),
+    )))
 }
 
 /// Supervises `run`, with `wrapper` as each task's wrapper, and returns the job's exit code.
 pub fn supervise(mut run: Run, host: Host, wrapper: &Path) -> Result<u8> {
     let inbox = Inbox::listen()?;
     if !run.create()? {
-        output::note(format!("slurmline: a later job has taken over {}", run.dir.display()));
+        output::note(format!(
+            "slurmline: a later job has taken over {}",
+            run.dir.display()
+        ));
         return Ok(1);
     }
     processes::adopt_orphans();
     let is_local = matches!(host, Host::Local { .. });
-    let helpers = if is_local { Table::read().own().into_iter().cloned().collect() } else { Vec::new() };
+    let helpers = if is_local {
+        Table::read().own().into_iter().cloned().collect()
+    } else {
+        Vec::new()
+    };
     let mut supervisor = Supervisor {
         history: run.history()?,
         job: Job::new(run)?,
@@ -121,7 +134,13 @@ pub fn abandon(mut run: Run, outcome: Outcome) -> Result<u8> {
     }
     if let Some(attempt) = history.open_attempt() {
         let end = attempt.stopping.unwrap_or(End::Crashed);
-        record(&mut history, Event::End(Ending { detail: outcome.reason.clone(), ..Ending::new(end) }));
+        record(
+            &mut history,
+            Event::End(Ending {
+                detail: outcome.reason.clone(),
+                ..Ending::new(end)
+            }),
+        );
     }
     Ok(close(&run, &mut history, outcome))
 }
@@ -134,10 +153,19 @@ pub(crate) fn record(history: &mut History, event: Event) {
 }
 
 pub(crate) fn close(run: &Run, history: &mut History, outcome: Outcome) -> u8 {
-    let reason = outcome.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
-    output::note(format!("slurmline: job {} {}{reason}", run.id, outcome.state));
+    let reason = outcome
+        .reason
+        .as_ref()
+        .map_or(String::new(), |reason| format!(": {reason}"));
+    output::note(format!(
+        "slurmline: job {} {}{reason}",
+        run.id, outcome.state
+    ));
     if matches!(outcome.state, State::Failed | State::Timeout) {
-        output::note(format!("slurmline: to continue it: slurm-resume {} | slurm-submit", run.id));
+        output::note(format!(
+            "slurmline: to continue it: slurm-resume {} | slurm-submit",
+            run.id
+        ));
     }
     let exit_code = outcome.exit_code;
     record(history, Event::Final(outcome));
@@ -159,11 +187,18 @@ impl Supervisor<'_> {
             // After a crash the file does not count: the crash may have been in what follows it.
             let crashed = self.last_end() == Some(End::Crashed);
             if let Some(file) = self.job.search.finished()?.filter(|_| !crashed) {
-                return Ok(Some(Outcome::new(State::Finished, format!("{} is there", file.display()))));
+                return Ok(Some(Outcome::new(
+                    State::Finished,
+                    format!("{} is there", file.display()),
+                )));
             }
-            let Some((tasks, standing)) = self.attempt()? else { return Ok(None) };
+            let Some((tasks, standing)) = self.attempt()? else {
+                return Ok(None);
+            };
             let next = match self.next() {
-                Next::Retry if matches!(standing, Standing::Ending { .. } | Standing::Grace { .. }) => {
+                Next::Retry
+                    if matches!(standing, Standing::Ending { .. } | Standing::Grace { .. }) =>
+                {
                     Next::Requeue
                 }
                 next => next,
@@ -172,7 +207,9 @@ impl Supervisor<'_> {
                 // srun has to stay until a cut-off wrapper has gone, or that one's slurmstepd lingers and hits the next attempt.
                 tasks.left_within(task::CUT_OFF + Duration::from_secs(1));
             }
-            tasks.order(Order::Release { keep: next == Next::Retry });
+            tasks.order(Order::Release {
+                keep: next == Next::Retry,
+            });
             let mut restart = None;
             if next == Next::Requeue && matches!(self.host, Host::Slurm(_)) {
                 // Removing staged data may take long, and can go on while Slurm tears the job down.
@@ -197,7 +234,11 @@ impl Supervisor<'_> {
                 Some(Restart::Refused(why)) => {
                     let timed_out = self.last_end() == Some(End::Timeout);
                     return Ok(Some(Outcome::new(
-                        if timed_out { State::Timeout } else { State::Failed },
+                        if timed_out {
+                            State::Timeout
+                        } else {
+                            State::Failed
+                        },
                         why,
                     )));
                 }
@@ -210,8 +251,10 @@ impl Supervisor<'_> {
     }
 
     fn next(&self) -> Next {
-        let budget =
-            Budget { max_timeouts: self.job.options.max_timeouts, retries: self.job.options.retries };
+        let budget = Budget {
+            max_timeouts: self.job.options.max_timeouts,
+            retries: self.job.options.retries,
+        };
         policy::after(&self.history.endings(), budget)
     }
 
@@ -220,7 +263,10 @@ impl Supervisor<'_> {
         let (job, owner) = (&self.job, self.host.owner());
         let prepared = job.prepare(&self.history, &owner)?;
         let (plan, mark) = (&prepared.plan, prepared.survey.mark());
-        output::note(format!("slurmline: attempt {}: {}", plan.attempt, plan.occasion));
+        output::note(format!(
+            "slurmline: attempt {}: {}",
+            plan.attempt, plan.occasion
+        ));
         self.history.append(Event::Start(Start {
             attempt: plan.attempt,
             restart: self.host.restart_count(),
@@ -231,10 +277,17 @@ impl Supervisor<'_> {
         }))?;
         let tasks = match &self.host {
             Host::Slurm(allocation) => {
+                let count = allocation
+                    .tasks()
+                    .filter(|_| job.run.origin.hand_written && !job.options.per_node);
                 let count =
-                    allocation.tasks().filter(|_| job.run.origin.hand_written && !job.options.per_node);
-                let count = count.filter(|_| job.run.record.options.get("ntasks-per-node").is_none());
-                let mut options: Vec<_> = job.options.srun.iter().map(|option| plan.expand(option)).collect();
+                    count.filter(|_| job.run.record.options.get("ntasks-per-node").is_none());
+                let mut options: Vec<_> = job
+                    .options
+                    .srun
+                    .iter()
+                    .map(|option| plan.expand(option))
+                    .collect();
                 options.extend(self.came_straight_back.then(|| srun::IMPATIENT.to_owned()));
                 Tasks::on_slurm(
                     self.wrapper,
@@ -252,13 +305,25 @@ impl Supervisor<'_> {
         let (mut ending, standing) =
             Attempt::new(job, plan, &mut self.host, &mut self.history, &tasks).watch(&self.inbox);
         // A node that was given up for dead can come back with its old supervisor still running.
-        if job.run.history().is_ok_and(|stored| stored.attempts.len() > self.history.attempts.len()) {
+        if job
+            .run
+            .history()
+            .is_ok_and(|stored| stored.attempts.len() > self.history.attempts.len())
+        {
             tasks.abort();
             return Ok(None);
         }
-        ending.progress = job.search.survey().is_ok_and(|survey| survey.advanced_since(mark.as_ref()));
-        let explanation = ending.explanation().map_or(String::new(), |why| format!(": {why}"));
-        output::note(format!("slurmline: attempt {} ended: {}{explanation}", plan.attempt, ending.end));
+        ending.progress = job
+            .search
+            .survey()
+            .is_ok_and(|survey| survey.advanced_since(mark.as_ref()));
+        let explanation = ending
+            .explanation()
+            .map_or(String::new(), |why| format!(": {why}"));
+        output::note(format!(
+            "slurmline: attempt {} ended: {}{explanation}",
+            plan.attempt, ending.end
+        ));
         record(&mut self.history, Event::End(ending));
         Ok(Some((tasks, standing)))
     }
@@ -283,9 +348,13 @@ impl Supervisor<'_> {
     /// A node that comes straight back is still tearing the last attempt down, and Slurm's KILL for that
     /// one would hit this one, whose step has the same number. Slurm's usual delay of a requeue is longer.
     fn outwait_failed_node(&mut self) {
-        let ended = self.history.attempts.last().and_then(|attempt| attempt.ended.as_ref());
-        if let Some((time, _)) =
-            ended.filter(|(time, ending)| ending.end == End::NodeFailure && clock::now() < time + 120.0)
+        let ended = self
+            .history
+            .attempts
+            .last()
+            .and_then(|attempt| attempt.ended.as_ref());
+        if let Some((time, _)) = ended
+            .filter(|(time, ending)| ending.end == End::NodeFailure && clock::now() < time + 120.0)
         {
             let left = time + self.host.teardown_time() + 8.0 - clock::now();
             self.came_straight_back = left > 0.0;
@@ -295,18 +364,28 @@ impl Supervisor<'_> {
 
     /// Closes an attempt whose supervisor was killed, or died with its node.
     fn close_open_attempt(&mut self) -> Result<()> {
-        let Some(attempt) = self.history.open_attempt() else { return Ok(()) };
+        let Some(attempt) = self.history.open_attempt() else {
+            return Ok(());
+        };
         let asked = || match &self.host {
-            Host::Slurm(allocation) => allocation.earlier_end(&self.job.run.origin, attempt.started),
+            Host::Slurm(allocation) => {
+                allocation.earlier_end(&self.job.run.origin, attempt.started)
+            }
             Host::Local { .. } => None,
         };
         // The job has been requeued, so a rank that failed first was not the reason.
-        let known = attempt.stopping.filter(|cause| !matches!(cause, End::Crashed | End::Stalled));
+        let known = attempt
+            .stopping
+            .filter(|cause| !matches!(cause, End::Crashed | End::Stalled));
         let mut ending = Ending::because(
             known.or_else(asked).unwrap_or(End::NodeFailure),
             "its supervisor did not live to record the end",
         );
-        ending.progress = self.job.search.survey()?.advanced_since(attempt.start.mark.as_ref());
+        ending.progress = self
+            .job
+            .search
+            .survey()?
+            .advanced_since(attempt.start.mark.as_ref());
         record(&mut self.history, Event::End(ending));
         Ok(())
     }

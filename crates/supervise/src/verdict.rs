@@ -61,7 +61,12 @@ mod tests {
             (Some(Crashed), false, false, true, Crashed),
         ];
         for (cause, told, all_succeeded, finished_file, expected) in cases {
-            let facts = Facts { cause, told, all_succeeded, finished_file };
+            let facts = Facts {
+                cause,
+                told,
+                all_succeeded,
+                finished_file,
+            };
             assert_eq!(conclude(facts), expected, "{facts:?}");
         }
     }

@@ -19,7 +19,10 @@ pub fn place(program: &Path, store: &Path) -> Result<PathBuf> {
         env!("CARGO_PKG_VERSION")
     );
     let key = blake3::hash(build.as_bytes()).to_hex();
-    Ok(store.join("bin").join(&key[..16]).join(program.file_name().unwrap_or_default()))
+    Ok(store
+        .join("bin")
+        .join(&key[..16])
+        .join(program.file_name().unwrap_or_default()))
 }
 
 /// Copies `program` to its [`place`], unless it is there.
@@ -30,6 +33,9 @@ pub fn freeze(program: &Path, place: &Path) -> Result<()> {
     fs::create_dir_all(place.parent().unwrap_or(place))?;
     files::replace_with(place, |temporary| {
         reflink_copy::reflink_or_copy(program, temporary)?;
-        Ok(fs::set_permissions(temporary, PermissionsExt::from_mode(0o555))?)
+        Ok(fs::set_permissions(
+            temporary,
+            PermissionsExt::from_mode(0o555),
+        )?)
     })
 }

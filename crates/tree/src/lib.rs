@@ -20,6 +20,13 @@ fn portable_target(root: &Path, relative: &Path) -> std::io::Result<PathBuf> {
         Component::Normal(_) => Some(depth + 1),
         _ => Some(depth),
     };
-    let stays = target.components().try_fold(relative.components().count() - 1, step).is_some();
-    Ok(if stays { target } else { link.with_file_name(target) })
+    let stays = target
+        .components()
+        .try_fold(relative.components().count() - 1, step)
+        .is_some();
+    Ok(if stays {
+        target
+    } else {
+        link.with_file_name(target)
+    })
 }

@@ -47,7 +47,11 @@ pub fn run(args: &Args) -> Result<()> {
     programs.push(std::env::current_exe()?);
     let _cluster = Cluster::up(&args.setup, &programs)?;
     let environment = cluster::home().join("submitit");
-    tools::run(Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(&environment))?;
+    tools::run(
+        Command::new("/usr/bin/python3")
+            .args(["-m", "venv"])
+            .arg(&environment),
+    )?;
     tools::run(
         Command::new(environment.join("bin/pip"))
             .args(["install", "--disable-pip-version-check", "submitit"])
@@ -62,5 +66,8 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn submitit(arguments: &str) -> String {
-    format!("{0}/submitit/bin/python {0}/with_submitit.py {arguments}", cluster::home().display())
+    format!(
+        "{0}/submitit/bin/python {0}/with_submitit.py {arguments}",
+        cluster::home().display()
+    )
 }

@@ -19,7 +19,10 @@ pub struct Contender<'a> {
 
 impl Samples {
     pub fn collect(rounds: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<Self> {
-        (0..rounds).map(|_| measure()).collect::<Result<_>>().map(Self::new)
+        (0..rounds)
+            .map(|_| measure())
+            .collect::<Result<_>>()
+            .map(Self::new)
     }
 
     pub fn new(mut samples: Vec<f64>) -> Self {
@@ -39,7 +42,11 @@ impl Samples {
     }
 
     pub fn against(&self, floor: &Self) -> String {
-        format!("**{:.2}x**, {}", self.median() / floor.median(), self.describe())
+        format!(
+            "**{:.2}x**, {}",
+            self.median() / floor.median(),
+            self.describe()
+        )
     }
 }
 
@@ -59,9 +66,12 @@ pub fn race<const N: usize>(rounds: usize, contenders: [Contender; N]) -> Result
 pub fn memory(pipeline: &str) -> Result<f64> {
     let (before, last) = pipeline
         .rsplit_once(" | ")
-        .map_or((String::new(), pipeline), |(before, last)| (format!("{before} | "), last));
-    let kilobytes =
-        shell(&format!("{before}/usr/bin/time -o ~/memory -f %M {last} >/dev/null; cat ~/memory"))?;
+        .map_or((String::new(), pipeline), |(before, last)| {
+            (format!("{before} | "), last)
+        });
+    let kilobytes = shell(&format!(
+        "{before}/usr/bin/time -o ~/memory -f %M {last} >/dev/null; cat ~/memory"
+    ))?;
     Ok(kilobytes.parse::<f64>()? / 1024.0)
 }
 
@@ -75,12 +85,21 @@ pub fn row(cells: [&str; 5]) -> Result<()> {
 
 /// With no shell, whose own start would be a good part of the time.
 fn time(pipeline: &str) -> Result<f64> {
-    let stages: Vec<Vec<_>> = pipeline.split(" | ").map(|stage| stage.split(' ').collect()).collect();
+    let stages: Vec<Vec<_>> = pipeline
+        .split(" | ")
+        .map(|stage| stage.split(' ').collect())
+        .collect();
     let (started, mut children) = (Instant::now(), Vec::<Child>::new());
     for (at, words) in stages.iter().enumerate() {
-        let input =
-            children.last_mut().and_then(|child| child.stdout.take()).map_or(Stdio::null(), Stdio::from);
-        let output = if at + 1 < stages.len() { Stdio::piped() } else { Stdio::null() };
+        let input = children
+            .last_mut()
+            .and_then(|child| child.stdout.take())
+            .map_or(Stdio::null(), Stdio::from);
+        let output = if at + 1 < stages.len() {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        };
         children.push(
             Command::new(words[0])
                 .args(&words[1..])

@@ -21,16 +21,28 @@ impl Trial<'_> {
                 !reason.is_empty()
                     && (tore_its_first_save || struck.iter().any(|fault| fault.may_fail_a_job()))
             }
-            Some("timeout") => reason.starts_with("no progress") && self.struck.contains(&Fault::TimeLimit),
+            Some("timeout") => {
+                reason.starts_with("no progress") && self.struck.contains(&Fault::TimeLimit)
+            }
             _ => false,
         };
-        ensure!(is_true, "job {} is {} ({reason}) after {struck:?}", self.job(), status["state"]);
+        ensure!(
+            is_true,
+            "job {} is {} ({reason}) after {struck:?}",
+            self.job(),
+            status["state"]
+        );
         Ok(())
     }
 
     pub fn check_all(&mut self, reference: &[u8]) -> Result<()> {
-        ensure!(self.weights()? == reference, "the final weights differ from an undisturbed training's");
-        self.until("its processes to end", |trial| Ok(trial.processes("").is_empty()))?;
+        ensure!(
+            self.weights()? == reference,
+            "the final weights differ from an undisturbed training's"
+        );
+        self.until("its processes to end", |trial| {
+            Ok(trial.processes("").is_empty())
+        })?;
         for (job, attempts) in &self.cancelled {
             let status = self.status(job)?;
             ensure!(
@@ -49,10 +61,16 @@ impl Trial<'_> {
                 "job {job} is {}",
                 status["state"]
             );
-            ensure!(Run::open(&self.root.join(job))?.is_some(), "job {job} has no record");
-            let history = std::fs::read_to_string(self.root.join(job).join("slurmline/history.jsonl"))
-                .unwrap_or_default();
-            let is_whole = history.lines().all(|line| serde_json::from_str::<Value>(line).is_ok());
+            ensure!(
+                Run::open(&self.root.join(job))?.is_some(),
+                "job {job} has no record"
+            );
+            let history =
+                std::fs::read_to_string(self.root.join(job).join("slurmline/history.jsonl"))
+                    .unwrap_or_default();
+            let is_whole = history
+                .lines()
+                .all(|line| serde_json::from_str::<Value>(line).is_ok());
             ensure!(
                 is_whole || self.struck.contains(&Fault::FullDisk),
                 "the history of job {job} has a torn line"
@@ -67,13 +85,13 @@ impl Trial<'_> {
         let show = format!(
             "for job in {jobs}; do slurm-status $job; done; tail -n 25 {root}/.slurmline/*/batch.log; slurm-cancel {jobs}"
         );
-        self.shell(&format!("set +e; {{ {show}; }} 2>&1; true")).unwrap_or_default()
+        self.shell(&format!("set +e; {{ {show}; }} 2>&1; true"))
+            .unwrap_or_default()
     }
 
     /// Slurm has each job once, and calls only the finished one COMPLETED.
     fn check_slurms_view(&mut self) -> Result<()> {
-        let list =
-            "squeue -h -t all -o '%i %T %Z %o' | { grep \" $HOME .*script.sh\" || true; } | cut -d' ' -f1,2";
+        let list = "squeue -h -t all -o '%i %T %Z %o' | { grep \" $HOME .*script.sh\" || true; } | cut -d' ' -f1,2";
         self.until("Slurm to be done with it", |trial| {
             Ok(!["COMPLETING", "RUNNING", "PENDING"]
                 .iter()
@@ -81,7 +99,10 @@ impl Trial<'_> {
         })?;
         for line in self.patiently(list)?.lines() {
             let (job, state) = line.split_once(' ').unwrap_or_default();
-            ensure!(self.jobs.iter().any(|known| known == job), "job {job} is a double");
+            ensure!(
+                self.jobs.iter().any(|known| known == job),
+                "job {job} is a double"
+            );
             ensure!(
                 state != "COMPLETED" || job == self.job(),
                 "Slurm calls the unfinished job {job} COMPLETED"
@@ -93,10 +114,15 @@ impl Trial<'_> {
     /// After one more job on every node, no staged copy or rendezvous file is left.
     fn check_sweep(&mut self) -> Result<()> {
         let partition = if self.on_cluster() { "-p whole" } else { "" };
-        let job =
-            self.patiently(&format!("slurm-submit {partition} -N 3 {} -- true", self.common_options()))?;
+        let job = self.patiently(&format!(
+            "slurm-submit {partition} -N 3 {} -- true",
+            self.common_options()
+        ))?;
         self.shell(&format!("slurm-wait {job}"))?;
-        let find = format!("find {} -mindepth 2 2>/dev/null; true", self.stage_dir().display());
+        let find = format!(
+            "find {} -mindepth 2 2>/dev/null; true",
+            self.stage_dir().display()
+        );
         let staged = match self.on_cluster() {
             true => ["n1", "n2", "n3"]
                 .iter()
@@ -104,8 +130,12 @@ impl Trial<'_> {
                 .collect::<Result<String>>()?,
             false => self.shell(&format!("set +e; {find}"))?,
         };
-        let rendezvous = self.shell(&format!("ls {}/.slurmline/rendezvous", self.root.display()))?;
-        ensure!(staged.is_empty() && rendezvous.is_empty(), "left behind: {staged} {rendezvous}");
+        let rendezvous =
+            self.shell(&format!("ls {}/.slurmline/rendezvous", self.root.display()))?;
+        ensure!(
+            staged.is_empty() && rendezvous.is_empty(),
+            "left behind: {staged} {rendezvous}"
+        );
         Ok(())
     }
 }

@@ -33,10 +33,22 @@ static DAEMONS: Mutex<()> = Mutex::new(());
 
 impl Fault {
     pub fn draw(trial: &mut Trial) -> Self {
-        let mut possible =
-            vec![TimeLimit, RankKilled, WrapperKilled, SupervisorKilled, KilledMidSave, Cancel];
+        let mut possible = vec![
+            TimeLimit,
+            RankKilled,
+            WrapperKilled,
+            SupervisorKilled,
+            KilledMidSave,
+            Cancel,
+        ];
         if trial.on_cluster() {
-            possible.extend([TimeLimit, ControllerRestart, AccountingStopped, FullDisk, SubmitterKilled]);
+            possible.extend([
+                TimeLimit,
+                ControllerRestart,
+                AccountingStopped,
+                FullDisk,
+                SubmitterKilled,
+            ]);
         }
         possible.extend([Preemption; 4].iter().filter(|_| trial.token.is_some()));
         possible.extend([NodeDown; 4].iter().filter(|_| trial.uses_third_node));
@@ -47,9 +59,9 @@ impl Fault {
     pub fn strike(self, trial: &mut Trial) -> Result<bool> {
         let job = trial.job().to_owned();
         let ended = |trial: &Trial| {
-            Ok(trial.status(&job)?["attempts"]
-                .as_array()
-                .map_or(0, |all| all.iter().filter(|one| !one["end"].is_null()).count()))
+            Ok(trial.status(&job)?["attempts"].as_array().map_or(0, |all| {
+                all.iter().filter(|one| !one["end"].is_null()).count()
+            }))
         };
         let before: Result<usize> = ended(trial);
         let before = before?;
@@ -65,7 +77,8 @@ impl Fault {
                 ));
                 let struck = shortened.is_ok() && interrupted(trial, "timeout")?;
                 // The job may have ended, and then it needs no time.
-                let _ = cluster::as_root("login", &format!("scontrol update job {job} TimeLimit=10"));
+                let _ =
+                    cluster::as_root("login", &format!("scontrol update job {job} TimeLimit=10"));
                 Ok(struck)
             }
             Preemption => {
@@ -86,17 +99,29 @@ impl Fault {
             WrapperKilled => Ok(trial.kill_one("--task")),
             SupervisorKilled => Ok(trial.kill_one("--submission")),
             KilledMidSave => Ok(trial.await_torn_save()
-                && trial.processes("toy_trainer").into_iter().filter(|pid| kill(*pid)).count() > 0),
+                && trial
+                    .processes("toy_trainer")
+                    .into_iter()
+                    .filter(|pid| kill(*pid))
+                    .count()
+                    > 0),
             Cancel => {
-                let program =
-                    if trial.on_cluster() && trial.random.bool() { "scancel" } else { "slurm-cancel" };
+                let program = if trial.on_cluster() && trial.random.bool() {
+                    "scancel"
+                } else {
+                    "slurm-cancel"
+                };
                 trial.patiently(&format!("{program} {job}"))?;
-                let status: serde_json::Value =
-                    serde_json::from_str(&trial.shell(&format!("slurm-wait {job} --json || true"))?)?;
+                let status: serde_json::Value = serde_json::from_str(
+                    &trial.shell(&format!("slurm-wait {job} --json || true"))?,
+                )?;
                 let struck = status["state"] == "cancelled";
-                trial
-                    .cancelled
-                    .extend(struck.then(|| (job.clone(), status["attempts"].as_array().map_or(0, Vec::len))));
+                trial.cancelled.extend(struck.then(|| {
+                    (
+                        job.clone(),
+                        status["attempts"].as_array().map_or(0, Vec::len),
+                    )
+                }));
                 Ok(struck)
             }
             ControllerRestart => restart("slurmctld", 2),
@@ -116,7 +141,10 @@ impl Fault {
 
     /// Whether it may leave a job `failed`. Every other fault has to be survived with no help.
     pub fn may_fail_a_job(self) -> bool {
-        matches!(self, RankKilled | WrapperKilled | SupervisorKilled | KilledMidSave | FullDisk)
+        matches!(
+            self,
+            RankKilled | WrapperKilled | SupervisorKilled | KilledMidSave | FullDisk
+        )
     }
 }
 
@@ -133,7 +161,9 @@ impl Trial<'_> {
                 .collect::<Vec<_>>()
                 .into_iter();
             start.any(|part| !part.is_empty() && part.ends_with(word.as_bytes()))
-                && read("environ").split(|byte| *byte == 0).any(|variable| variable == home)
+                && read("environ")
+                    .split(|byte| *byte == 0)
+                    .any(|variable| variable == home)
         };
         let pids = std::fs::read_dir("/proc")
             .into_iter()
@@ -156,7 +186,11 @@ impl Trial<'_> {
         };
         (0..600).any(|_| {
             std::thread::sleep(Duration::from_millis(5));
-            std::fs::read_dir(self.run_dir()).into_iter().flatten().flatten().any(is_torn)
+            std::fs::read_dir(self.run_dir())
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(is_torn)
         })
     }
 }

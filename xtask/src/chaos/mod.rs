@@ -56,7 +56,14 @@ pub fn run(args: &Args) -> Result<()> {
         return local_campaign(&programs, args.seed, args.faults);
     }
     let _cluster = Cluster::up(&args.setup, &programs)?;
-    campaign(&Arena { homes: cluster::home(), local_path: None }, args.seed, args.faults)
+    campaign(
+        &Arena {
+            homes: cluster::home(),
+            local_path: None,
+        },
+        args.seed,
+        args.faults,
+    )
 }
 
 pub fn short_local_campaign(programs: &[PathBuf]) -> Result<()> {
@@ -66,7 +73,10 @@ pub fn short_local_campaign(programs: &[PathBuf]) -> Result<()> {
 fn local_campaign(programs: &[PathBuf], seed: u64, faults: usize) -> Result<()> {
     let homes = tempfile::tempdir()?;
     campaign(
-        &Arena { homes: homes.path().to_owned(), local_path: Some(tools::path_with(programs)?) },
+        &Arena {
+            homes: homes.path().to_owned(),
+            local_path: Some(tools::path_with(programs)?),
+        },
         seed,
         faults,
     )
@@ -93,7 +103,10 @@ fn campaign(arena: &Arena, seed: u64, wanted: usize) -> Result<()> {
                 trial.jobs.len().saturating_sub(1)
             ));
             let mut tally = tally();
-            trial.struck.iter().for_each(|fault| *tally.faults.entry(format!("{fault:?}")).or_default() += 1);
+            trial
+                .struck
+                .iter()
+                .for_each(|fault| *tally.faults.entry(format!("{fault:?}")).or_default() += 1);
             tally.during_recovery += trial.during_recovery;
             tally.trainings += 1;
             tally.resumes += trial.jobs.len().saturating_sub(1);
@@ -102,10 +115,20 @@ fn campaign(arena: &Arena, seed: u64, wanted: usize) -> Result<()> {
         Ok(())
     };
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..WORKERS).map(|worker| scope.spawn(move || work(worker))).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+        let workers: Vec<_> = (0..WORKERS)
+            .map(|worker| scope.spawn(move || work(worker)))
+            .collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().expect("a worker does not panic"))
     })?;
-    let Tally { faults, during_recovery, trainings, resumes, failures } = &*tally();
+    let Tally {
+        faults,
+        during_recovery,
+        trainings,
+        resumes,
+        failures,
+    } = &*tally();
     let total: usize = faults.values().sum();
     output::line(format!(
         "seed {seed}: {total} faults ({during_recovery} during a recovery) in {trainings} trainings, {resumes} resumes, {failures} failed checks"

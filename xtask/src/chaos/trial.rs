@@ -32,7 +32,10 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(arena: &'a Arena, number: u64, worker: usize, seed: u64) -> Result<Self> {
-        let (home, on_cluster) = (arena.homes.join(format!("trial{number}")), arena.local_path.is_none());
+        let (home, on_cluster) = (
+            arena.homes.join(format!("trial{number}")),
+            arena.local_path.is_none(),
+        );
         let mut random = fastrand::Rng::with_seed(seed << 32 | number);
         let trial = Self {
             arena,
@@ -62,17 +65,23 @@ impl<'a> Trial<'a> {
 
     /// Runs shell lines as the training's user, in its home.
     pub fn shell(&self, lines: &str) -> Result<String> {
-        let lines = format!("export HOME={}; mkdir -p ~; cd; {lines}", self.home.display());
+        let lines = format!(
+            "export HOME={}; mkdir -p ~; cd; {lines}",
+            self.home.display()
+        );
         match &self.arena.local_path {
             Some(path) => tools::read(tools::bash(&lines).env_clear().env("PATH", path)),
-            None => tools::read(&mut cluster::script(["run", "bash", "-euo", "pipefail", "-c", &lines])),
+            None => tools::read(&mut cluster::script([
+                "run", "bash", "-euo", "pipefail", "-c", &lines,
+            ])),
         }
     }
 
     /// The final weights of a training that nothing disturbs.
     pub fn undisturbed(&mut self) -> Result<Vec<u8>> {
         let submit = self.submit_line("", 0);
-        self.jobs.push(self.shell(&format!("{submit} | slurm-wait"))?);
+        self.jobs
+            .push(self.shell(&format!("{submit} | slurm-wait"))?);
         self.weights()
     }
 
@@ -84,10 +93,17 @@ impl<'a> Trial<'a> {
             false => "",
         };
         let submit = self.submit_line(limit, if self.on_cluster() { 100 } else { 25 });
-        let first =
-            if faults.contains(&Fault::SubmitterKilled) { self.submit_and_die(&submit)? } else { None };
-        self.jobs.push(first.map_or_else(|| self.patiently(&submit), Ok)?);
-        for fault in faults.into_iter().filter(|fault| *fault != Fault::SubmitterKilled) {
+        let first = if faults.contains(&Fault::SubmitterKilled) {
+            self.submit_and_die(&submit)?
+        } else {
+            None
+        };
+        self.jobs
+            .push(first.map_or_else(|| self.patiently(&submit), Ok)?);
+        for fault in faults
+            .into_iter()
+            .filter(|fault| *fault != Fault::SubmitterKilled)
+        {
             let hurried = !self.struck.is_empty() && self.random.u8(..3) == 0;
             if !self.await_training(hurried)? {
                 break;
@@ -97,7 +113,9 @@ impl<'a> Trial<'a> {
                 self.during_recovery += usize::from(hurried);
             }
         }
-        self.until("the last job to finish", |trial| Ok(trial.advance()?["state"] == "finished"))?;
+        self.until("the last job to finish", |trial| {
+            Ok(trial.advance()?["state"] == "finished")
+        })?;
         self.check_all(reference)
     }
 
@@ -106,7 +124,9 @@ impl<'a> Trial<'a> {
     }
 
     pub fn status(&self, job: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.shell(&format!("slurm-status {job} --json"))?)?)
+        Ok(serde_json::from_str(
+            &self.shell(&format!("slurm-status {job} --json"))?,
+        )?)
     }
 
     pub fn run_dir(&self) -> PathBuf {
@@ -114,14 +134,24 @@ impl<'a> Trial<'a> {
     }
 
     pub fn weights(&self) -> Result<Vec<u8>> {
-        Ok(fs_err::read(self.run_dir().join("model_final.safetensors"))?)
+        Ok(fs_err::read(
+            self.run_dir().join("model_final.safetensors"),
+        )?)
     }
 
-    pub fn until(&mut self, what: &str, mut done: impl FnMut(&mut Self) -> Result<bool>) -> Result<()> {
+    pub fn until(
+        &mut self,
+        what: &str,
+        mut done: impl FnMut(&mut Self) -> Result<bool>,
+    ) -> Result<()> {
         let deadline = Instant::now() + Duration::from_secs(300);
         while !done(self)? {
             ensure!(Instant::now() < deadline, "gave up waiting for {what}");
-            std::thread::sleep(Duration::from_millis(if self.on_cluster() { 400 } else { 100 }));
+            std::thread::sleep(Duration::from_millis(if self.on_cluster() {
+                400
+            } else {
+                100
+            }));
         }
         Ok(())
     }
@@ -164,9 +194,18 @@ impl<'a> Trial<'a> {
     fn submit_line(&mut self, limit: &str, step_time: u32) -> String {
         let place = self
             .token
-            .map(|token| format!("-p {} --gres {token}:1", ["scavenge", "grace"][self.random.usize(..2)]))
+            .map(|token| {
+                format!(
+                    "-p {} --gres {token}:1",
+                    ["scavenge", "grace"][self.random.usize(..2)]
+                )
+            })
             .unwrap_or_default();
-        let nodes = if self.uses_third_node { "-p whole -w n1,n3" } else { "" };
+        let nodes = if self.uses_third_node {
+            "-p whole -w n1,n3"
+        } else {
+            ""
+        };
         let listens = ["--handler", "--stop-file {stop_file}", ""][self.random.usize(..3)];
         format!(
             "slurm-submit {} {place} {nodes} {limit} -N 2 --ntasks-per-node 2 --retries {} --resume-arg=--resume={{checkpoint}} \
@@ -179,14 +218,23 @@ impl<'a> Trial<'a> {
 
     /// Kills the submitter just before or just after its sbatch. Returns the job, if one came of it.
     fn submit_and_die(&mut self, submit: &str) -> Result<Option<String>> {
-        let sbatch = if self.random.bool() { "/usr/bin/sbatch \"$@\" > ~/queued;" } else { "" };
+        let sbatch = if self.random.bool() {
+            "/usr/bin/sbatch \"$@\" > ~/queued;"
+        } else {
+            ""
+        };
         self.shell(&format!("mkdir fake; : > queued; printf '#!/bin/bash\n%s kill -9 $PPID' '{sbatch}' > fake/sbatch; chmod +x fake/sbatch"))?;
-        ensure!(self.shell(&format!("PATH=~/fake:$PATH {submit}")).is_err(), "the submitter lived");
+        ensure!(
+            self.shell(&format!("PATH=~/fake:$PATH {submit}")).is_err(),
+            "the submitter lived"
+        );
         self.struck.push(Fault::SubmitterKilled);
         let Some(job) = Some(self.shell("cat queued")?).filter(|job| !job.is_empty()) else {
             return Ok(None);
         };
-        self.until("the orphaned job to make itself known", |trial| Ok(trial.root.join(&job).exists()))?;
+        self.until("the orphaned job to make itself known", |trial| {
+            Ok(trial.root.join(&job).exists())
+        })?;
         Ok(Some(job))
     }
 
@@ -202,20 +250,34 @@ impl<'a> Trial<'a> {
                 .is_some_and(|last| last["end"].is_null());
             Ok(finished
                 || is_open
-                    && !trial.processes(if hurried { "--submission" } else { "toy_trainer" }).is_empty())
+                    && !trial
+                        .processes(if hurried {
+                            "--submission"
+                        } else {
+                            "toy_trainer"
+                        })
+                        .is_empty())
         })?;
         let longest = if self.on_cluster() { 3000 } else { 800 };
-        std::thread::sleep(Duration::from_millis(if hurried { 0 } else { self.random.u64(300..longest) }));
+        std::thread::sleep(Duration::from_millis(if hurried {
+            0
+        } else {
+            self.random.u64(300..longest)
+        }));
         Ok(!finished)
     }
 
     /// The latest job's status. If it has ended short of the finish, its cause is checked and it is resumed.
     fn advance(&mut self) -> Result<Value> {
         let status = self.status(self.job())?;
-        if !matches!(status["state"].as_str(), Some("pending" | "running" | "finished")) {
+        if !matches!(
+            status["state"].as_str(),
+            Some("pending" | "running" | "finished")
+        ) {
             self.check_cause(&status)?;
             let resume = format!("slurm-resume {} --fresh --submit", self.job());
-            self.jobs.push(self.patiently(&resume).context("it cannot be resumed")?);
+            self.jobs
+                .push(self.patiently(&resume).context("it cannot be resumed")?);
             self.struck_earlier = self.struck.len();
         }
         Ok(status)

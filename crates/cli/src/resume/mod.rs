@@ -24,7 +24,15 @@ use crate::submit::{self, Call};
 use names::Known;
 
 /// What belonged to the old job's submission, and not to its training.
-const SPENT: [&str; 7] = ["job-name", "after", "dependency", "hold", "max-parallel", "snapshot", "bin"];
+const SPENT: [&str; 7] = [
+    "job-name",
+    "after",
+    "dependency",
+    "hold",
+    "max-parallel",
+    "snapshot",
+    "bin",
+];
 
 /// Print the record of the job that continues each ended one from its newest good checkpoint
 #[derive(clap::Parser)]
@@ -89,7 +97,10 @@ struct Request<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    args.how.carry.iter().try_for_each(|glob| Pattern::new(glob).map(drop))?;
+    args.how
+        .carry
+        .iter()
+        .try_for_each(|glob| Pattern::new(glob).map(drop))?;
     if !args.submit && (args.sources.config.is_some() || !args.sources.profile.is_empty()) {
         misuse!("--profile and --config act when a job is submitted";
             "add --submit, or give them to slurm-submit");
@@ -102,11 +113,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         name_only,
     };
     let mut records = request.records(args.selection.find()?)?;
-    records.iter_mut().try_for_each(|record| args.flags.apply_vram(&mut record.options))?;
+    records
+        .iter_mut()
+        .try_for_each(|record| args.flags.apply_vram(&mut record.options))?;
     if args.submit {
         return submit::submit(
             records,
-            &Call { sources: args.sources, format: args.format, ..Call::default() },
+            &Call {
+                sources: args.sources,
+                format: args.format,
+                ..Call::default()
+            },
         );
     }
     args.format.print(&records).map(|()| ExitCode::SUCCESS)
@@ -114,8 +131,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// What `slurm-resume JOB [-- COMMAND]` prints.
 pub(crate) fn records_for(job: &str, command: &[String]) -> Result<Vec<Record>> {
-    let found = Selection { jobs: vec![job.to_owned()], allow_empty: false }.find()?;
-    Request { how: &How::default(), command, typed: Layer::default(), name_only: false }.records(found)
+    let found = Selection {
+        jobs: vec![job.to_owned()],
+        allow_empty: false,
+    }
+    .find()?;
+    Request {
+        how: &How::default(),
+        command,
+        typed: Layer::default(),
+        name_only: false,
+    }
+    .records(found)
 }
 
 impl Request<'_> {
@@ -148,7 +175,9 @@ impl Request<'_> {
                 // A pipeline that is run again must pass over what it has done.
                 Err(refusal)
                     if !found.is_named
-                        && refusal.downcast_ref::<error::Advice>().is_some_and(|advice| !advice.usage) =>
+                        && refusal
+                            .downcast_ref::<error::Advice>()
+                            .is_some_and(|advice| !advice.usage) =>
                 {
                     output::warn(format!("skipped: {}", error::one_line(&refusal)));
                 }
@@ -163,12 +192,17 @@ impl Request<'_> {
 
     fn record(&self, found: &Found, state: State, known: &Known) -> Result<Record> {
         let (job, id) = (&found.job, found.job.label());
-        let key = job.run().map_or_else(|| format!("{}.{id}", client::cluster_name()), Run::key);
+        let key = job
+            .run()
+            .map_or_else(|| format!("{}.{id}", client::cluster_name()), Run::key);
         if !self.name_only || job.run().is_some() {
             self.refuse_unfit(job, state, &key)?;
         }
         let (mut record, dir) = match job {
-            Job::Run(run) => (continuation(run, found.piped.as_ref()), Some(run.dir.clone())),
+            Job::Run(run) => (
+                continuation(run, found.piped.as_ref()),
+                Some(run.dir.clone()),
+            ),
             _ => (self.foreign(&id, known)?, None),
         };
         let dir = self
@@ -179,8 +213,11 @@ impl Request<'_> {
             .transpose()?
             .or(dir);
         let mut typed = self.typed.clone();
-        let name = typed.remove("job-name").and_then(|name| name.as_str().map(String::from));
-        record.name = name.or_else(|| names::current(job, known).map(|name| names::continued(&name, &id)));
+        let name = typed
+            .remove("job-name")
+            .and_then(|name| name.as_str().map(String::from));
+        record.name =
+            name.or_else(|| names::current(job, known).map(|name| names::continued(&name, &id)));
         if let Some(dir) = dir.as_ref().filter(|_| self.how.in_place) {
             record.options.insert("run-dir", run::literal(dir));
         }
@@ -189,7 +226,10 @@ impl Request<'_> {
         if !self.command.is_empty() {
             record.command = self.command.to_vec();
         }
-        self.how.replace.iter().try_for_each(|option| replace(&mut record.command, option))?;
+        self.how
+            .replace
+            .iter()
+            .try_for_each(|option| replace(&mut record.command, option))?;
         let mut resume = Resume {
             carry: self.how.carry.clone(),
             key,
@@ -199,14 +239,29 @@ impl Request<'_> {
         };
         resume.run_id = job.run().and_then(|run| run.record.run_id.clone());
         if !self.name_only {
-            resume.checkpoint = dir.as_ref().map(|dir| self.newest(dir, &record)).transpose()?.flatten();
+            resume.checkpoint = dir
+                .as_ref()
+                .map(|dir| self.newest(dir, &record))
+                .transpose()?
+                .flatten();
             resume.dir = dir.clone();
             // A job that ended before it could copy its checkpoint in hands that on.
-            match (&resume.checkpoint, job.run().and_then(|run| run.record.resume.clone()), inherited_start) {
+            match (
+                &resume.checkpoint,
+                job.run().and_then(|run| run.record.resume.clone()),
+                inherited_start,
+            ) {
                 (Some(_), ..) => {}
                 (None, _, _) if record.options.get("resume-from").is_some() => {}
-                (None, _, Some(start)) if start != "" => record.options.insert("resume-from", start),
-                (None, Some(earlier), _) if earlier.checkpoint.as_ref().is_some_and(|path| path.exists()) => {
+                (None, _, Some(start)) if start != "" => {
+                    record.options.insert("resume-from", start)
+                }
+                (None, Some(earlier), _)
+                    if earlier
+                        .checkpoint
+                        .as_ref()
+                        .is_some_and(|path| path.exists()) =>
+                {
                     (resume.dir, resume.checkpoint) = (earlier.dir, earlier.checkpoint);
                     resume.carry.extend(earlier.carry);
                 }
@@ -215,7 +270,11 @@ impl Request<'_> {
                     "name it with `--checkpoint GLOB`, or start again with `--fresh`"),
             }
         }
-        Ok(Record { resumed_from: Some(id), resume: Some(resume), ..record })
+        Ok(Record {
+            resumed_from: Some(id),
+            resume: Some(resume),
+            ..record
+        })
     }
 
     fn refuse_unfit(&self, job: &Job, state: State, key: &str) -> Result<()> {
@@ -231,14 +290,23 @@ impl Request<'_> {
             fail!("job {id} has finished"; "--force continues it anyway");
         }
         // A script written by hand activates its own, which the resumed job has to get from this shell.
-        let (had, active) = (job.run().map(|run| &run.origin.environment), submission::active_environment());
+        let (had, active) = (
+            job.run().map(|run| &run.origin.environment),
+            submission::active_environment(),
+        );
         let real = |environment: &Option<PathBuf>| {
-            environment.as_ref().map(|dir| dir.canonicalize().unwrap_or(dir.clone()))
+            environment
+                .as_ref()
+                .map(|dir| dir.canonicalize().unwrap_or(dir.clone()))
         };
-        if let Some(had) = had.filter(|had| real(had) != real(&active) && !self.how.force && !self.name_only)
+        if let Some(had) =
+            had.filter(|had| real(had) != real(&active) && !self.how.force && !self.name_only)
         {
-            let name =
-                |environment: &Option<PathBuf>| environment.as_deref().map_or("none".to_owned(), paths::text);
+            let name = |environment: &Option<PathBuf>| {
+                environment
+                    .as_deref()
+                    .map_or("none".to_owned(), paths::text)
+            };
             fail!("job {id} had the Python environment {}, and the active one is {}", name(had), name(&active);
                 "activate the same one, or pass --force");
         }
@@ -260,7 +328,9 @@ impl Request<'_> {
 
     /// For a job that plain sbatch or submitit started, Slurm knows the resources and nothing else.
     fn foreign(&self, id: &str, known: &Known) -> Result<Record> {
-        if !self.name_only && (self.command.is_empty() || self.how.from.is_none() && !self.how.fresh) {
+        if !self.name_only
+            && (self.command.is_empty() || self.how.from.is_none() && !self.how.fresh)
+        {
             fail!("slurmline did not start job {id}, so its command and checkpoints are not known";
                 "give them: slurm-resume {id} --from DIR -- COMMAND");
         }
@@ -301,8 +371,14 @@ fn continuation(run: &Run, piped: Option<&Record>) -> Record {
     SPENT.iter().for_each(|key| _ = options.remove(key));
     if run::is_fixed(&record) {
         options.insert("run-dir", format!("{}_%j", run::literal(&run.dir)));
-    } else if let Some(pattern) = options.text("run-dir").filter(|pattern| pattern.contains("{name}")) {
-        options.insert("run-dir", pattern.replace("{name}", &run::literal(run.name().as_ref())));
+    } else if let Some(pattern) = options
+        .text("run-dir")
+        .filter(|pattern| pattern.contains("{name}"))
+    {
+        options.insert(
+            "run-dir",
+            pattern.replace("{name}", &run::literal(run.name().as_ref())),
+        );
     }
     record.reset();
     Record { options, ..record }
@@ -311,10 +387,16 @@ fn continuation(run: &Run, piped: Option<&Record>) -> Record {
 fn say_which_code(records: &[Record]) {
     let code = |record: &Record| match &record.snapshot {
         Some(snapshot) => format!("the code as it was frozen in snapshot {}", snapshot.id),
-        None => format!("the code in {} as it is now: it was not frozen", record.cwd.display()),
+        None => format!(
+            "the code in {} as it is now: it was not frozen",
+            record.cwd.display()
+        ),
     };
     for same in records.chunk_by(|a, b| code(a) == code(b)) {
-        let ids = output::some_of(same.iter().filter_map(|record| record.resumed_from.as_ref()));
+        let ids = output::some_of(
+            same.iter()
+                .filter_map(|record| record.resumed_from.as_ref()),
+        );
         output::note(format!("resuming {ids} with {}", code(&same[0])));
     }
 }
@@ -324,13 +406,19 @@ fn replace(command: &mut [String], option: &str) -> Result<()> {
     let Some((name, value)) = option.split_once('=') else {
         misuse!("--replace `{option}` has no value"; "write it like --replace=--lr=0.1");
     };
-    let joined =
-        command.iter().rposition(|word| word.strip_prefix(name).is_some_and(|rest| rest.starts_with('=')));
+    let joined = command.iter().rposition(|word| {
+        word.strip_prefix(name)
+            .is_some_and(|rest| rest.starts_with('='))
+    });
     let apart = command
         .iter()
         .rposition(|word| word == name)
         .map(|at| at + 1)
-        .filter(|at| command.get(*at).is_some_and(|value| !value.starts_with("--")));
+        .filter(|at| {
+            command
+                .get(*at)
+                .is_some_and(|value| !value.starts_with("--"))
+        });
     match joined.max(apart) {
         Some(at) => command[at] = if joined == Some(at) { option } else { value }.to_owned(),
         None => {

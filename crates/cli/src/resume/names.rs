@@ -26,7 +26,10 @@ pub struct Known {
 pub fn ask(jobs: &[&Job]) -> Vec<Known> {
     let mut known: Vec<_> = jobs.iter().map(|_| Known::default()).collect();
     let mut clusters = HashMap::<_, Vec<(JobId, usize)>>::new();
-    for (at, job) in jobs.iter().enumerate().filter(|(_, job)| job.run().is_none_or(|run| !run.origin.array))
+    for (at, job) in jobs
+        .iter()
+        .enumerate()
+        .filter(|(_, job)| job.run().is_none_or(|run| !run.origin.array))
     {
         job.on_slurm()
             .into_iter()
@@ -44,7 +47,10 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
                 .unwrap_or_default();
             // The resources of a job that is not ours are nowhere else, so its row is worth waiting for.
             let is_awaited = |row: &Accounted| {
-                row.is_stub() && wanted.iter().any(|(id, at)| *id == row.id && jobs[*at].run().is_none())
+                row.is_stub()
+                    && wanted
+                        .iter()
+                        .any(|(id, at)| *id == row.id && jobs[*at].run().is_none())
             };
             if !rows.iter().any(is_awaited) {
                 break;
@@ -65,10 +71,16 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
                     .as_ref()
                     .is_none_or(|row| row.state.meaning().is_live() || may_be_altered(&row.name))
         });
-        let rows =
-            if wanted.is_empty() { Vec::new() } else { client.queue(&ids(&wanted)).unwrap_or_default() };
+        let rows = if wanted.is_empty() {
+            Vec::new()
+        } else {
+            client.queue(&ids(&wanted)).unwrap_or_default()
+        };
         for (id, at) in wanted {
-            known[at].queued = rows.iter().find(|row| row.id == id && jobs[at].is(row)).cloned();
+            known[at].queued = rows
+                .iter()
+                .find(|row| row.id == id && jobs[at].is(row))
+                .cloned();
         }
     }
     known
@@ -81,8 +93,10 @@ pub fn current(job: &Job, known: &Known) -> Option<String> {
     if job.on_slurm().is_none() || job.run().is_some_and(|run| run.origin.array) {
         return recorded;
     }
-    let (stored, controller) =
-        (known.accounted.as_ref().map(|row| &row.name), known.queued.as_ref().map(|row| &row.name));
+    let (stored, controller) = (
+        known.accounted.as_ref().map(|row| &row.name),
+        known.queued.as_ref().map(|row| &row.name),
+    );
     let from = |source: &str| {
         output::note(format!(
             "note: sacct has no current record of job {}; its name is from {source}",
@@ -90,7 +104,9 @@ pub fn current(job: &Job, known: &Known) -> Option<String> {
         ))
     };
     match (stored, controller) {
-        (Some(stored), None) => recorded.filter(|whole| is_stored_as(whole, stored)).or(Some(stored.clone())),
+        (Some(stored), None) => recorded
+            .filter(|whole| is_stored_as(whole, stored))
+            .or(Some(stored.clone())),
         (_, Some(name)) => {
             if !stored.is_some_and(|stored| is_stored_as(name, stored)) {
                 from("the controller");
@@ -109,7 +125,10 @@ pub fn continued(name: &str, id: &str) -> String {
             Some(oldest) => {
                 let after = oldest + SUFFIX.len();
                 name.replace_range(
-                    oldest..name[after..].find(SUFFIX).map_or(name.len(), |next| after + next),
+                    oldest
+                        ..name[after..]
+                            .find(SUFFIX)
+                            .map_or(name.len(), |next| after + next),
                     "",
                 );
             }
@@ -126,7 +145,8 @@ fn may_be_altered(stored: &str) -> bool {
 /// Whether the database would keep the name `whole` as `stored`: it also turns `"` into a backtick.
 fn is_stored_as(whole: &str, stored: &str) -> bool {
     let kept = whole.replace('"', "`");
-    whole == stored || may_be_altered(stored) && kept[..kept.floor_char_boundary(LONGEST_STORED)] == *stored
+    whole == stored
+        || may_be_altered(stored) && kept[..kept.floor_char_boundary(LONGEST_STORED)] == *stored
 }
 
 #[cfg(test)]
@@ -135,7 +155,10 @@ mod tests {
 
     #[test]
     fn suffixes_pile_up_until_the_limit_and_then_the_oldest_goes() {
-        assert_eq!(continued("a|b c_resumed_from_1", "2"), "a|b c_resumed_from_1_resumed_from_2");
+        assert_eq!(
+            continued("a|b c_resumed_from_1", "2"),
+            "a|b c_resumed_from_1_resumed_from_2"
+        );
         let stem = "x".repeat(LONGEST_NAME - 35);
         let name = continued(&format!("{stem}_resumed_from_1_resumed_from_2_7"), "3");
         assert_eq!(name, format!("{stem}_resumed_from_2_7_resumed_from_3"));

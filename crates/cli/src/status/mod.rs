@@ -52,13 +52,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let named = (!args.selection.jobs.is_empty()).then(|| args.selection.jobs()).transpose()?;
+    let named = (!args.selection.jobs.is_empty())
+        .then(|| args.selection.jobs())
+        .transpose()?;
     loop {
         let mut jobs = named.clone().map_or_else(|| listed(args.all), Ok)?;
         if let Some(text) = &args.name {
-            let glob = globset::Glob::new(text).ok().map(|glob| glob.compile_matcher());
-            let matches =
-                |name: &str| name.contains(text) || glob.as_ref().is_some_and(|glob| glob.is_match(name));
+            let glob = globset::Glob::new(text)
+                .ok()
+                .map(|glob| glob.compile_matcher());
+            let matches = |name: &str| {
+                name.contains(text) || glob.as_ref().is_some_and(|glob| glob.is_match(name))
+            };
             jobs.retain(|job| job.run().is_some_and(|run| matches(run.name())));
         }
         let statuses = status::of(&jobs);
@@ -75,7 +80,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         match &shown[..] {
             _ if args.format.wants_records() => {
                 args.format.print(
-                    &shown.par_iter().map(|(job, status)| record_with(job, status)).collect::<Vec<_>>(),
+                    &shown
+                        .par_iter()
+                        .map(|(job, status)| record_with(job, status))
+                        .collect::<Vec<_>>(),
                 )?;
             }
             [] => output::note(if args.all || named.is_some() {
@@ -83,10 +91,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
             } else {
                 "no runs of this project match; --all shows every project's"
             }),
-            [(job, status)] if named.is_some() => {
-                detail::whole(job, status).iter().try_for_each(output::line)?
-            }
-            _ => table::render(&shown, named.is_none()).lines().try_for_each(output::line)?,
+            [(job, status)] if named.is_some() => detail::whole(job, status)
+                .iter()
+                .try_for_each(output::line)?,
+            _ => table::render(&shown, named.is_none())
+                .lines()
+                .try_for_each(output::line)?,
         }
         output::flush()?;
         if !args.watch || !is_live {
@@ -118,7 +128,11 @@ pub(crate) fn record_of(job: &Job, described: Option<&Record>) -> Record {
         Job::Foreign(..) => None,
         Job::Done(dir) => Some(dir.clone()),
     };
-    Record { id: Some(job.label()), run_dir, ..described.cloned().unwrap_or_default() }
+    Record {
+        id: Some(job.label()),
+        run_dir,
+        ..described.cloned().unwrap_or_default()
+    }
 }
 
 pub(crate) fn record_with(job: &Job, status: &Status) -> Record {
@@ -137,8 +151,18 @@ pub(crate) fn record_with(job: &Job, status: &Status) -> Record {
     };
     let mut record = record_of(job, None);
     let attempts: Value = status.attempts.iter().map(attempt).collect();
-    let values = [json!(status.state), json!(status.exit_code), attempts, json!(status.reason)];
-    record.extra.extend(slurmline_core::record::STATUS_KEYS.into_iter().map(String::from).zip(values));
+    let values = [
+        json!(status.state),
+        json!(status.exit_code),
+        attempts,
+        json!(status.reason),
+    ];
+    record.extra.extend(
+        slurmline_core::record::STATUS_KEYS
+            .into_iter()
+            .map(String::from)
+            .zip(values),
+    );
     record
 }
 
@@ -156,7 +180,10 @@ fn listed(all: bool) -> Result<Vec<Job>> {
     let is_ours = |of: &Path| all || of == project || project == cwd && cwd.starts_with(of);
     let runs = |entry: &Entry| {
         let runs = entry.origin().and_then(|origin| {
-            origin.filter(|origin| is_ours(&origin.project)).map(|origin| origin.runs(entry.id)).transpose()
+            origin
+                .filter(|origin| is_ours(&origin.project))
+                .map(|origin| origin.runs(entry.id))
+                .transpose()
         });
         runs.inspect_err(|failure| output::warn(error::one_line(failure)))
             .unwrap_or_default()
@@ -177,7 +204,10 @@ fn keep_recent(shown: &mut Vec<(Job, Status)>) {
     let mut kept: Vec<_> = shown.iter().rev().map(|(job, _)| submission(job)).collect();
     kept.dedup();
     kept.truncate(RECENT);
-    let live = shown.iter().filter(|(_, status)| status.state.is_live()).map(|(job, _)| submission(job));
+    let live = shown
+        .iter()
+        .filter(|(_, status)| status.state.is_live())
+        .map(|(job, _)| submission(job));
     let kept: std::collections::HashSet<_> = kept.into_iter().chain(live).collect();
     shown.retain(|(job, _)| kept.contains(&submission(job)));
 }

@@ -14,12 +14,22 @@ const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPO
 
 /// With `fold`, the elements of an array share a line.
 pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
-    let array = |job: &Job| job.run().filter(|run| fold && run.origin.array).map(|run| run.origin.submission);
-    let groups: Vec<_> = jobs.chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0)).collect();
+    let array = |job: &Job| {
+        job.run()
+            .filter(|run| fold && run.origin.array)
+            .map(|run| run.origin.submission)
+    };
+    let groups: Vec<_> = jobs
+        .chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0))
+        .collect();
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(HEADINGS);
     let rows: Vec<_> = groups.into_par_iter().map(row).collect();
-    let widest_state = rows.iter().map(|cells| cells[2].len().min(999) as u16).max().unwrap_or(0);
+    let widest_state = rows
+        .iter()
+        .map(|cells| cells[2].len().min(999) as u16)
+        .max()
+        .unwrap_or(0);
     for cells in rows {
         let mut row = Row::from(cells);
         row.max_height(1);
@@ -37,7 +47,9 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
             column.set_constraint(ColumnConstraint::ContentWidth);
         } else if *heading == "STATE" {
             // A long name gives way before a count of failures does.
-            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(widest_state.min(24) + 2)));
+            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(
+                widest_state.min(24) + 2,
+            )));
         }
     }
     table.trim_fmt()
@@ -45,20 +57,36 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
 
 fn row(group: &[(Job, Status)]) -> [String; 6] {
     let (job, status) = &group[0];
-    let name = |job: &Job| job.run().map_or(String::new(), |run| single_line(run.name()));
+    let name = |job: &Job| {
+        job.run()
+            .map_or(String::new(), |run| single_line(run.name()))
+    };
     let reason = group
         .iter()
         .filter(|(_, status)| status.state.is_live())
         .find_map(|(_, status)| status.reason.as_ref());
-    let reason = reason.map_or(String::new(), |reason| format!(" ({})", single_line(reason)));
+    let reason = reason.map_or(String::new(), |reason| {
+        format!(" ({})", single_line(reason))
+    });
     let (id, name, state) = match (group.len(), job.run()) {
         (2.., Some(run)) => {
             let mut counts = BTreeMap::<_, usize>::new();
-            group.iter().for_each(|(_, status)| *counts.entry(status.state).or_default() += 1);
-            let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+            group
+                .iter()
+                .for_each(|(_, status)| *counts.entry(status.state).or_default() += 1);
+            let counts: Vec<_> = counts
+                .iter()
+                .map(|(state, count)| format!("{count} {state}"))
+                .collect();
             let (first, others) = (name(job), group.iter().map(|(job, _)| name(job)));
             let shared = others
-                .map(|other| first.chars().zip(other.chars()).take_while(|(a, b)| a == b).count())
+                .map(|other| {
+                    first
+                        .chars()
+                        .zip(other.chars())
+                        .take_while(|(a, b)| a == b)
+                        .count()
+                })
                 .min()
                 .unwrap_or(0);
             let stem: String = first.chars().take(shared).collect();
@@ -68,22 +96,54 @@ fn row(group: &[(Job, Status)]) -> [String; 6] {
                 counts.join(", ") + &reason,
             )
         }
-        _ => (single_line(&job.label()), name(job), format!("{}{reason}", status.state)),
+        _ => (
+            single_line(&job.label()),
+            name(job),
+            format!("{}{reason}", status.state),
+        ),
     };
     let attempts: usize = group.iter().map(|(_, status)| status.attempts.len()).sum();
     let used: f64 = group
         .iter()
-        .flat_map(|(_, status)| status.attempts.iter().filter_map(|attempt| status.duration_of(attempt)))
+        .flat_map(|(_, status)| {
+            status
+                .attempts
+                .iter()
+                .filter_map(|attempt| status.duration_of(attempt))
+        })
         .sum();
     let saved = |(job, _): &(Job, Status)| Some(checkpoint(job.run()?)?.time());
     // In a large sweep the newest checkpoint is that of a job which started late.
-    let mut started: Vec<_> = group.iter().filter(|(_, status)| !status.attempts.is_empty()).collect();
+    let mut started: Vec<_> = group
+        .iter()
+        .filter(|(_, status)| !status.attempts.is_empty())
+        .collect();
     started.sort_by_key(|(_, status)| {
-        std::cmp::Reverse((status.state.is_live(), status.attempts.last().map(|last| last.started as u64)))
+        std::cmp::Reverse((
+            status.state.is_live(),
+            status.attempts.last().map(|last| last.started as u64),
+        ))
     });
-    let newest = started.into_iter().take(16).filter_map(saved).reduce(f64::max);
-    let age = newest.map_or("-".to_owned(), |time| format!("{} ago", clock::brief(clock::now() - time)));
-    [id, name, state, attempts.to_string(), if attempts == 0 { "-".into() } else { clock::brief(used) }, age]
+    let newest = started
+        .into_iter()
+        .take(16)
+        .filter_map(saved)
+        .reduce(f64::max);
+    let age = newest.map_or("-".to_owned(), |time| {
+        format!("{} ago", clock::brief(clock::now() - time))
+    });
+    [
+        id,
+        name,
+        state,
+        attempts.to_string(),
+        if attempts == 0 {
+            "-".into()
+        } else {
+            clock::brief(used)
+        },
+        age,
+    ]
 }
 
 fn terminal_width() -> Option<u16> {

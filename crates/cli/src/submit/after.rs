@@ -27,11 +27,16 @@ pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
     for job in jobs {
         let words = &job.settings.options.after;
         if !awaited.contains_key(words) {
-            let all = finder.find_all(words, false)?.into_iter().map(|found| found.job).collect();
+            let all = finder
+                .find_all(words, false)?
+                .into_iter()
+                .map(|found| found.job)
+                .collect();
             awaited.insert(words.clone(), unfinished(all)?);
         }
         let cannot_wait = |live: &&Job| {
-            job.backend == Backend::Debug || job.backend == Backend::Slurm && live.on_slurm().is_none()
+            job.backend == Backend::Debug
+                || job.backend == Backend::Slurm && live.on_slurm().is_none()
         };
         if let Some(live) = awaited[words].live.iter().find(cannot_wait) {
             fail!("a {} job cannot wait for job {}", job.backend.name(), live.label();
@@ -56,11 +61,18 @@ fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
             _ => {}
         }
         // One id for a whole array keeps the dependency within Slurm's limit on its length.
-        let whole = job.run().is_some_and(|run| arrays.contains(&run.origin.submission));
-        ids.extend(job.on_slurm().map(|(id, _)| if whole { id.whole() } else { id }));
+        let whole = job
+            .run()
+            .is_some_and(|run| arrays.contains(&run.origin.submission));
+        ids.extend(
+            job.on_slurm()
+                .map(|(id, _)| if whole { id.whole() } else { id }),
+        );
         live.push(job);
     }
-    let dependency =
-        (!ids.is_empty()).then(|| ids.iter().fold("afterok".to_owned(), |text, id| format!("{text}:{id}")));
+    let dependency = (!ids.is_empty()).then(|| {
+        ids.iter()
+            .fold("afterok".to_owned(), |text, id| format!("{text}:{id}"))
+    });
     Ok(Prerequisites { live, dependency })
 }

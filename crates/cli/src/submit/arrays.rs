@@ -30,7 +30,13 @@ pub fn groups(jobs: &[Planned], finished: &[bool]) -> Result<Vec<Vec<usize>>> {
                     *by_request
                         .entry(format!(
                             "{:?}",
-                            (of_script, options.max_parallel, job.backend, root, &job.record.cwd)
+                            (
+                                of_script,
+                                options.max_parallel,
+                                job.backend,
+                                root,
+                                &job.record.cwd
+                            )
                         ))
                         .or_insert(group)
                 }

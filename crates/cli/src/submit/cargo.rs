@@ -24,18 +24,40 @@ pub fn is_wanted(options: &Layer) -> bool {
 /// What goes wrong here is for the build to report.
 pub fn manifest_of(package: Option<&str>, target: Option<&str>, cwd: &Path) -> Option<PathBuf> {
     package.or(target)?;
-    let workspace = MetadataCommand::new().no_deps().current_dir(cwd).exec().ok()?;
-    let has_target =
-        |member: &Package| member.targets.iter().any(|built| Some(built.name.as_str()) == target);
-    let is_meant = |member: &Package| package.map_or_else(|| has_target(member), |name| *member.name == name);
-    workspace.packages.into_iter().find(is_meant).map(|member| member.manifest_path.into())
+    let workspace = MetadataCommand::new()
+        .no_deps()
+        .current_dir(cwd)
+        .exec()
+        .ok()?;
+    let has_target = |member: &Package| {
+        member
+            .targets
+            .iter()
+            .any(|built| Some(built.name.as_str()) == target)
+    };
+    let is_meant =
+        |member: &Package| package.map_or_else(|| has_target(member), |name| *member.name == name);
+    workspace
+        .packages
+        .into_iter()
+        .find(is_meant)
+        .map(|member| member.manifest_path.into())
 }
 
 /// Puts the frozen executable before each job's arguments. A resumed job then needs no build.
 pub fn build(jobs: &mut [Planned]) -> Result<()> {
     let mut built = HashMap::new();
-    for Planned { record, settings, .. } in jobs.iter_mut().filter(|job| is_wanted(&job.settings.effective)) {
-        let key = (arguments(&settings.options)?, record.cwd.clone(), settings.root.join(STORE));
+    for Planned {
+        record, settings, ..
+    } in jobs
+        .iter_mut()
+        .filter(|job| is_wanted(&job.settings.effective))
+    {
+        let key = (
+            arguments(&settings.options)?,
+            record.cwd.clone(),
+            settings.root.join(STORE),
+        );
         if !built.contains_key(&key) {
             let program = compile(&key.0, &key.1)?;
             let frozen = executable::place(&program, &key.2)?;
@@ -57,23 +79,45 @@ fn arguments(options: &Options) -> Result<Vec<String>> {
     if options.bin.is_some() && options.example.is_some() {
         misuse!("--bin and --example exclude each other"; "keep one");
     }
-    let valued = [("bin", &options.bin), ("example", &options.example), ("package", &options.package)];
-    let valued = valued.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)));
-    let features = options.features.iter().map(|list| format!("--features={list}"));
-    Ok(valued.chain(features).chain((!options.debug).then(|| "--release".to_owned())).collect())
+    let valued = [
+        ("bin", &options.bin),
+        ("example", &options.example),
+        ("package", &options.package),
+    ];
+    let valued = valued
+        .into_iter()
+        .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)));
+    let features = options
+        .features
+        .iter()
+        .map(|list| format!("--features={list}"));
+    Ok(valued
+        .chain(features)
+        .chain((!options.debug).then(|| "--release".to_owned()))
+        .collect())
 }
 
 fn compile(arguments: &[String], cwd: &Path) -> Result<PathBuf> {
-    let Some(cargo) = paths::variable("CARGO").map(PathBuf::from).or_else(|| which::which("cargo").ok())
+    let Some(cargo) = paths::variable("CARGO")
+        .map(PathBuf::from)
+        .or_else(|| which::which("cargo").ok())
     else {
         fail!("--bin and --example need cargo, which is not on PATH";
             "build elsewhere, and give the executable after --");
     };
     let mut command = Command::new(cargo);
-    command.args(["build", "--message-format=json-render-diagnostics"]).args(arguments).current_dir(cwd);
-    let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
-    let messages = Message::parse_stream(BufReader::new(child.stdout.take().expect("stdout is piped")));
+    command
+        .args(["build", "--message-format=json-render-diagnostics"])
+        .args(arguments)
+        .current_dir(cwd);
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run cargo")?;
+    let messages = Message::parse_stream(BufReader::new(
+        child.stdout.take().expect("stdout is piped"),
+    ));
     let executable = |message| match message {
         Ok(Message::CompilerArtifact(artifact)) => artifact.executable,
         _ => None,

@@ -47,17 +47,33 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
     }
     let index = Index::open()?;
     let claim = (!dry_run).then(|| take(&index)).transpose()?;
-    let mut owners = dirs.iter().filter_map(|dir| Run::open(dir).transpose()).collect::<Result<Vec<_>>>()?;
+    let mut owners = dirs
+        .iter()
+        .filter_map(|dir| Run::open(dir).transpose())
+        .collect::<Result<Vec<_>>>()?;
     // The elements of an array have no directories until they start.
     for origin in index.fixed()? {
         let runs = runs_of(&origin)?;
-        if !dry_run && runs.iter().all(|run| run.history().is_ok_and(|history| history.outcome.is_some())) {
+        if !dry_run
+            && runs
+                .iter()
+                .all(|run| run.history().is_ok_and(|history| history.outcome.is_some()))
+        {
             index.unmark_fixed(&origin);
         }
-        owners.extend(runs.into_iter().filter(|run| dirs.contains(&real(&run.dir))));
+        owners.extend(
+            runs.into_iter()
+                .filter(|run| dirs.contains(&real(&run.dir))),
+        );
     }
-    let owners: Vec<_> = owners.into_iter().map(|run| Job::Run(Box::new(run))).collect();
-    let live = owners.iter().zip(status::of(&owners)).find(|(_, status)| status.state.is_live());
+    let owners: Vec<_> = owners
+        .into_iter()
+        .map(|run| Job::Run(Box::new(run)))
+        .collect();
+    let live = owners
+        .iter()
+        .zip(status::of(&owners))
+        .find(|(_, status)| status.state.is_live());
     if let Some((run, status)) = live.and_then(|(job, status)| Some((job.run()?, status))) {
         fail!("{} belongs to job {}, which is {}", run.dir.display(), run.id, status.state;
             "wait for it, end it with `slurm-cancel {}`, or put %j in --run-dir", run.id);
@@ -67,18 +83,33 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
 
 fn runs_of(origin: &Origin) -> Result<Vec<Run>> {
     // Its submitter was killed around its call of sbatch, or Slurm would not say.
-    let unrecorded = || if origin.backend == Backend::Slurm { sbatch::find(origin) } else { Ok(None) };
-    origin.id().map_or_else(unrecorded, |id| Ok(Some(id)))?.map_or(Ok(Vec::new()), |id| origin.runs(id))
+    let unrecorded = || {
+        if origin.backend == Backend::Slurm {
+            sbatch::find(origin)
+        } else {
+            Ok(None)
+        }
+    };
+    origin
+        .id()
+        .map_or_else(unrecorded, |id| Ok(Some(id)))?
+        .map_or(Ok(Vec::new()), |id| origin.runs(id))
 }
 
 fn take(index: &Index) -> Result<Claim> {
-    let (own, path) = (Owner::process(std::process::id()).to_string(), index.path(CLAIM));
+    let (own, path) = (
+        Owner::process(std::process::id()).to_string(),
+        index.path(CLAIM),
+    );
     loop {
         let holder = index.claim(CLAIM, &own)?;
         if holder == own {
             return Ok(Claim(path));
         }
-        let age = path.symlink_metadata().ok().and_then(|link| link.modified().ok()?.elapsed().ok());
+        let age = path
+            .symlink_metadata()
+            .ok()
+            .and_then(|link| link.modified().ok()?.elapsed().ok());
         let is_stale = Owner::parse(&holder).is_some_and(|owner| owner.is_dead_process())
             || age.is_some_and(|age| age > ABANDONED);
         if is_stale && files::claimed(&path) == Some(holder) {
@@ -92,7 +123,7 @@ fn take(index: &Index) -> Result<Claim> {
 fn real(dir: &Path) -> PathBuf {
     let existing = paths::existing(dir);
     let rest = dir.strip_prefix(existing).unwrap_or(dir);
-    existing
-        .canonicalize()
-        .map_or(dir.to_owned(), |real| real.components().chain(rest.components()).collect())
+    existing.canonicalize().map_or(dir.to_owned(), |real| {
+        real.components().chain(rest.components()).collect()
+    })
 }

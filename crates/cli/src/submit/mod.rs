@@ -91,14 +91,19 @@ pub(crate) struct Planned {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let has_program = !args.command.is_empty() || cargo::is_wanted(&args.call.flags.layer(".".as_ref())?);
+    let has_program =
+        !args.command.is_empty() || cargo::is_wanted(&args.call.flags.layer(".".as_ref())?);
     let records = match &args.resume_job {
         Some(job) => resume::records_for(job, &args.command)?,
         None if args.input.is_empty() && !has_program && !pipe::stdin_is_piped() => {
             misuse!("there is nothing to submit";
                 "put the command after --, as in: slurm-submit -- python train.py")
         }
-        None => pipe::records(!args.input.is_empty() || !has_program, &args.command, args.allow_empty)?,
+        None => pipe::records(
+            !args.input.is_empty() || !has_program,
+            &args.command,
+            args.allow_empty,
+        )?,
     };
     submit(records, &args.call)
 }
@@ -106,7 +111,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
     let mut jobs = plan(records, call)?;
     if jobs.iter().any(|job| job.backend == Backend::Slurm) && !environment::ignored().is_empty() {
-        output::warn(format!("ignoring {}; use flags or slurmline.toml", environment::ignored().join(", ")));
+        output::warn(format!(
+            "ignoring {}; use flags or slurmline.toml",
+            environment::ignored().join(", ")
+        ));
     }
     let after = after::resolve(&jobs)?;
     let claim = fixed::claim(&jobs, call.dry_run)?;
@@ -114,7 +122,10 @@ pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
     if !call.dry_run {
         cargo::build(&mut jobs)?;
         snapshot::freeze_for(
-            jobs.iter_mut().zip(&finished).filter(|(_, finished)| !**finished).map(|(job, _)| job),
+            jobs.iter_mut()
+                .zip(&finished)
+                .filter(|(_, finished)| !**finished)
+                .map(|(job, _)| job),
         )?;
     }
     if !call.no_check {
@@ -123,7 +134,10 @@ pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
     let queued = queue::all(&jobs, &finished, &after, call)?;
     drop(claim);
     output::flush()?;
-    let mut debugged = queued.iter().filter_map(Job::run).filter(|run| run.origin.backend == Backend::Debug);
+    let mut debugged = queued
+        .iter()
+        .filter_map(Job::run)
+        .filter(|run| run.origin.backend == Backend::Debug);
     match debugged.next() {
         Some(run) => debug::run(run.clone()).map(ExitCode::from),
         None if call.dry_run || !(call.wait || call.follow) => Ok(ExitCode::SUCCESS),
@@ -146,10 +160,15 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
                 record.snapshot = None;
             }
             let settings = resolver.resolve(&mut record)?;
-            let backend = match jobs.last().filter(|previous| Rc::ptr_eq(&previous.settings, &settings)) {
+            let backend = match jobs
+                .last()
+                .filter(|previous| Rc::ptr_eq(&previous.settings, &settings))
+            {
                 Some(previous) => previous.backend,
                 None => backend(&settings).and_then(|backend| {
-                    checks.options(&settings, backend, !call.no_check).map(|()| backend)
+                    checks
+                        .options(&settings, backend, !call.no_check)
+                        .map(|()| backend)
                 })?,
             };
             let name_pattern = settings::name_pattern(&record, &settings.options);
@@ -157,9 +176,17 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
             record.name = Some(settings::final_name(&record, &settings.options)?);
             anyhow::Ok((settings, backend, name_pattern))
         };
-        let (settings, backend, name_pattern) =
-            if count == 1 { plan_one()? } else { plan_one().with_context(|| format!("record {number}"))? };
-        jobs.push(Planned { record, settings, backend, name_pattern });
+        let (settings, backend, name_pattern) = if count == 1 {
+            plan_one()?
+        } else {
+            plan_one().with_context(|| format!("record {number}"))?
+        };
+        jobs.push(Planned {
+            record,
+            settings,
+            backend,
+            name_pattern,
+        });
     }
     if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
         misuse!("the debug back end runs one job, and there are {count}";
@@ -168,10 +195,12 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
     refuse_doubles(&jobs)?;
     // A field that no record has is a mistake to be told of before anything is queued.
     let is_added = |key: &str| {
-        ["id", "run_dir", "run-dir", "origin", "snapshot"].contains(&key.split('.').next().unwrap_or(key))
+        ["id", "run_dir", "run-dir", "origin", "snapshot"]
+            .contains(&key.split('.').next().unwrap_or(key))
     };
     if call.format.get.as_deref().is_some_and(|key| !is_added(key)) {
-        jobs.iter().try_for_each(|job| call.format.render(&job.record).map(drop))?;
+        jobs.iter()
+            .try_for_each(|job| call.format.render(&job.record).map(drop))?;
     }
     Ok(jobs)
 }
@@ -180,8 +209,12 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
 fn refuse_doubles(jobs: &[Planned]) -> Result<()> {
     let mut seen = HashSet::new();
     for Planned { record, .. } in jobs {
-        let Some(resume) = record.resume.as_ref().filter(|resume| !resume.forced) else { continue };
-        if !seen.insert((&resume.key, &record.params)) || Index::open()?.resumed_as(&resume.key).is_some() {
+        let Some(resume) = record.resume.as_ref().filter(|resume| !resume.forced) else {
+            continue;
+        };
+        if !seen.insert((&resume.key, &record.params))
+            || Index::open()?.resumed_as(&resume.key).is_some()
+        {
             fail!("job {} would be resumed twice", record.resumed_from.as_deref().unwrap_or_default();
                 "for a second branch, make the record with `slurm-resume --force`");
         }
@@ -197,11 +230,20 @@ fn backend(settings: &Settings) -> Result<Backend> {
     if which::which("sbatch").is_ok() {
         return Ok(Backend::Slurm);
     }
-    let asked = [("partition", &options.partition), ("account", &options.account), ("QOS", &options.qos)];
-    let asked =
-        asked.iter().find(|(_, value)| value.is_some()).map(|(what, _)| format!("the job names its {what}"));
-    let sign = asked.or_else(|| client::config_file().map(|path| format!("this machine has {path}")));
-    match sign.or_else(|| (options.backend == Backend::Slurm).then(|| "--backend is slurm".to_owned())) {
+    let asked = [
+        ("partition", &options.partition),
+        ("account", &options.account),
+        ("QOS", &options.qos),
+    ];
+    let asked = asked
+        .iter()
+        .find(|(_, value)| value.is_some())
+        .map(|(what, _)| format!("the job names its {what}"));
+    let sign =
+        asked.or_else(|| client::config_file().map(|path| format!("this machine has {path}")));
+    match sign
+        .or_else(|| (options.backend == Backend::Slurm).then(|| "--backend is slurm".to_owned()))
+    {
         Some(sign) => {
             fail!("sbatch is not on PATH, but {sign}";
                 "load Slurm's module, or run on this machine with --backend local")
@@ -215,13 +257,19 @@ fn is_finished(job: &Planned) -> Result<bool> {
     if job.settings.options.finished.is_none() || !run::is_fixed(&job.record) {
         return Ok(false);
     }
-    Ok(Search::new(&run::directory(&job.record, ""), &job.settings.options)?.finished()?.is_some())
+    Ok(
+        Search::new(&run::directory(&job.record, ""), &job.settings.options)?
+            .finished()?
+            .is_some(),
+    )
 }
 
 fn dash(word: &str) -> Result<String, String> {
     if word == "-" {
         Ok(word.to_owned())
     } else {
-        Err(format!("put the command after --, as in: slurm-submit -- {word} ..."))
+        Err(format!(
+            "put the command after --, as in: slurm-submit -- {word} ..."
+        ))
     }
 }

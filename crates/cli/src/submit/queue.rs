@@ -45,7 +45,12 @@ struct Queuer<'a> {
 }
 
 /// Queues the jobs that are not `finished`, and prints a line for each job in input order.
-pub fn all(jobs: &[Planned], finished: &[bool], awaited: &Awaited, call: &Call) -> Result<Vec<Job>> {
+pub fn all(
+    jobs: &[Planned],
+    finished: &[bool],
+    awaited: &Awaited,
+    call: &Call,
+) -> Result<Vec<Job>> {
     let Some(program) = crate::find_program("slurm-run") else {
         fail!("slurm-run is neither beside this program nor on PATH";
             "install all of slurmline's programs together");
@@ -65,19 +70,33 @@ pub fn all(jobs: &[Planned], finished: &[bool], awaited: &Awaited, call: &Call) 
     };
     for at in (0..jobs.len()).filter(|at| finished[*at]) {
         let dir = run::directory(&jobs[at].record, "");
-        output::note(format!("{} is finished already; no job is queued for it", dir.display()));
+        output::note(format!(
+            "{} is finished already; no job is queued for it",
+            dir.display()
+        ));
         if !call.dry_run {
             lookup::mark_done(&dir)?;
         }
         queuer.queued[at] = Some(Job::Done(dir));
     }
-    let result = arrays::groups(jobs, finished)?.iter().try_for_each(|group| queuer.group(group));
+    let result = arrays::groups(jobs, finished)?
+        .iter()
+        .try_for_each(|group| queuer.group(group));
     let started = queuer.local.first().map_or(Ok(()), |(supervisor, _)| {
-        local::start_queue(supervisor, &Vec::from_iter(queuer.local.iter().map(|(_, origin)| origin.clone())))
+        local::start_queue(
+            supervisor,
+            &Vec::from_iter(queuer.local.iter().map(|(_, origin)| origin.clone())),
+        )
     });
-    let printed = if call.dry_run { Ok(()) } else { queuer.print(true) };
+    let printed = if call.dry_run {
+        Ok(())
+    } else {
+        queuer.print(true)
+    };
     result.map_err(|failure| queuer.save_the_rest(failure))?;
-    started.and(printed).map(|()| queuer.queued.into_iter().flatten().collect())
+    started
+        .and(printed)
+        .map(|()| queuer.queued.into_iter().flatten().collect())
 }
 
 /// Makes the run root. The project's own `runs/` is told to ignore itself in git.
@@ -112,11 +131,19 @@ impl Queuer<'_> {
     fn part(&mut self, part: &[usize], array: bool) -> Result<bool> {
         let first = &self.jobs[part[0]];
         let (settings, backend) = (&first.settings, first.backend);
-        let cluster =
-            if backend == Backend::Slurm { client::cluster_name().to_owned() } else { paths::hostname() };
+        let cluster = if backend == Backend::Slurm {
+            client::cluster_name().to_owned()
+        } else {
+            paths::hostname()
+        };
         let mut origin = Origin {
             array,
-            ..Origin::new(backend, cluster, settings.root.clone(), settings.config.project.clone())
+            ..Origin::new(
+                backend,
+                cluster,
+                settings.root.clone(),
+                settings.config.project.clone(),
+            )
         };
         origin.call = *self.first.get_or_insert(origin.submission);
         let (supervisor, log) = (
@@ -134,7 +161,11 @@ impl Queuer<'_> {
             .and_then(|()| origin.write(&records, &script))
             .and_then(|()| executable::freeze(&self.program, &supervisor));
         let marked = written.and_then(|()| {
-            records.iter().any(|record| run::is_fixed(record)).then(|| index.mark_fixed(&origin)).transpose()
+            records
+                .iter()
+                .any(|record| run::is_fixed(record))
+                .then(|| index.mark_fixed(&origin))
+                .transpose()
         });
         let withdraw = |origin: &Origin| {
             index.unmark_fixed(origin);
@@ -144,7 +175,12 @@ impl Queuer<'_> {
             .inspect_err(|_| withdraw(&origin))
             .context("cannot write the submission; no job was queued")?;
         let id = if backend == Backend::Slurm {
-            match sbatch::submit(&origin, &settings.options, &log, paths::existing(&first.record.cwd)) {
+            match sbatch::submit(
+                &origin,
+                &settings.options,
+                &log,
+                paths::existing(&first.record.cwd),
+            ) {
                 Ok((id, cluster)) => {
                     cluster.map_or(Ok(id), |cluster| origin.move_to(cluster).map(|()| id))?
                 }
@@ -169,7 +205,9 @@ impl Queuer<'_> {
             }
         } else {
             let live = &self.awaited[&settings.options.after].live;
-            (!live.is_empty()).then(|| local::set_after(&origin, live)).transpose()?;
+            (!live.is_empty())
+                .then(|| local::set_after(&origin, live))
+                .transpose()?;
             index.next_local_id().inspect_err(|_| withdraw(&origin))?
         };
         self.adopt(part, &origin, id, &index);
@@ -181,8 +219,9 @@ impl Queuer<'_> {
 
     /// Records a job that exists. Nothing may fail now: the job repeats all of this when it starts.
     fn adopt(&mut self, part: &[usize], origin: &Origin, id: JobId, index: &Index) {
-        let tolerate =
-            |result: Result<()>| result.unwrap_or_else(|failure| output::warn(error::one_line(&failure)));
+        let tolerate = |result: Result<()>| {
+            result.unwrap_or_else(|failure| output::warn(error::one_line(&failure)))
+        };
         let first = origin.claim_id(id).unwrap_or(id);
         if first != id {
             // An earlier call of sbatch got through after all.
@@ -190,11 +229,23 @@ impl Queuer<'_> {
         }
         tolerate(index.add(origin, first));
         for (element, at) in (0..).zip(part) {
-            let (id, record) =
-                (JobId { index: origin.array.then_some(element), ..first }, self.jobs[*at].record.clone());
-            tolerate(record.resume.as_ref().map_or(Ok(()), |resume| index.mark_resumed(&resume.key, id)));
-            let looks =
-                !origin.array || self.call.format.wants_records() || self.call.wait || self.call.follow;
+            let (id, record) = (
+                JobId {
+                    index: origin.array.then_some(element),
+                    ..first
+                },
+                self.jobs[*at].record.clone(),
+            );
+            tolerate(
+                record
+                    .resume
+                    .as_ref()
+                    .map_or(Ok(()), |resume| index.mark_resumed(&resume.key, id)),
+            );
+            let looks = !origin.array
+                || self.call.format.wants_records()
+                || self.call.wait
+                || self.call.follow;
             let mut run = if looks {
                 Run::locate(origin.clone(), id, record)
             } else {
@@ -205,10 +256,16 @@ impl Queuer<'_> {
             }
             self.queued[*at] = Some(Job::Run(Box::new(run)));
         }
-        if let Some(most) =
-            self.jobs[part[0]].settings.options.max_parallel.map(|most| self.jobs.len().min(most as usize))
+        if let Some(most) = self.jobs[part[0]]
+            .settings
+            .options
+            .max_parallel
+            .map(|most| self.jobs.len().min(most as usize))
         {
-            self.lanes.extend(std::iter::repeat_n(first, if origin.array { most } else { 1 }));
+            self.lanes.extend(std::iter::repeat_n(
+                first,
+                if origin.array { most } else { 1 },
+            ));
             self.lanes.drain(..self.lanes.len().saturating_sub(most));
         }
         if let Some(run) = self.queued[part[0]].as_ref().and_then(Job::run) {
@@ -223,11 +280,19 @@ impl Queuer<'_> {
         supervisor: &std::path::Path,
         log: &std::path::Path,
     ) -> Result<String> {
-        let Planned { record, settings, name_pattern, .. } = &self.jobs[part[0]];
+        let Planned {
+            record,
+            settings,
+            name_pattern,
+            ..
+        } = &self.jobs[part[0]];
         let options = &settings.options;
-        let command = output::single_line(&shlex::try_join(record.command.iter().map(String::as_str))?);
-        let comment =
-            format!("# The command, from the manifest: {}\n", &command[..command.floor_char_boundary(2000)]);
+        let command =
+            output::single_line(&shlex::try_join(record.command.iter().map(String::as_str))?);
+        let comment = format!(
+            "# The command, from the manifest: {}\n",
+            &command[..command.floor_char_boundary(2000)]
+        );
         if origin.backend != Backend::Slurm {
             return Ok(format!(
                 "#!/bin/bash\n{}{comment}",
@@ -236,15 +301,28 @@ impl Queuer<'_> {
         }
         let mut after = Vec::from_iter(self.awaited[&options.after].dependency.clone());
         // Slurm throttles only within an array, so the parts of one call take turns.
-        let is_full = options.max_parallel.is_some_and(|most| self.lanes.len() >= most as usize);
-        let taken = self.lanes.iter().take(if origin.array { usize::MAX } else { usize::from(is_full) });
-        after.extend(std::collections::BTreeSet::from_iter(taken).iter().map(|id| format!("afterany:{id}")));
+        let is_full = options
+            .max_parallel
+            .is_some_and(|most| self.lanes.len() >= most as usize);
+        let taken = self.lanes.iter().take(if origin.array {
+            usize::MAX
+        } else {
+            usize::from(is_full)
+        });
+        after.extend(
+            std::collections::BTreeSet::from_iter(taken)
+                .iter()
+                .map(|id| format!("afterany:{id}")),
+        );
         let stem = name_pattern
             .as_deref()
             .and_then(|pattern| pattern.split('{').next())
             .map(|stem| stem.trim_end_matches(['-', '_', '=', ' ']));
         let name = match stem.filter(|stem| !stem.is_empty()) {
-            _ if part.iter().all(|at| self.jobs[*at].record.name == record.name) => {
+            _ if part
+                .iter()
+                .all(|at| self.jobs[*at].record.name == record.name) =>
+            {
                 record.name.clone().unwrap_or_default()
             }
             Some(stem) => stem.to_owned(),
@@ -261,11 +339,20 @@ impl Queuer<'_> {
 
     /// Prints the lines that are known, up to the first job that is not queued; past it `at_last`.
     fn print(&mut self, at_last: bool) -> Result<()> {
-        while let Some(slot) = self.queued.get(self.printed).filter(|slot| at_last || slot.is_some()) {
+        while let Some(slot) = self
+            .queued
+            .get(self.printed)
+            .filter(|slot| at_last || slot.is_some())
+        {
             if let Some(job) = slot {
                 let format = &self.call.format;
-                let record = || crate::status::record_of(job, Some(&self.jobs[self.printed].record));
-                output::line(if format.wants_records() { format.render(&record())? } else { job.label() })?;
+                let record =
+                    || crate::status::record_of(job, Some(&self.jobs[self.printed].record));
+                output::line(if format.wants_records() {
+                    format.render(&record())?
+                } else {
+                    job.label()
+                })?;
             }
             self.printed += 1;
         }
@@ -274,13 +361,22 @@ impl Queuer<'_> {
 
     /// When some jobs are queued and others are not, running the pipeline again would make doubles.
     fn save_the_rest(&self, failure: anyhow::Error) -> anyhow::Error {
-        let rest =
-            (0..self.jobs.len()).filter(|at| self.queued[*at].is_none() && !self.uncertain.contains(at));
+        let rest = (0..self.jobs.len())
+            .filter(|at| self.queued[*at].is_none() && !self.uncertain.contains(at));
         let rest: Vec<_> = rest.map(|at| self.jobs[at].record.clone()).collect();
-        let Some(run) = self.queued.iter().flatten().find_map(Job::run).filter(|_| !rest.is_empty()) else {
+        let Some(run) = self
+            .queued
+            .iter()
+            .flatten()
+            .find_map(Job::run)
+            .filter(|_| !rest.is_empty())
+        else {
             return failure;
         };
-        let path = run.origin.store().join(format!("unsubmitted-{}.jsonl", run.origin.call));
+        let path = run
+            .origin
+            .store()
+            .join(format!("unsubmitted-{}.jsonl", run.origin.call));
         let count = output::count(rest.len(), "job");
         let line = |mut record: Record| {
             record.reset();
@@ -296,7 +392,9 @@ impl Queuer<'_> {
                 "the printed ids are queued; submit the other {count} with: slurm-submit - < {}",
                 crate::status::quoted(&path)
             ),
-            Err(unwritten) => format!("the printed ids are queued and {count} are not ({unwritten:#})"),
+            Err(unwritten) => {
+                format!("the printed ids are queued and {count} are not ({unwritten:#})")
+            }
         };
         error::advice(format!("{failure:#}"), hint, false)
     }

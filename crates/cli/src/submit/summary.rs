@@ -28,7 +28,10 @@ pub fn queued(job: &Planned, run: &Run, jobs: usize) {
 
 pub fn planned(job: &Planned, jobs: usize) {
     let mut lines = describe(job, &format!("dry run of {}", count(jobs, "job")));
-    lines.push(format!("  run directory: {}", run::directory(&job.record, "%j").display()));
+    lines.push(format!(
+        "  run directory: {}",
+        run::directory(&job.record, "%j").display()
+    ));
     show(&lines);
 }
 
@@ -40,43 +43,76 @@ fn describe(job: &Planned, what: &str) -> Vec<String> {
         ""
     };
     let name = job.record.name.as_deref().unwrap_or_default();
-    let shape = if job.backend == Backend::Debug { "one task".to_owned() } else { shape(options) };
-    let mut lines = vec![format!("{what} ({name}) on the {} back end{why}: {shape}", job.backend.name())];
+    let shape = if job.backend == Backend::Debug {
+        "one task".to_owned()
+    } else {
+        shape(options)
+    };
+    let mut lines = vec![format!(
+        "{what} ({name}) on the {} back end{why}: {shape}",
+        job.backend.name()
+    )];
     match &job.record.snapshot {
         Some(snapshot) => {
             lines.push(format!("  code: frozen as snapshot {}", snapshot.id));
-            let typed = options.link.iter().filter_map(|link| link.strip_prefix(&snapshot.source).ok());
-            let links: Vec<_> =
-                snapshot.links.iter().map(AsRef::as_ref).chain(typed).map(std::path::Path::display).collect();
-            lines
-                .extend((!links.is_empty()).then(|| format!("  links to the originals: {}", some_of(links))));
+            let typed = options
+                .link
+                .iter()
+                .filter_map(|link| link.strip_prefix(&snapshot.source).ok());
+            let links: Vec<_> = snapshot
+                .links
+                .iter()
+                .map(AsRef::as_ref)
+                .chain(typed)
+                .map(std::path::Path::display)
+                .collect();
+            lines.extend(
+                (!links.is_empty())
+                    .then(|| format!("  links to the originals: {}", some_of(links))),
+            );
         }
         None if options.snapshot => lines.push("  code: would be frozen".into()),
         None if super::cargo::is_wanted(&job.settings.effective) => {
             lines.push("  code: the executable is frozen, and the files beside it are not".into())
         }
-        None => lines.push("  code: not frozen, so edits reach the job (--snapshot freezes it)".into()),
+        None => {
+            lines.push("  code: not frozen, so edits reach the job (--snapshot freezes it)".into())
+        }
     }
     lines
 }
 
 fn shape(options: &Options) -> String {
-    let Ok(shape) = Shape::of(options) else { return String::new() };
-    let memory = [(options.mem, "node"), (options.mem_per_gpu, "GPU"), (options.mem_per_cpu, "CPU")];
-    let memory = memory.into_iter().find_map(|(size, per)| Some(format!("{} per {per}", size?)));
+    let Ok(shape) = Shape::of(options) else {
+        return String::new();
+    };
+    let memory = [
+        (options.mem, "node"),
+        (options.mem_per_gpu, "GPU"),
+        (options.mem_per_cpu, "CPU"),
+    ];
+    let memory = memory
+        .into_iter()
+        .find_map(|(size, per)| Some(format!("{} per {per}", size?)));
     let time = options.time.map(|time| {
-        time.limit().map_or("no time limit".into(), |limit| format!("time {}", clock::brief(limit)))
+        time.limit().map_or("no time limit".into(), |limit| {
+            format!("time {}", clock::brief(limit))
+        })
     });
     let parts = [
-        format!("{} x {}", count(shape.nodes as usize, "node"), count(shape.tasks_per_node as usize, "task")),
+        format!(
+            "{} x {}",
+            count(shape.nodes as usize, "node"),
+            count(shape.tasks_per_node as usize, "task")
+        ),
         if shape.gpus_per_node == 0 {
             "no GPUs".into()
         } else {
             format!("{} per node", count(shape.gpus_per_node as usize, "GPU"))
         },
-        shape
-            .cpus_per_task
-            .map_or("default CPUs".into(), |cpus| format!("{} per task", count(cpus as usize, "CPU"))),
+        shape.cpus_per_task.map_or("default CPUs".into(), |cpus| {
+            format!("{} per task", count(cpus as usize, "CPU"))
+        }),
         memory.unwrap_or("default memory".into()),
         time.unwrap_or("default time".into()),
     ];
@@ -84,5 +120,11 @@ fn shape(options: &Options) -> String {
 }
 
 fn show(lines: &[String]) {
-    output::note(lines.iter().map(|line| single_line(line)).collect::<Vec<_>>().join("\n"));
+    output::note(
+        lines
+            .iter()
+            .map(|line| single_line(line))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
 }

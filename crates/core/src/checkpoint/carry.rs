@@ -58,7 +58,10 @@ impl Carried {
     }
 
     fn write(&self) -> Result<()> {
-        files::replace(&ledger_path(&self.run_dir), serde_json::to_vec(&self.ledger)?)
+        files::replace(
+            &ledger_path(&self.run_dir),
+            serde_json::to_vec(&self.ledger)?,
+        )
     }
 
     fn key<'a>(&self, path: &'a Path) -> &'a Path {
@@ -76,10 +79,17 @@ pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
     if Pointer::looks_like_one(path) {
         match Pointer::read(path)?.target.filter(|target| target.exists()) {
             Some(target) => source = target,
-            None => fail!("{} names nothing that exists", path.display(); "name the checkpoint itself"),
+            None => {
+                fail!("{} names nothing that exists", path.display(); "name the checkpoint itself")
+            }
         }
     } else if path.is_dir() && names::number(&name_of(path)).is_none() || path.join(OURS).is_dir() {
-        let survey = Search { dir: path.to_owned(), pattern: None, finished: None }.survey()?;
+        let survey = Search {
+            dir: path.to_owned(),
+            pattern: None,
+            finished: None,
+        }
+        .survey()?;
         if let Some(chosen) = survey.chosen().filter(|chosen| chosen.is_state) {
             return Ok(chosen.clone());
         }
@@ -109,9 +119,11 @@ pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool
     };
     let name = name_of(&checkpoint.path);
     if !carried.lists(&search.dir.join(&name)) {
-        let beside =
-            fs::read_dir(checkpoint.path.parent().unwrap_or(source))?.flatten().map(|entry| entry.path());
-        let shards = beside.filter(|path| names::index_of_shard(&name_of(path)).as_ref() == Some(&name));
+        let beside = fs::read_dir(checkpoint.path.parent().unwrap_or(source))?
+            .flatten()
+            .map(|entry| entry.path());
+        let shards =
+            beside.filter(|path| names::index_of_shard(&name_of(path)).as_ref() == Some(&name));
         for path in shards.chain([checkpoint.path.clone()]) {
             carried.place(&path, &search.dir.join(name_of(&path)))?;
         }
@@ -133,11 +145,19 @@ pub fn carry_run(
     if ledger_path(run_dir).exists() {
         return Ok(());
     }
-    let (survey, mut carried) = (Search::new(old_dir, options)?.survey()?, Carried::read(run_dir)?);
+    let (survey, mut carried) = (
+        Search::new(old_dir, options)?.survey()?,
+        Carried::read(run_dir)?,
+    );
     if promised && survey.chosen().is_none() {
         fail!("the checkpoint in {} is gone", old_dir.display(); "restore it, or resume with --fresh");
     }
-    carry_chosen(&survey, old_dir, &Search::new(run_dir, options)?, &mut carried)?;
+    carry_chosen(
+        &survey,
+        old_dir,
+        &Search::new(run_dir, options)?,
+        &mut carried,
+    )?;
     for glob in extra {
         carry_matches(&Pattern::new(glob)?, old_dir, old_dir, &mut carried)?;
     }
@@ -154,34 +174,56 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
             copy(&from.join(&name), &to.join(&name))
         });
     }
-    reflink_copy::reflink_or_copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
-    fs::set_permissions(to, PermissionsExt::from_mode(metadata.permissions().mode() | 0o200))?;
+    reflink_copy::reflink_or_copy(from, to)
+        .with_context(|| format!("cannot copy {}", from.display()))?;
+    fs::set_permissions(
+        to,
+        PermissionsExt::from_mode(metadata.permissions().mode() | 0o200),
+    )?;
     let file = std::fs::File::options().write(true).open(to)?;
     file.set_modified(metadata.modified()?)?;
     Ok(file.sync_all()?)
 }
 
-fn carry_chosen(survey: &Survey, old_dir: &Path, search: &Search, carried: &mut Carried) -> Result<()> {
+fn carry_chosen(
+    survey: &Survey,
+    old_dir: &Path,
+    search: &Search,
+    carried: &mut Carried,
+) -> Result<()> {
     let run_dir = carried.run_dir.clone();
     // An absolute --checkpoint-dir is the same place for both runs.
-    let Some(chosen) = survey.chosen().filter(|_| search.dir.starts_with(&run_dir)) else { return Ok(()) };
+    let Some(chosen) = survey.chosen().filter(|_| search.dir.starts_with(&run_dir)) else {
+        return Ok(());
+    };
     let moved = |path: &Path| {
-        path.strip_prefix(old_dir).map_or(search.dir.join(name_of(path)), |inner| run_dir.join(inner))
+        path.strip_prefix(old_dir)
+            .map_or(search.dir.join(name_of(path)), |inner| run_dir.join(inner))
     };
     // A trainer may read nothing but its fixed name, so that comes along, restored if it is torn.
     let is_fixed_name = |good: &&Checkpoint| {
         good.path.parent() == chosen.path.parent() && names::is_fixed(&name_of(&good.path))
     };
-    let fixed = survey.good.iter().find(is_fixed_name).map(|fixed| &fixed.path);
+    let fixed = survey
+        .good
+        .iter()
+        .find(is_fixed_name)
+        .map(|fixed| &fixed.path);
     for path in chosen.shards.iter().chain([&chosen.path]).chain(fixed) {
         carried.place(path, &moved(path))?;
     }
-    for torn in survey.torn.iter().filter(|torn| restorer(torn, std::slice::from_ref(chosen)).is_some()) {
+    for torn in survey
+        .torn
+        .iter()
+        .filter(|torn| restorer(torn, std::slice::from_ref(chosen)).is_some())
+    {
         carried.place(&chosen.path, &moved(&torn.path))?;
     }
     for pointer in survey.pointers.iter().chain(&survey.broken_pointers) {
         let path = moved(&pointer.path);
-        if path.parent().is_some_and(|dir| moved(&chosen.path).starts_with(dir))
+        if path
+            .parent()
+            .is_some_and(|dir| moved(&chosen.path).starts_with(dir))
             && path != moved(&chosen.path)
         {
             pointer.write_like(&path, &moved(&chosen.path))?;
@@ -190,7 +232,12 @@ fn carry_chosen(survey: &Survey, old_dir: &Path, search: &Search, carried: &mut 
     Ok(())
 }
 
-fn carry_matches(pattern: &Pattern, dir: &Path, old_dir: &Path, carried: &mut Carried) -> Result<()> {
+fn carry_matches(
+    pattern: &Pattern,
+    dir: &Path,
+    old_dir: &Path,
+    carried: &mut Carried,
+) -> Result<()> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
         let path = entry.path();

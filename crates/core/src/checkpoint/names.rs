@@ -8,7 +8,12 @@ use globset::{GlobBuilder, GlobMatcher};
 use crate::misuse;
 
 const EXTENSIONS: &[&str] = &[".pth.tar", ".pth", ".pt", ".ckpt", ".torch", ".safetensors"];
-const POINTERS: &[&str] = &["last_checkpoint", "latest", "latest_checkpoint", MEGATRON_TRACKER];
+const POINTERS: &[&str] = &[
+    "last_checkpoint",
+    "latest",
+    "latest_checkpoint",
+    MEGATRON_TRACKER,
+];
 /// Holds an iteration's number where other pointers hold a name.
 pub const MEGATRON_TRACKER: &str = "latest_checkpointed_iteration.txt";
 
@@ -27,8 +32,13 @@ impl Pattern {
                 "name the directory with --checkpoint-dir, and keep the glob relative to it");
         }
         match GlobBuilder::new(trimmed).literal_separator(true).build() {
-            Ok(built) => Ok(Self { matcher: built.compile_matcher(), whole_path: trimmed.contains('/') }),
-            Err(error) => misuse!("`{glob}` is not a glob: {}", error.kind(); "write it like 'model_*.pth'"),
+            Ok(built) => Ok(Self {
+                matcher: built.compile_matcher(),
+                whole_path: trimmed.contains('/'),
+            }),
+            Err(error) => {
+                misuse!("`{glob}` is not a glob: {}", error.kind(); "write it like 'model_*.pth'")
+            }
         }
     }
 
@@ -42,7 +52,10 @@ impl Pattern {
 }
 
 pub fn extension(name: &str) -> Option<&'static str> {
-    EXTENSIONS.iter().copied().find(|extension| name.ends_with(extension))
+    EXTENSIONS
+        .iter()
+        .copied()
+        .find(|extension| name.ends_with(extension))
 }
 
 pub fn is_pointer(name: &str) -> bool {
@@ -59,10 +72,18 @@ pub fn mentions_checkpoint(name: &str) -> bool {
 pub fn is_training_state(name: &str) -> bool {
     let lower = name.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let is_part = says(&["optim", "sched", "scaler", "rng", "latest_train_state", "-of-0"]);
+    let is_part = says(&[
+        "optim",
+        "sched",
+        "scaler",
+        "rng",
+        "latest_train_state",
+        "-of-0",
+    ]);
     !says(&["best"])
         && !is_part
-        && (says(&["checkpoint", "ckpt", "last", "latest", "final", "snapshot"]) || number(name).is_some())
+        && (says(&["checkpoint", "ckpt", "last", "latest", "final", "snapshot"])
+            || number(name).is_some())
 }
 
 /// The step, iteration or epoch in a name.
@@ -74,12 +95,20 @@ pub fn number(name: &str) -> Option<u64> {
         .filter(|(_, version)| version.parse::<u32>().is_ok())
         .map_or(&*stem, |(stem, _)| stem);
     let after = |word: &str| {
-        let rest = stem.rsplit_once(word)?.1.trim_start_matches(['=', '_', '-']);
-        rest[..rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len())].parse().ok()
+        let rest = stem
+            .rsplit_once(word)?
+            .1
+            .trim_start_matches(['=', '_', '-']);
+        rest[..rest
+            .find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(rest.len())]
+            .parse()
+            .ok()
     };
     let before_digits = stem.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_fraction =
-        before_digits.strip_suffix('.').is_some_and(|whole| whole.ends_with(|c: char| c.is_ascii_digit()));
+    let is_fraction = before_digits
+        .strip_suffix('.')
+        .is_some_and(|whole| whole.ends_with(|c: char| c.is_ascii_digit()));
     // `gpt2`, `resnet50` and `seed_0` name something, and count nothing.
     let word = before_digits
         .trim_end_matches(['_', '-', '=', '.'])
@@ -87,18 +116,41 @@ pub fn number(name: &str) -> Option<u64> {
         .next()
         .unwrap_or_default();
     let counts = if before_digits.ends_with(char::is_alphabetic) {
-        ["checkpoint", "ckpt", "chkpt", "model", "phase", "ep", "e", "it", "snapshot", "state", "weights"]
-            .contains(&word)
+        [
+            "checkpoint",
+            "ckpt",
+            "chkpt",
+            "model",
+            "phase",
+            "ep",
+            "e",
+            "it",
+            "snapshot",
+            "state",
+            "weights",
+        ]
+        .contains(&word)
     } else {
         !["seed", "rank", "fold", "run", "trial"].contains(&word)
     };
-    let trailing = || stem[before_digits.len()..].parse().ok().filter(|_| counts && !is_fraction);
-    ["step", "iteration", "iter", "epoch"].into_iter().find_map(after).or_else(trailing)
+    let trailing = || {
+        stem[before_digits.len()..]
+            .parse()
+            .ok()
+            .filter(|_| counts && !is_fraction)
+    };
+    ["step", "iteration", "iter", "epoch"]
+        .into_iter()
+        .find_map(after)
+        .or_else(trailing)
 }
 
 /// The name with each run of digits replaced by `#`.
 pub fn family(name: &str) -> String {
-    let mut family: Vec<char> = name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
+    let mut family: Vec<char> = name
+        .chars()
+        .map(|c| if c.is_ascii_digit() { '#' } else { c })
+        .collect();
     family.dedup_by(|a, b| *a == '#' && *b == '#');
     family.into_iter().collect()
 }
@@ -107,8 +159,12 @@ pub fn family(name: &str) -> String {
 /// from: DINO's `checkpoint0020.pth` of `checkpoint.pth`, I-JEPA's `TAG-ep50` of `TAG-latest`.
 pub fn is_copy_of(numbered: &str, fixed: &str) -> bool {
     let rest = match stem(fixed).strip_suffix("-latest") {
-        Some(tag) => stem(numbered).strip_prefix(tag).and_then(|rest| rest.strip_prefix("-ep")),
-        None => stem(numbered).strip_prefix("checkpoint").filter(|_| stem(fixed) == "checkpoint"),
+        Some(tag) => stem(numbered)
+            .strip_prefix(tag)
+            .and_then(|rest| rest.strip_prefix("-ep")),
+        None => stem(numbered)
+            .strip_prefix("checkpoint")
+            .filter(|_| stem(fixed) == "checkpoint"),
     };
     extension(fixed) == extension(numbered) && rest.is_some_and(|rest| rest.parse::<u64>().is_ok())
 }
@@ -125,16 +181,23 @@ pub fn is_fixed(name: &str) -> bool {
 /// For VISSL's `NAME_shard3.torch`, the index file `NAME.torch` that stands for all the shards.
 pub fn index_of_shard(name: &str) -> Option<String> {
     let (index, rank) = stem(name).rsplit_once("_shard")?;
-    rank.parse::<u32>().ok().and_then(|_| Some(format!("{index}{}", extension(name)?)))
+    rank.parse::<u32>()
+        .ok()
+        .and_then(|_| Some(format!("{index}{}", extension(name)?)))
 }
 
 fn stem(name: &str) -> &str {
     let short = |(_, suffix): &(&str, &str)| {
-        suffix.len() <= 8 && suffix.starts_with(char::is_alphabetic) && !suffix.contains(['-', '_', '='])
+        suffix.len() <= 8
+            && suffix.starts_with(char::is_alphabetic)
+            && !suffix.contains(['-', '_', '='])
     };
     match extension(name) {
         Some(extension) => &name[..name.len() - extension.len()],
-        None => name.rsplit_once('.').filter(short).map_or(name, |(stem, _)| stem),
+        None => name
+            .rsplit_once('.')
+            .filter(short)
+            .map_or(name, |(stem, _)| stem),
     }
 }
 

@@ -20,15 +20,21 @@ impl Search {
     pub fn repair(&self, mut say: impl FnMut(String)) -> Result<Survey> {
         let survey = self.survey()?;
         let has_state = survey.good.iter().any(|good| good.is_state) || !survey.pointers.is_empty();
-        let lost_all =
-            survey.good.is_empty() && !(survey.torn.is_empty() && survey.broken_pointers.is_empty());
+        let lost_all = survey.good.is_empty()
+            && !(survey.torn.is_empty() && survey.broken_pointers.is_empty());
         if lost_all || !has_state && survey.torn.iter().any(|torn| torn.is_state) {
-            let reasons = survey.passed_over.iter().map(|(path, why)| format!("{} ({why})", path.display()));
+            let reasons = survey
+                .passed_over
+                .iter()
+                .map(|(path, why)| format!("{} ({why})", path.display()));
             fail!("there are only torn checkpoints: {}", output::some_of(reasons);
                 "put a good one in {}, or move these away to start from zero", self.dir.display());
         }
         for torn in survey.torn.iter().filter(|torn| torn.is_state) {
-            let aside = torn.path.with_file_name(ASIDE).join(uuid::Uuid::now_v7().to_string());
+            let aside = torn
+                .path
+                .with_file_name(ASIDE)
+                .join(uuid::Uuid::now_v7().to_string());
             fs::create_dir_all(&aside)?;
             let source = restorer(torn, &survey.good);
             // The copy is made first, so that a kill leaves the fixed name missing for an instant at most.
@@ -42,21 +48,39 @@ impl Search {
             for path in std::iter::once(&torn.path).chain(&torn.shards) {
                 fs::rename(path, aside.join(name_of(path)))?;
             }
-            say(format!("moved the torn checkpoint {} to {}", torn.path.display(), aside.display()));
+            say(format!(
+                "moved the torn checkpoint {} to {}",
+                torn.path.display(),
+                aside.display()
+            ));
             if let Some((temporary, source)) = restored.zip(source) {
                 fs::rename(temporary, &torn.path)?;
-                say(format!("restored {} from {}", torn.path.display(), name_of(&source.path)));
+                say(format!(
+                    "restored {} from {}",
+                    torn.path.display(),
+                    name_of(&source.path)
+                ));
             }
         }
         for pointer in &survey.broken_pointers {
-            let beside =
-                |good: &&Checkpoint| good.path.starts_with(pointer.path.parent().unwrap_or(Path::new("/")));
+            let beside = |good: &&Checkpoint| {
+                good.path
+                    .starts_with(pointer.path.parent().unwrap_or(Path::new("/")))
+            };
             if let Some(good) = survey.good.iter().find(beside) {
                 pointer.write_like(&pointer.path, &good.path)?;
-                say(format!("pointed {} at {}", pointer.path.display(), name_of(&good.path)));
+                say(format!(
+                    "pointed {} at {}",
+                    pointer.path.display(),
+                    name_of(&good.path)
+                ));
             }
         }
-        if survey.passed_over.is_empty() { Ok(survey) } else { self.survey() }
+        if survey.passed_over.is_empty() {
+            Ok(survey)
+        } else {
+            self.survey()
+        }
     }
 }
 
@@ -70,5 +94,7 @@ pub(super) fn restorer<'a>(torn: &Checkpoint, good: &'a [Checkpoint]) -> Option<
             && good.path.extension() == torn.path.extension()
             && names::extension(&name_of(&good.path)) == names::extension(&name)
     };
-    good.iter().find(is_sibling).filter(|_| names::is_fixed(&name) && torn.path.is_file())
+    good.iter()
+        .find(is_sibling)
+        .filter(|_| names::is_fixed(&name) && torn.path.is_file())
 }

@@ -29,7 +29,11 @@ pub struct Scan<'a> {
 
 /// Checkpoints under `root`: those that `pattern` matches, or else those of a known convention.
 pub fn scan(root: &Path, pattern: Option<&Pattern>) -> io::Result<Found> {
-    let mut scan = Scan { root, pattern, found: Found::default() };
+    let mut scan = Scan {
+        root,
+        pattern,
+        found: Found::default(),
+    };
     let in_code = root.ancestors().any(is_frozen_code);
     optional(scan.directory(root, 0, in_code))?;
     Ok(scan.found)
@@ -40,10 +44,16 @@ pub fn judge(path: &Path) -> io::Result<(Checkpoint, Option<Flaw>)> {
     let metadata = fs::metadata(path)?;
     if metadata.is_dir() {
         let contents = Contents::read(path)?;
-        return Ok((Checkpoint::new(path, contents.modified, true), contents.flaw(path)));
+        return Ok((
+            Checkpoint::new(path, contents.modified, true),
+            contents.flaw(path),
+        ));
     }
     let is_state = names::is_training_state(&name_of(path));
-    Ok((Checkpoint::new(path, integrity::modified(&metadata), is_state), integrity::file_flaw(path)?))
+    Ok((
+        Checkpoint::new(path, integrity::modified(&metadata), is_state),
+        integrity::file_flaw(path)?,
+    ))
 }
 
 impl Scan<'_> {
@@ -52,11 +62,15 @@ impl Scan<'_> {
         let mut here = Vec::new();
         for entry in fs::read_dir(dir)? {
             let entry = entry?;
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let (path, name) = (
+                entry.path(),
+                entry.file_name().to_string_lossy().into_owned(),
+            );
             if name.starts_with('.') || [OURS, "wandb", "__pycache__"].contains(&name.as_str()) {
                 continue;
             }
-            if let Some(index) = names::index_of_shard(&name).filter(|_| !self.wants_shards(&path)) {
+            if let Some(index) = names::index_of_shard(&name).filter(|_| !self.wants_shards(&path))
+            {
                 shards.entry(dir.join(index)).or_default().push(path);
                 continue;
             }
@@ -71,8 +85,11 @@ impl Scan<'_> {
             }
         }
         let has_state = |checkpoint: &Checkpoint| checkpoint.path.join(TRAINER_STATE).exists();
-        let is_step = |checkpoint: &Checkpoint| names::family(&name_of(&checkpoint.path)) == "checkpoint-#";
-        let hugging_face = here.iter().any(|(checkpoint, _)| is_step(checkpoint) && has_state(checkpoint));
+        let is_step =
+            |checkpoint: &Checkpoint| names::family(&name_of(&checkpoint.path)) == "checkpoint-#";
+        let hugging_face = here
+            .iter()
+            .any(|(checkpoint, _)| is_step(checkpoint) && has_state(checkpoint));
         // One step may be several files: weights and optimiser, or one for each rank.
         let step = |file: &Checkpoint| file.number.zip(names::extension(&name_of(&file.path)));
         let torn_steps: HashMap<_, _> = here
@@ -82,7 +99,9 @@ impl Scan<'_> {
             .collect();
         for (mut checkpoint, mut flaw) in here {
             flaw = flaw.or_else(|| {
-                torn_steps.get(&step(&checkpoint)?).map(|name| format!("{name} of the same step is torn"))
+                torn_steps
+                    .get(&step(&checkpoint)?)
+                    .map(|name| format!("{name} of the same step is torn"))
             });
             checkpoint.shards = shards.remove(&checkpoint.path).unwrap_or_default();
             for shard in &checkpoint.shards {
@@ -108,14 +127,16 @@ impl Scan<'_> {
         in_code: bool,
     ) -> io::Result<Option<(Checkpoint, Option<Flaw>)>> {
         let name = name_of(path);
-        let matches =
-            self.pattern.map(|pattern| pattern.matches(path.strip_prefix(self.root).unwrap_or(path)));
+        let matches = self
+            .pattern
+            .map(|pattern| pattern.matches(path.strip_prefix(self.root).unwrap_or(path)));
         let is_file_name = matches.unwrap_or_else(|| names::extension(&name).is_some());
         let mut is_dir = kind.is_dir();
         if kind.is_symlink() {
             let (target, root) = (path.canonicalize().ok(), self.root.canonicalize()?);
-            let leaves =
-                target.as_ref().is_some_and(|target| !target.starts_with(&root) && !root.starts_with(target));
+            let leaves = target
+                .as_ref()
+                .is_some_and(|target| !target.starts_with(&root) && !root.starts_with(target));
             // In frozen code, links lead to the snapshot and to inputs, which the run did not write.
             if in_code && fs::read_link(path)?.is_absolute() && (leaves || target.is_none()) {
                 return Ok(None);
@@ -143,7 +164,10 @@ impl Scan<'_> {
         if matches.is_none()
             && let Some(contents) = step_directory(path, depth)?
         {
-            return Ok(Some((Checkpoint::new(path, contents.modified, true), contents.flaw(path))));
+            return Ok(Some((
+                Checkpoint::new(path, contents.modified, true),
+                contents.flaw(path),
+            )));
         }
         if depth < DEPTH {
             self.directory(path, depth + 1, in_code || is_frozen_code(path))?;
@@ -153,8 +177,11 @@ impl Scan<'_> {
 
     /// A pattern that matches shards and not their index means the shards themselves.
     fn wants_shards(&self, shard: &Path) -> bool {
-        let index = shard.with_file_name(names::index_of_shard(&name_of(shard)).unwrap_or_default());
-        self.pattern.is_some_and(|pattern| !pattern.matches(index.strip_prefix(self.root).unwrap_or(&index)))
+        let index =
+            shard.with_file_name(names::index_of_shard(&name_of(shard)).unwrap_or_default());
+        self.pattern.is_some_and(|pattern| {
+            !pattern.matches(index.strip_prefix(self.root).unwrap_or(&index))
+        })
     }
 }
 
@@ -162,28 +189,40 @@ impl Scan<'_> {
 fn step_directory(dir: &Path, depth: u32) -> io::Result<Option<Contents>> {
     let name = name_of(dir);
     let family = names::family(&name);
-    let prefix = family.strip_suffix('#').map(|prefix| prefix.trim_end_matches(['_', '-', '=']));
+    let prefix = family
+        .strip_suffix('#')
+        .map(|prefix| prefix.trim_end_matches(['_', '-', '=']));
     let certain = name.contains(".orbax-checkpoint-tmp")
-        || matches!(prefix, Some("checkpoint" | "tmp-checkpoint" | "ckpt" | "global_step"))
+        || matches!(
+            prefix,
+            Some("checkpoint" | "tmp-checkpoint" | "ckpt" | "global_step")
+        )
         || family == "iter_#" && name.len() == 12;
-    let among_checkpoints =
-        depth == 0 || dir.parent().is_some_and(|parent| names::mentions_checkpoint(&name_of(parent)));
-    let likely = matches!(prefix, Some("step" | "iter" | "epoch")) || prefix == Some("") && among_checkpoints;
+    let among_checkpoints = depth == 0
+        || dir
+            .parent()
+            .is_some_and(|parent| names::mentions_checkpoint(&name_of(parent)));
+    let likely = matches!(prefix, Some("step" | "iter" | "epoch"))
+        || prefix == Some("") && among_checkpoints;
     let shows = |name: &str| {
         name.ends_with(".distcp")
             || prefix.is_some() && ["_CHECKPOINT_METADATA", "commit_success.txt"].contains(&name)
     };
-    if certain || fs::read_dir(dir)?.flatten().any(|entry| shows(&entry.file_name().to_string_lossy())) {
+    if certain
+        || fs::read_dir(dir)?
+            .flatten()
+            .any(|entry| shows(&entry.file_name().to_string_lossy()))
+    {
         return Contents::read(dir).map(Some);
     }
     // A bare number may also be a seed or a job, with checkpoints of its own inside.
     let holds_steps = |contents: &Contents| {
-        let is_step = |name: &String| names::extension(name).is_some() && names::is_training_state(name);
+        let is_step =
+            |name: &String| names::extension(name).is_some() && names::is_training_state(name);
         prefix == Some("")
-            && contents
-                .names
-                .iter()
-                .any(|name| is_step(name) || name == "checkpoints" || name.starts_with("checkpoint-"))
+            && contents.names.iter().any(|name| {
+                is_step(name) || name == "checkpoints" || name.starts_with("checkpoint-")
+            })
     };
     Ok(likely
         .then(|| Contents::read(dir))
@@ -196,5 +235,8 @@ fn is_frozen_code(dir: &Path) -> bool {
 }
 
 pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }

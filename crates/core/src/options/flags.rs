@@ -49,7 +49,9 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
                 "vram" => continue,
                 "use_volta32" => ("constraint", "volta32gb".into()),
                 "folder" => ("run-dir", format!("{last}/job_%j").into()),
-                "mem_per_gpu" if digits::<u32>(last).is_some() => ("mem-per-gpu", format!("{last}G").into()),
+                "mem_per_gpu" if digits::<u32>(last).is_some() => {
+                    ("mem-per-gpu", format!("{last}G").into())
+                }
                 key if Spec::find(key).is_some_and(|spec| spec.kind.is_list()) => {
                     (key, values.clone().into())
                 }
@@ -62,7 +64,11 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
 
     /// Applies `--vram`, which rewrites the GPU request of whichever layer made it.
     pub fn apply_vram(&self, settings: &mut Layer) -> Result<()> {
-        let Some(vram) = self.0.iter().find(|(key, _)| key == "vram").and_then(|(_, values)| values.last())
+        let Some(vram) = self
+            .0
+            .iter()
+            .find(|(key, _)| key == "vram")
+            .and_then(|(_, values)| values.last())
         else {
             return Ok(());
         };
@@ -75,7 +81,11 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
             .filter(|part| !part.is_empty() && !part.starts_with("VRAM:"))
             .map(String::from)
             .collect();
-        if let Some(gpus) = settings.remove("gpus-per-node").as_ref().and_then(Value::as_str) {
+        if let Some(gpus) = settings
+            .remove("gpus-per-node")
+            .as_ref()
+            .and_then(Value::as_str)
+        {
             parts.retain(|part| crate::job::gpus_in_gres(part).is_none());
             parts.insert(0, format!("gpu:{gpus}"));
         } else if crate::job::gpus_in_gres(&gres).is_none() {
@@ -90,10 +100,19 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
 impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
     fn augment_args(command: Command) -> Command {
         let translated = TRANSLATED.iter().map(|name| {
-            let arg = Arg::new(name).long(name).hide(true).action(ArgAction::Append);
-            if *name == "use_volta32" { arg.num_args(0).default_missing_value("true") } else { arg }
+            let arg = Arg::new(name)
+                .long(name)
+                .hide(true)
+                .action(ArgAction::Append);
+            if *name == "use_volta32" {
+                arg.num_args(0).default_missing_value("true")
+            } else {
+                arg
+            }
         });
-        command.args(SPECS.iter().map(|spec| flag(spec).hide(HIDDEN))).args(translated)
+        command
+            .args(SPECS.iter().map(|spec| flag(spec).hide(HIDDEN)))
+            .args(translated)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -103,7 +122,10 @@ impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
 
 impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let keys = SPECS.iter().map(Spec::key).chain(TRANSLATED.iter().map(ToString::to_string));
+        let keys = SPECS
+            .iter()
+            .map(Spec::key)
+            .chain(TRANSLATED.iter().map(ToString::to_string));
         let typed = keys.filter_map(|key| {
             let values = matches.get_many::<String>(&key)?.cloned().collect();
             Some((key, values))
@@ -132,9 +154,13 @@ fn flag(spec: &Spec) -> Arg {
         .help_heading(spec.heading)
         .action(ArgAction::Append);
     match spec.kind {
-        Kind::Flag => {
-            arg.num_args(0..=1).require_equals(true).default_missing_value("true").value_name("BOOL")
-        }
-        _ => arg.value_name(spec.value_name).allow_hyphen_values(matches!(spec.value_name, "OPT" | "ARG")),
+        Kind::Flag => arg
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .value_name("BOOL"),
+        _ => arg
+            .value_name(spec.value_name)
+            .allow_hyphen_values(matches!(spec.value_name, "OPT" | "ARG")),
     }
 }

@@ -20,15 +20,22 @@ use crate::{misuse, paths, placeholder};
 pub struct Layer(Arc<Map<String, Value>>);
 
 /// Ways to ask for one thing. A layer that uses one way replaces a lower layer's use of any.
-const RIVALS: &[&[&str]] =
-    &[&["mem", "mem-per-gpu", "mem-per-cpu"], &["cpus-per-task", "cpus-per-gpu"], &["bin", "example"]];
+const RIVALS: &[&[&str]] = &[
+    &["mem", "mem-per-gpu", "mem-per-cpu"],
+    &["cpus-per-task", "cpus-per-gpu"],
+    &["bin", "example"],
+];
 
 impl Layer {
     /// Checks `value` and stores it under the option that `name` means. Paths start at `base`.
     pub fn set(&mut self, name: &str, value: &Value, base: &Path) -> Result<()> {
         let Some(spec) = Spec::find(name) else {
             let keys: Vec<_> = SPECS.iter().map(Spec::key).collect();
-            let hint = suggest(name, keys.iter().map(String::as_str), "keys are slurm-submit's long flags");
+            let hint = suggest(
+                name,
+                keys.iter().map(String::as_str),
+                "keys are slurm-submit's long flags",
+            );
             misuse!("unknown option `{name}`"; "{hint}");
         };
         let key = spec.key();
@@ -46,7 +53,9 @@ impl Layer {
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.contains_key(key).then(|| self.own().shift_remove(key))?
+        self.0
+            .contains_key(key)
+            .then(|| self.own().shift_remove(key))?
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
@@ -67,7 +76,10 @@ impl Layer {
 
     /// Puts `higher` on top of this layer.
     pub fn overlay(&mut self, higher: &Self) {
-        for rivals in RIVALS.iter().filter(|rivals| rivals.iter().any(|key| higher.get(key).is_some())) {
+        for rivals in RIVALS
+            .iter()
+            .filter(|rivals| rivals.iter().any(|key| higher.get(key).is_some()))
+        {
             self.own().retain(|key, _| !rivals.contains(&key.as_str()));
         }
         if higher.counts_gpus_in_gres() {
@@ -81,12 +93,18 @@ impl Layer {
                 {
                     let by_name = matches!(kind, Some(Kind::Variables | Kind::NamedPaths));
                     let name = |item: &Value| {
-                        item.as_str().and_then(|text| text.split('=').next()).map(str::to_owned)
+                        item.as_str()
+                            .and_then(|text| text.split('=').next())
+                            .map(str::to_owned)
                     };
                     if by_name {
                         lower.retain(|old| !new.iter().any(|item| name(item) == name(old)));
                     }
-                    let added: Vec<_> = new.iter().filter(|item| !lower.contains(item)).cloned().collect();
+                    let added: Vec<_> = new
+                        .iter()
+                        .filter(|item| !lower.contains(item))
+                        .cloned()
+                        .collect();
                     lower.extend(added);
                 }
                 _ => drop(self.own().insert(key.clone(), value.clone())),
@@ -95,7 +113,10 @@ impl Layer {
     }
 
     pub fn parse(&self) -> Result<Options> {
-        let set: Map<_, _> = Map::clone(&self.0).into_iter().filter(|(_, value)| value != "").collect();
+        let set: Map<_, _> = Map::clone(&self.0)
+            .into_iter()
+            .filter(|(_, value)| value != "")
+            .collect();
         Ok(serde_json::from_value(Value::Object(set))?)
     }
 
@@ -104,14 +125,19 @@ impl Layer {
     }
 
     fn counts_gpus_in_gres(&self) -> bool {
-        self.text("gres").is_some_and(|gres| crate::job::gpus_in_gres(gres).is_some())
+        self.text("gres")
+            .is_some_and(|gres| crate::job::gpus_in_gres(gres).is_some())
     }
 }
 
 fn checked(spec: &Spec, value: &Value, base: &Path) -> Result<Value> {
     if !spec.kind.is_list() {
         let text = scalar(value)?;
-        return if text.is_empty() { Ok("".into()) } else { checked_text(spec.kind, &text, base) };
+        return if text.is_empty() {
+            Ok("".into())
+        } else {
+            checked_text(spec.kind, &text, base)
+        };
     }
     let items: Vec<String> = match value {
         Value::Array(items) => items.iter().map(scalar).collect::<Result<_>>()?,
@@ -122,8 +148,13 @@ fn checked(spec: &Spec, value: &Value, base: &Path) -> Result<Value> {
         Value::Null => Vec::new(),
         one => vec![scalar(one)?],
     };
-    let wanted = |item: &&String| !item.is_empty() || matches!(spec.kind, Kind::Jobs | Kind::Arguments);
-    items.iter().filter(wanted).map(|item| checked_text(spec.kind, item, base)).collect()
+    let wanted =
+        |item: &&String| !item.is_empty() || matches!(spec.kind, Kind::Jobs | Kind::Arguments);
+    items
+        .iter()
+        .filter(wanted)
+        .map(|item| checked_text(spec.kind, item, base))
+        .collect()
 }
 
 fn scalar(value: &Value) -> Result<String> {
@@ -132,15 +163,20 @@ fn scalar(value: &Value) -> Result<String> {
         Value::String(text) => Ok(text.clone()),
         Value::Null => Ok(String::new()),
         Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
-        _ => misuse!("expected one value, not a list or a table"; "write it as you would after the flag"),
+        _ => {
+            misuse!("expected one value, not a list or a table"; "write it as you would after the flag")
+        }
     }
 }
 
 fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
     let word = text.trim();
-    let number = |low: u32, high: u32| match digits::<u32>(word.strip_suffix(".0").unwrap_or(word)) {
+    let number = |low: u32, high: u32| match digits::<u32>(word.strip_suffix(".0").unwrap_or(word))
+    {
         Some(number) if (low..=high).contains(&number) => Ok(Value::from(number)),
-        _ => misuse!("`{text}` is not a whole number from {low} to {high}"; "write one in that range"),
+        _ => {
+            misuse!("`{text}` is not a whole number from {low} to {high}"; "write one in that range")
+        }
     };
     Ok(match kind {
         Kind::Text | Kind::Texts | Kind::Arguments => text.into(),
@@ -160,12 +196,17 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
         Kind::Bytes => word.parse::<Size>().map(|_| word.into())?,
         Kind::Choice(choices) => {
             let bare = word.strip_prefix("SIG").unwrap_or(word);
-            match choices.iter().find(|choice| choice.eq_ignore_ascii_case(bare)) {
+            match choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(bare))
+            {
                 Some(choice) => (*choice).into(),
                 None => misuse!("`{text}` is not a choice"; "write one of {}", choices.join(", ")),
             }
         }
-        Kind::Glob => crate::checkpoint::Pattern::new(inner(text)?).and(inner(text))?.into(),
+        Kind::Glob => crate::checkpoint::Pattern::new(inner(text)?)
+            .and(inner(text))?
+            .into(),
         Kind::OnNode if text.starts_with('$') => text.into(),
         Kind::Path | Kind::Paths | Kind::OnNode => paths::text(&paths::absolute(text, base)).into(),
         Kind::Inner => paths::expand_home(inner(text)?).into(),
@@ -173,7 +214,9 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
         Kind::Jobs if word.is_empty() => {
             misuse!("the job is empty, as it is after a failed submit"; "check the command that gave the id")
         }
-        Kind::Jobs if word == "-" || word == "last" || JobId::parse_printed(word).is_some() => word.into(),
+        Kind::Jobs if word == "-" || word == "last" || JobId::parse_printed(word).is_some() => {
+            word.into()
+        }
         Kind::Jobs => paths::text(&paths::absolute(text, base)).into(),
         Kind::Variables | Kind::NamedPaths => match text.split_once('=') {
             Some((name, _)) if kind == Kind::Variables && placeholder::is_name(name) => text.into(),
@@ -187,7 +230,11 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
 
 /// A path or glob that is relative to the run directory, whether or not it says so.
 fn inner(text: &str) -> Result<&str> {
-    let text = if text == "{run_dir}" { "." } else { text.strip_prefix("{run_dir}/").unwrap_or(text) };
+    let text = if text == "{run_dir}" {
+        "."
+    } else {
+        text.strip_prefix("{run_dir}/").unwrap_or(text)
+    };
     match placeholder::names(text).next() {
         Some(name) => {
             misuse!("it takes no placeholder such as {{{name}}}";
@@ -199,7 +246,10 @@ fn inner(text: &str) -> Result<&str> {
 
 /// Makes a pattern absolute without letting the directory it was typed in act as a pattern.
 fn pattern(text: &str, base: &Path) -> String {
-    if ["{run_dir}", "{code_dir}", "{resumed_dir}", "{stage."].iter().any(|start| text.starts_with(start)) {
+    if ["{run_dir}", "{code_dir}", "{resumed_dir}", "{stage."]
+        .iter()
+        .any(|start| text.starts_with(start))
+    {
         return text.to_owned();
     }
     let base = crate::run::literal(base);
@@ -224,10 +274,10 @@ mod tests {
     fn a_higher_layer_replaces_memory_of_any_kind_and_variables_by_name() {
         let mut lower =
             layer(json!({"mem": "8G", "env": {"A": 1, "B": 2}, "setup": "one", "partition": "p"}));
-        lower
-            .overlay(&layer(json!({"mem_per_gpu": "4G", "env": ["A=3"], "setup": ["two"], "partition": ""})));
-        let expected =
-            json!({"env": ["B=2", "A=3"], "setup": ["one", "two"], "partition": "", "mem-per-gpu": "4G"});
+        lower.overlay(&layer(
+            json!({"mem_per_gpu": "4G", "env": ["A=3"], "setup": ["two"], "partition": ""}),
+        ));
+        let expected = json!({"env": ["B=2", "A=3"], "setup": ["one", "two"], "partition": "", "mem-per-gpu": "4G"});
         assert_eq!(json!(lower), expected);
         assert_eq!(lower.parse().unwrap().partition, None);
     }

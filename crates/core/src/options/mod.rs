@@ -97,7 +97,9 @@ impl Spec {
             let plain = |byte| if byte == b'_' { b'-' } else { byte };
             known.bytes().map(plain).eq(name.bytes().map(plain))
         };
-        SPECS.iter().find(|spec| same(spec.field) || spec.aliases().any(same))
+        SPECS
+            .iter()
+            .find(|spec| same(spec.field) || spec.aliases().any(same))
     }
 
     /// The long flag, which is also the key in config files and records.
@@ -106,19 +108,32 @@ impl Spec {
     }
 
     pub fn short(&self) -> Option<char> {
-        self.other_names.first().filter(|name| name.len() == 1)?.chars().next()
+        self.other_names
+            .first()
+            .filter(|name| name.len() == 1)?
+            .chars()
+            .next()
     }
 
     pub fn aliases(&self) -> impl Iterator<Item = &'static str> {
-        self.other_names.iter().copied().filter(|name| name.len() > 1)
+        self.other_names
+            .iter()
+            .copied()
+            .filter(|name| name.len() > 1)
     }
 }
 
 impl Options {
     /// Every text of a job that takes placeholders when it runs.
     pub fn texts<'a>(&'a self, command: &'a [String]) -> impl Iterator<Item = &'a str> {
-        let plain = command.iter().chain(&self.resume_arg).chain(&self.srun).chain(&self.chdir);
-        plain.chain(self.env.iter().map(|pair| &pair.value)).map(String::as_str)
+        let plain = command
+            .iter()
+            .chain(&self.resume_arg)
+            .chain(&self.srun)
+            .chain(&self.chdir);
+        plain
+            .chain(self.env.iter().map(|pair| &pair.value))
+            .map(String::as_str)
     }
 }
 
@@ -126,7 +141,12 @@ impl Kind {
     pub fn is_list(self) -> bool {
         matches!(
             self,
-            Self::Texts | Self::Paths | Self::Jobs | Self::Variables | Self::NamedPaths | Self::Arguments
+            Self::Texts
+                | Self::Paths
+                | Self::Jobs
+                | Self::Variables
+                | Self::NamedPaths
+                | Self::Arguments
         )
     }
 }
@@ -145,7 +165,10 @@ impl Backend {
 impl From<String> for Pair {
     fn from(text: String) -> Self {
         let (name, value) = text.split_once('=').unwrap_or((&text, ""));
-        Self { name: name.to_owned(), value: value.to_owned() }
+        Self {
+            name: name.to_owned(),
+            value: value.to_owned(),
+        }
     }
 }
 

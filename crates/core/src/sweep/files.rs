@@ -10,25 +10,40 @@ use crate::record::Params;
 /// One value per line, or a YAML (and so a JSON) list.
 pub fn read_list(input: &Input) -> Result<Vec<String>> {
     let first = input.lines().next().map_or("", |(_, line)| line);
-    let named_yaml = [".yaml", ".yml", ".json"].iter().any(|extension| input.name.ends_with(extension));
-    let is_item =
-        first.strip_prefix('-').is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
-    let is_flow =
-        first.starts_with('[') && (named_yaml || input.lines().count() == 1 || !first.ends_with(']'));
-    let values: Vec<String> = if is_item || is_flow || first.starts_with("---") || first.starts_with("%YAML")
+    let named_yaml = [".yaml", ".yml", ".json"]
+        .iter()
+        .any(|extension| input.name.ends_with(extension));
+    let is_item = first
+        .strip_prefix('-')
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
+    let is_flow = first.starts_with('[')
+        && (named_yaml || input.lines().count() == 1 || !first.ends_with(']'));
+    let values: Vec<String> = if is_item
+        || is_flow
+        || first.starts_with("---")
+        || first.starts_with("%YAML")
     {
         match serde_saphyr::from_str(&input.text) {
             Ok(values) => values,
-            Err(error) => fail!("{}: {}", input.name, error.to_string().lines().next().unwrap_or_default();
-                "write a flat list, with each value after `- ` on its own line"),
+            Err(error) => {
+                fail!("{}: {}", input.name, error.to_string().lines().next().unwrap_or_default();
+                "write a flat list, with each value after `- ` on its own line")
+            }
         }
-    } else if first.ends_with(':') || named_yaml && (first.contains(": ") || first.starts_with('{')) {
+    } else if first.ends_with(':') || named_yaml && (first.contains(": ") || first.starts_with('{'))
+    {
         fail!("{} is a mapping, not a list", input.name; "list the config files to launch, each after `- `");
     } else {
         input
             .lines()
             .take(MOST_JOBS + 1)
-            .map(|(_, line)| line.split(" #").next().unwrap_or(line).trim_end().to_owned())
+            .map(|(_, line)| {
+                line.split(" #")
+                    .next()
+                    .unwrap_or(line)
+                    .trim_end()
+                    .to_owned()
+            })
             .collect()
     };
     if values.is_empty() {
@@ -39,7 +54,11 @@ pub fn read_list(input: &Input) -> Result<Vec<String>> {
 
 /// CSV with a header (comma, semicolon or tab), JSON Lines, or a JSON array of objects.
 pub fn read_table(input: &Input) -> Result<Vec<Params>> {
-    let rows = if input.is_json() { json_rows(input)? } else { csv_rows(input)? };
+    let rows = if input.is_json() {
+        json_rows(input)?
+    } else {
+        csv_rows(input)?
+    };
     if rows.is_empty() {
         fail!("{} holds no rows", input.name; "write a header line, then a line for each job");
     }
@@ -47,18 +66,23 @@ pub fn read_table(input: &Input) -> Result<Vec<Params>> {
 }
 
 fn json_rows(input: &Input) -> Result<Vec<Params>> {
-    let member =
-        |(name, value): (String, _)| check_name(&name).and_then(|()| Ok((name, cell(value)?.into())));
+    let member = |(name, value): (String, _)| {
+        check_name(&name).and_then(|()| Ok((name, cell(value)?.into())))
+    };
     let mut rows: Vec<Params> = Vec::new();
     for object in input.json_values()? {
-        let row = input::members(object).and_then(|members| members.into_iter().map(member).collect());
+        let row =
+            input::members(object).and_then(|members| members.into_iter().map(member).collect());
         let mut row: Params = row.with_context(|| input.place_of(object))?;
         if let Some(first) = rows.first() {
             if row.len() != first.len() || !first.keys().all(|name| row.contains_key(name)) {
                 fail!("{}: this row has other keys than the first", input.place_of(object);
                     "give every row the same keys");
             }
-            row = first.keys().filter_map(|name| row.swap_remove_entry(name)).collect();
+            row = first
+                .keys()
+                .filter_map(|name| row.swap_remove_entry(name))
+                .collect();
         }
         rows.push(row);
     }
@@ -68,29 +92,54 @@ fn json_rows(input: &Input) -> Result<Vec<Params>> {
 fn csv_rows(input: &Input) -> Result<Vec<Params>> {
     // Before the header, `#` starts a comment and Excel may name its separator; below it, only `# ` does, since a
     // value such as a colour may start with `#`.
-    let preamble = |line: &&str| line.trim().is_empty() || line.starts_with('#') || line.starts_with("sep=");
-    let start: usize = input.text.split_inclusive('\n').take_while(preamble).map(str::len).sum();
+    let preamble =
+        |line: &&str| line.trim().is_empty() || line.starts_with('#') || line.starts_with("sep=");
+    let start: usize = input
+        .text
+        .split_inclusive('\n')
+        .take_while(preamble)
+        .map(str::len)
+        .sum();
     let text = &input.text[start..];
     let header = text.lines().next().unwrap_or_default().trim();
     // No name can hold a separator, so the header shows which one is in use.
-    let separator =
-        [b',', b';', b'\t'].into_iter().find(|byte| header.as_bytes().contains(byte)).unwrap_or(b',');
+    let separator = [b',', b';', b'\t']
+        .into_iter()
+        .find(|byte| header.as_bytes().contains(byte))
+        .unwrap_or(b',');
     let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
+    reader
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All);
     let mut names: Vec<String> = Vec::new();
     let mut rows = Vec::new();
-    for line in reader.from_reader(text.as_bytes()).records().take(2 * MOST_JOBS) {
+    for line in reader
+        .from_reader(text.as_bytes())
+        .records()
+        .take(2 * MOST_JOBS)
+    {
         let line = line.with_context(|| input.name.clone())?;
-        let offset = line.position().map_or(0, |position| position.byte() as usize);
-        let place = || input.place(input.text.len() - text[offset..].trim_start_matches('\n').len());
-        let used = line.len() - line.iter().rev().take_while(|value| value.is_empty()).count();
+        let offset = line
+            .position()
+            .map_or(0, |position| position.byte() as usize);
+        let place =
+            || input.place(input.text.len() - text[offset..].trim_start_matches('\n').len());
+        let used = line.len()
+            - line
+                .iter()
+                .rev()
+                .take_while(|value| value.is_empty())
+                .count();
         if used == 0 || line[0].starts_with("# ") {
             continue;
         }
         if names.is_empty() {
             for name in line.iter().take(used) {
-                check_name(name)
-                    .with_context(|| format!("{}: in the header, which has to come first", place()))?;
+                check_name(name).with_context(|| {
+                    format!("{}: in the header, which has to come first", place())
+                })?;
                 if names.iter().any(|earlier| earlier == name) {
                     fail!("{}: the column `{name}` appears twice", place(); "keep one");
                 }
@@ -113,7 +162,13 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
             fail!("{}: a double quote is never closed", place();
                 "close it, or double it inside a quoted value");
         } else {
-            rows.push(names.iter().cloned().zip(line.iter().map(Into::into)).collect());
+            rows.push(
+                names
+                    .iter()
+                    .cloned()
+                    .zip(line.iter().map(Into::into))
+                    .collect(),
+            );
         }
     }
     Ok(rows)
@@ -121,9 +176,16 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
 
 /// Whether a value in `row` is written as `, "x"`.
 fn opens_late(row: &str, separator: u8) -> bool {
-    let mut outside = row.split('"').step_by(2).take(row.matches('"').count().div_ceil(2));
-    outside
-        .any(|before| before.ends_with(' ') && before.trim_end_matches(' ').ends_with(char::from(separator)))
+    let mut outside = row
+        .split('"')
+        .step_by(2)
+        .take(row.matches('"').count().div_ceil(2));
+    outside.any(|before| {
+        before.ends_with(' ')
+            && before
+                .trim_end_matches(' ')
+                .ends_with(char::from(separator))
+    })
 }
 
 #[cfg(test)]
@@ -159,7 +221,10 @@ mod tests {
             assert_eq!(read_table(&input(text)).unwrap(), expected, "{text}");
         }
         assert!(
-            read_table(&input("a,b\n1,2\n\n3\n")).unwrap_err().to_string().starts_with("f:4: this row has 1")
+            read_table(&input("a,b\n1,2\n\n3\n"))
+                .unwrap_err()
+                .to_string()
+                .starts_with("f:4: this row has 1")
         );
     }
 }

@@ -69,7 +69,10 @@ impl Axes {
     /// The factors of the sweep: one per parameter for a grid, or a single one that pairs them.
     pub fn factors(&self, zip: bool) -> Result<Vec<Vec<Params>>> {
         let column = |(name, values): &(String, Vec<String>)| -> Vec<Params> {
-            values.iter().map(|value| Params::from_iter([(name.clone(), value.as_str().into())])).collect()
+            values
+                .iter()
+                .map(|value| Params::from_iter([(name.clone(), value.as_str().into())]))
+                .collect()
         };
         let Some((first, values)) = self.0.first().filter(|_| zip) else {
             return Ok(self.0.iter().map(column).collect());
@@ -80,7 +83,9 @@ impl Axes {
                 misuse!("--zip needs lists of one length, but `{first}` has {} values and `{}` has {}",
                     rows.len(), axis.0, axis.1.len(); "add or remove values, or drop --zip for a grid");
             }
-            rows.iter_mut().zip(column(axis)).for_each(|(row, cell)| row.extend(cell));
+            rows.iter_mut()
+                .zip(column(axis))
+                .for_each(|(row, cell)| row.extend(cell));
         }
         Ok(vec![rows])
     }
@@ -88,18 +93,23 @@ impl Axes {
 
 /// Every record with every combination of one row from each factor, the last factor varying fastest.
 pub fn multiply(records: Vec<Record>, factors: &[Vec<Params>]) -> Result<Vec<Record>> {
-    refuse_over(
-        factors.iter().fold(records.len() as u128, |jobs, rows| jobs.saturating_mul(rows.len() as u128)),
-    )?;
+    refuse_over(factors.iter().fold(records.len() as u128, |jobs, rows| {
+        jobs.saturating_mul(rows.len() as u128)
+    }))?;
     let mut combinations = vec![Params::new()];
     for rows in factors {
-        let extended = combinations.iter().flat_map(|before| rows.iter().map(move |row| joined(before, row)));
+        let extended = combinations
+            .iter()
+            .flat_map(|before| rows.iter().map(move |row| joined(before, row)));
         combinations = extended.collect::<Result<_>>()?;
     }
     let mut jobs = Vec::with_capacity(records.len() * combinations.len());
     for record in records {
         for combination in &combinations {
-            jobs.push(Record { params: joined(&record.params, combination)?, ..record.clone() });
+            jobs.push(Record {
+                params: joined(&record.params, combination)?,
+                ..record.clone()
+            });
         }
     }
     Ok(jobs)
@@ -108,7 +118,10 @@ pub fn multiply(records: Vec<Record>, factors: &[Vec<Params>]) -> Result<Vec<Rec
 /// Fails if one of `params` is named by none of `texts`, which would make its jobs all the same.
 pub fn check_used<'a>(params: &Params, texts: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let used: HashSet<_> = texts.into_iter().flat_map(placeholder::names).collect();
-    match params.keys().find(|name| !used.contains(name.as_str()) && !used.contains("params")) {
+    match params
+        .keys()
+        .find(|name| !used.contains(name.as_str()) && !used.contains("params"))
+    {
         Some(name) => {
             let otherwise = format!("put {{{name}}} or {{params}} in the command");
             misuse!("nothing uses the parameter `{name}`"; "{}", suggest(name, used, &otherwise))
@@ -140,7 +153,11 @@ fn joined(first: &Params, second: &Params) -> Result<Params> {
     if let Some(name) = second.keys().find(|name| first.contains_key(*name)) {
         misuse!("the parameter `{name}` is swept twice"; "give all of its values in one place");
     }
-    Ok(first.iter().chain(second).map(|(name, value)| (name.clone(), value.clone())).collect())
+    Ok(first
+        .iter()
+        .chain(second)
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect())
 }
 
 fn refuse_over(jobs: u128) -> Result<()> {
@@ -168,7 +185,15 @@ fn split(list: &str) -> Vec<(String, bool)> {
 /// First, last and the width that a leading zero asks for.
 fn range(item: &str) -> Option<(i64, i64, usize)> {
     let (first, last) = item.split_once("..")?;
-    Some((first.parse().ok()?, last.parse().ok()?, if first.starts_with('0') { first.len() } else { 0 }))
+    Some((
+        first.parse().ok()?,
+        last.parse().ok()?,
+        if first.starts_with('0') {
+            first.len()
+        } else {
+            0
+        },
+    ))
 }
 
 #[cfg(test)]
@@ -177,11 +202,20 @@ mod tests {
 
     fn sweep(arguments: &[&str], zip: bool) -> Result<Vec<String>> {
         let mut axes = Axes::default();
-        arguments.iter().try_for_each(|argument| axes.add_typed(argument))?;
+        arguments
+            .iter()
+            .try_for_each(|argument| axes.add_typed(argument))?;
         let row = |job: Record| {
-            job.params.values().map(|value| value.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+            job.params
+                .values()
+                .map(|value| value.as_str().unwrap())
+                .collect::<Vec<_>>()
+                .join(" ")
         };
-        Ok(multiply(vec![Record::default()], &axes.factors(zip)?)?.into_iter().map(row).collect())
+        Ok(multiply(vec![Record::default()], &axes.factors(zip)?)?
+            .into_iter()
+            .map(row)
+            .collect())
     }
 
     #[test]
@@ -190,14 +224,28 @@ mod tests {
             sweep(&["lr=1e-3,0.10", "s=09..10"], false).unwrap(),
             ["1e-3 09", "1e-3 10", "0.10 09", "0.10 10"]
         );
-        assert_eq!(sweep(&[r"a=[1\,2],1\..3", "a=../x"], false).unwrap(), ["[1,2]", "1..3", "../x"]);
-        assert_eq!(sweep(&["a=1,2", "+b/c@d=x,y"], true).unwrap(), ["1 x", "2 y"]);
+        assert_eq!(
+            sweep(&[r"a=[1\,2],1\..3", "a=../x"], false).unwrap(),
+            ["[1,2]", "1..3", "../x"]
+        );
+        assert_eq!(
+            sweep(&["a=1,2", "+b/c@d=x,y"], true).unwrap(),
+            ["1 x", "2 y"]
+        );
     }
 
     #[test]
     fn a_huge_sweep_is_refused_before_it_is_expanded() {
-        for arguments in [&["a=0..9223372036854775807"][..], &["a=1..1000", "b=1..1000", "c=1..1000"]] {
-            assert!(sweep(arguments, false).unwrap_err().to_string().contains("the limit is 100000"));
+        for arguments in [
+            &["a=0..9223372036854775807"][..],
+            &["a=1..1000", "b=1..1000", "c=1..1000"],
+        ] {
+            assert!(
+                sweep(arguments, false)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("the limit is 100000")
+            );
         }
     }
 }

@@ -80,7 +80,10 @@ impl<'a> Attempt<'a> {
     /// Returns how the attempt ended, and what Slurm was doing to the job then.
     pub fn watch(mut self, inbox: &Inbox) -> (Ending, Standing) {
         while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
-            if let Ok(event) = inbox.events.recv_timeout(clock::duration(self.timers.next() - clock::now())) {
+            if let Ok(event) = inbox
+                .events
+                .recv_timeout(clock::duration(self.timers.next() - clock::now()))
+            {
                 self.on_event(event);
             }
             if !self.on_time(clock::now()) {
@@ -106,9 +109,14 @@ impl<'a> Attempt<'a> {
 
     fn hear(&mut self, heard: Heard) {
         match heard {
-            Heard::Report(rank, Report::Hello { node, address, port }) => {
-                self.on_hello(rank, node, address, port)
-            }
+            Heard::Report(
+                rank,
+                Report::Hello {
+                    node,
+                    address,
+                    port,
+                },
+            ) => self.on_hello(rank, node, address, port),
             Heard::Report(rank, Report::Signalled { ends }) => self.on_signal(ends, Some(rank)),
             Heard::Report(_, Report::Told) => self.facts.told = true,
             Heard::Report(_, Report::Alive) => self.reset_stall(clock::now()),
@@ -123,10 +131,13 @@ impl<'a> Attempt<'a> {
                 }
             }
             Heard::Notice(Notice::OutOfMemory, _) => {
-                self.detail = Some("Slurm reports that it ran out of memory; ask for more with --mem".into())
+                self.detail =
+                    Some("Slurm reports that it ran out of memory; ask for more with --mem".into())
             }
             // A late word from a node that had failed can take it out of the new allocation for good.
-            Heard::Notice(Notice::Blocked, _) if self.host.restart_count() > 0 && self.nodes.is_empty() => {
+            Heard::Notice(Notice::Blocked, _)
+                if self.host.restart_count() > 0 && self.nodes.is_empty() =>
+            {
                 self.detail = Some("Slurm would start no step on the job's nodes".into());
                 self.stop(End::NodeFailure, Order::Kill);
             }
@@ -137,7 +148,13 @@ impl<'a> Attempt<'a> {
                 }
                 let signal = (line.contains("Killed") || line.contains("SIGKILL")).then_some(9);
                 self.nodes.entry(rank).or_insert(node);
-                self.on_exit(rank, Exit { signal, ..Exit::unstarted(1, &line) });
+                self.on_exit(
+                    rank,
+                    Exit {
+                        signal,
+                        ..Exit::unstarted(1, &line)
+                    },
+                );
             }
             Heard::Notice(_, line) => drop(self.last_notice.get_or_insert(line)),
             Heard::Done => self.launcher_done = true,
@@ -147,13 +164,19 @@ impl<'a> Attempt<'a> {
     fn on_hello(&mut self, rank: u32, node: String, address: String, port: Option<u16>) {
         self.nodes.insert(rank, node);
         if rank == 0 {
-            self.master = self.job.options.master_port.or(port).map(|port| (address, port));
+            self.master = self
+                .job
+                .options
+                .master_port
+                .or(port)
+                .map(|port| (address, port));
         }
         if self.nodes.len() < self.tasks.count as usize {
             return;
         }
         let Some((master_addr, master_port)) = self.master.clone() else {
-            self.detail = Some("rank 0's host has no free port; name one with --master-port".into());
+            self.detail =
+                Some("rank 0's host has no free port; name one with --master-port".into());
             return self.stop(End::Crashed, Order::Kill);
         };
         let (mut nodes, mut places) = (Vec::<(String, u32)>::new(), BTreeMap::new());
@@ -164,7 +187,14 @@ impl<'a> Attempt<'a> {
             });
             nodes[place].1 += 1;
         }
-        self.tasks.order(Order::Go(Box::new(self.plan.clone()), Roster { nodes, master_addr, master_port }));
+        self.tasks.order(Order::Go(
+            Box::new(self.plan.clone()),
+            Roster {
+                nodes,
+                master_addr,
+                master_port,
+            },
+        ));
         self.reset_stall(clock::now());
     }
 
@@ -212,7 +242,9 @@ impl<'a> Attempt<'a> {
         self.facts.told |= ends;
         match self.standing {
             Standing::Running { .. } if ends && self.facts.cause != Some(End::Cancelled) => {
-                self.last_notice = Some(format!("{who} was sent TERM, though the job was not being ended"));
+                self.last_notice = Some(format!(
+                    "{who} was sent TERM, though the job was not being ended"
+                ));
                 self.facts.cause = None;
                 self.stop(End::Crashed, Order::Kill);
             }
@@ -229,7 +261,9 @@ impl<'a> Attempt<'a> {
     /// Asks what the scheduler is doing, and acts on what is new.
     fn consult(&mut self) {
         let (before, now) = (self.standing, self.host.standing());
-        if now == Standing::Unknown && matches!(before, Standing::Ending { .. } | Standing::Grace { .. }) {
+        if now == Standing::Unknown
+            && matches!(before, Standing::Ending { .. } | Standing::Grace { .. })
+        {
             return;
         }
         self.standing = now;
@@ -268,7 +302,9 @@ impl<'a> Attempt<'a> {
         if matches!(order, Order::Kill) {
             self.tasks.order(order);
             let is_crash = matches!(cause, End::Crashed | End::Stalled);
-            self.timers.give_up.get_or_insert(clock::now() + if is_crash { SILENCE } else { 2.0 });
+            self.timers
+                .give_up
+                .get_or_insert(clock::now() + if is_crash { SILENCE } else { 2.0 });
             self.note_cause(cause);
         } else {
             self.note_cause(cause);
@@ -289,15 +325,22 @@ impl<'a> Attempt<'a> {
         if matches!(self.facts.cause, Some(End::Requeued | End::Crashed)) {
             // srun's word on why comes a moment after the deaths that it explains.
             let until = clock::now() + 0.25;
-            while let Ok(event) = inbox.events.recv_timeout(clock::duration(until - clock::now())) {
+            while let Ok(event) = inbox
+                .events
+                .recv_timeout(clock::duration(until - clock::now()))
+            {
                 self.on_event(event);
             }
             self.consult();
         }
         // A TERM that came while the controller did not answer still means that this is no finish.
-        inbox.events.try_iter().for_each(|event| self.on_event(event));
+        inbox
+            .events
+            .try_iter()
+            .for_each(|event| self.on_event(event));
         let all_exited = self.exits.len() == self.tasks.count as usize;
-        self.facts.all_succeeded = all_exited && self.exits.values().all(|exit| exit.code == Some(0));
+        self.facts.all_succeeded =
+            all_exited && self.exits.values().all(|exit| exit.code == Some(0));
         self.facts.finished_file = self.job.search.finished().is_ok_and(|file| file.is_some());
         if !all_exited
             && self.facts.cause == Some(End::Timeout)
@@ -311,7 +354,9 @@ impl<'a> Attempt<'a> {
             end = End::Cancelled;
         }
         let crashed = end == End::Crashed;
-        let unexplained = self.last_notice.filter(|_| crashed && self.failure.is_none());
+        let unexplained = self
+            .last_notice
+            .filter(|_| crashed && self.failure.is_none());
         let launch = if self.nodes.len() < self.tasks.count as usize {
             "the tasks could not be launched: "
         } else {
@@ -321,6 +366,14 @@ impl<'a> Attempt<'a> {
             .detail
             .filter(|_| end != End::Finished)
             .or(unexplained.map(|line| format!("{launch}{line}")));
-        (Ending { end, progress: false, failure: self.failure.filter(|_| crashed), detail }, self.standing)
+        (
+            Ending {
+                end,
+                progress: false,
+                failure: self.failure.filter(|_| crashed),
+                detail,
+            },
+            self.standing,
+        )
     }
 }

@@ -29,14 +29,26 @@ pub struct Timers {
 
 impl Timers {
     pub fn new() -> Self {
-        Self { look: Some(clock::now() + 0.2), poll: Some(clock::now() + POLL), ..Self::default() }
+        Self {
+            look: Some(clock::now() + 0.2),
+            poll: Some(clock::now() + POLL),
+            ..Self::default()
+        }
     }
 
     pub fn next(&self) -> f64 {
-        [self.look, self.warn, self.deadline, self.kill, self.give_up, self.stall, self.poll]
-            .into_iter()
-            .flatten()
-            .fold(f64::MAX, f64::min)
+        [
+            self.look,
+            self.warn,
+            self.deadline,
+            self.kill,
+            self.give_up,
+            self.stall,
+            self.poll,
+        ]
+        .into_iter()
+        .flatten()
+        .fold(f64::MAX, f64::min)
     }
 }
 
@@ -50,7 +62,8 @@ impl Attempt<'_> {
             self.tasks.order(Order::Continue);
         }
         if self.facts.cause.is_none() {
-            (self.timers.warn, self.timers.deadline) = (warn, end.map(|end| end - (lead / 2.0).min(15.0)));
+            (self.timers.warn, self.timers.deadline) =
+                (warn, end.map(|end| end - (lead / 2.0).min(15.0)));
         }
     }
 
@@ -67,7 +80,8 @@ impl Attempt<'_> {
         }
         if due(self.timers.warn) {
             self.consult();
-            if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none() {
+            if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none()
+            {
                 if self.standing == Standing::Unknown && self.job.options.time.is_none() {
                     self.set_clock(Some(now + 600.0), None);
                 } else {
@@ -77,7 +91,11 @@ impl Attempt<'_> {
         }
         if due(self.timers.deadline) {
             self.consult();
-            if self.timers.deadline.take_if(|deadline| *deadline <= now).is_some()
+            if self
+                .timers
+                .deadline
+                .take_if(|deadline| *deadline <= now)
+                .is_some()
                 && self.timers.give_up.is_none()
             {
                 self.stop(End::Timeout, Order::Kill);
@@ -86,16 +104,21 @@ impl Attempt<'_> {
         if self.timers.kill.take_if(|kill| *kill <= now).is_some() {
             self.stop(self.facts.cause.unwrap_or(End::Crashed), Order::Kill);
         }
-        if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none() {
+        if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none()
+        {
             self.check_stall(now);
         }
         if due(self.timers.poll) {
             self.timers.poll = Some(now + POLL);
             self.check_cancellation(now);
         }
-        if due(self.timers.give_up) && matches!(self.facts.cause, Some(End::Crashed | End::Stalled)) {
-            let silent =
-                self.nodes.iter().filter(|(rank, _)| !self.exits.contains_key(rank)).map(|(_, node)| node);
+        if due(self.timers.give_up) && matches!(self.facts.cause, Some(End::Crashed | End::Stalled))
+        {
+            let silent = self
+                .nodes
+                .iter()
+                .filter(|(rank, _)| !self.exits.contains_key(rank))
+                .map(|(_, node)| node);
             self.detail = Some(format!(
                 "no answer from {}",
                 output::some_of(std::collections::BTreeSet::from_iter(silent))
@@ -107,22 +130,33 @@ impl Attempt<'_> {
 
     pub(super) fn reset_stall(&mut self, active: f64) {
         let timeout = self.job.options.stall_timeout.and_then(|span| span.limit());
-        self.timers.stall =
-            timeout.zip(self.plan.heartbeat).map(|(timeout, heartbeat)| active + timeout + heartbeat);
+        self.timers.stall = timeout
+            .zip(self.plan.heartbeat)
+            .map(|(timeout, heartbeat)| active + timeout + heartbeat);
     }
 
     fn check_stall(&mut self, now: f64) {
-        let saved = self.job.search.survey().ok().and_then(|survey| survey.last_write());
+        let saved = self
+            .job
+            .search
+            .survey()
+            .ok()
+            .and_then(|survey| survey.last_write());
         self.reset_stall(saved.unwrap_or(0.0).min(now));
         if self.timers.stall.take_if(|stall| *stall <= now).is_some() {
             let timeout = self.job.options.stall_timeout.map_or(0, |span| span.0);
-            self.detail = Some(format!("no output and no checkpoint for {}", clock::brief(timeout as f64)));
+            self.detail = Some(format!(
+                "no output and no checkpoint for {}",
+                clock::brief(timeout as f64)
+            ));
             self.stop(End::Stalled, Order::Kill);
         }
     }
 
     fn check_cancellation(&mut self, now: f64) {
-        let Some(how) = self.job.run.cancellation() else { return };
+        let Some(how) = self.job.run.cancellation() else {
+            return;
+        };
         let survey = || self.job.search.survey().unwrap_or_default();
         let terminate = match (&self.saving, how) {
             (None, _) if self.facts.cause == Some(End::Cancelled) => false,
@@ -130,7 +164,9 @@ impl Attempt<'_> {
             (Some(before), Cancel::AfterSave) => {
                 let survey = survey();
                 survey.advanced_since(before.as_ref())
-                    && survey.last_write().is_some_and(|written| written + QUIET < now)
+                    && survey
+                        .last_write()
+                        .is_some_and(|written| written + QUIET < now)
             }
             (None, Cancel::AfterSave) => {
                 self.saving = Some(survey().mark());

@@ -53,14 +53,20 @@ fn attempt(job: &Job, history: &mut History) -> Result<Outcome> {
 
 fn foreground(job: &Job, plan: &Plan) -> Result<Ending> {
     let reserved = task::reserve_port();
-    let port = job.options.master_port.or_else(|| Some(reserved.as_ref()?.local_addr().ok()?.port()));
-    let mut command =
-        plan.command(&World::alone(port.unwrap_or(FIRST_PORT), plan.per_node), &plan.ready_node(true)?)?;
+    let port = job
+        .options
+        .master_port
+        .or_else(|| Some(reserved.as_ref()?.local_addr().ok()?.port()));
+    let mut command = plan.command(
+        &World::alone(port.unwrap_or(FIRST_PORT), plan.per_node),
+        &plan.ready_node(true)?,
+    )?;
     if !job.options.setup.is_empty() {
         command = after_setup(&command, &job.options.setup);
     }
-    let inherited =
-        std::env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with("SLURM_"));
+    let inherited = std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| name.to_string_lossy().starts_with("SLURM_"));
     inherited.for_each(|name| _ = command.env_remove(name));
     // In a pipe, stdout is for the job's id.
     if !std::io::stdout().is_terminal() {
@@ -70,27 +76,42 @@ fn foreground(job: &Job, plan: &Plan) -> Result<Ending> {
     processes::listen(move |signal| _ = sender.send(signal))?;
     processes::adopt_orphans();
     processes::die_with_parent(&mut command);
-    let trainer =
-        command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?.id();
+    let trainer = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?
+        .id();
     let (mut exit, mut cancelled) = (None, false);
     let exit = loop {
         // Ctrl-C reaches the trainer by itself, and a debugger lives on after it.
-        let is_told = matches!(signals.recv_timeout(Duration::from_secs(1)), Ok(Signal::TERM | Signal::HUP));
+        let is_told = matches!(
+            signals.recv_timeout(Duration::from_secs(1)),
+            Ok(Signal::TERM | Signal::HUP)
+        );
         if !cancelled && (is_told || job.run.cancellation().is_some()) {
             cancelled = true;
             processes::signal_pid(trainer, Signal::TERM);
         }
-        processes::reap(|pid, status| exit = exit.take().or((pid == trainer).then(|| Exit::of(status))));
+        processes::reap(|pid, status| {
+            exit = exit.take().or((pid == trainer).then(|| Exit::of(status)))
+        });
         if let Some(exit) = exit {
             break exit;
         }
     };
     processes::kill_descendants(&[], |_, _| {});
-    let failure = Failure { rank: 0, host: paths::hostname(), exit_code: exit.code, signal: exit.signal };
+    let failure = Failure {
+        rank: 0,
+        host: paths::hostname(),
+        exit_code: exit.code,
+        signal: exit.signal,
+    };
     Ok(match exit.code {
         _ if cancelled => Ending::new(End::Cancelled),
         Some(0) => Ending::new(End::Finished),
-        _ => Ending { failure: Some(failure), ..Ending::new(End::Crashed) },
+        _ => Ending {
+            failure: Some(failure),
+            ..Ending::new(End::Crashed)
+        },
     })
 }
 

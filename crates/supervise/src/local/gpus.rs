@@ -13,12 +13,25 @@ pub fn visible() -> Vec<String> {
                 || name.starts_with("GPU-")
                 || name.starts_with("MIG-")
         };
-        return list.split(',').map(str::trim).take_while(is_device).map(String::from).collect();
+        return list
+            .split(',')
+            .map(str::trim)
+            .take_while(is_device)
+            .map(String::from)
+            .collect();
     }
-    let listing = Command::new("nvidia-smi").arg("-L").stdin(Stdio::null()).stderr(Stdio::null()).output();
-    let listing =
-        listing.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    (0..listing.lines().filter(|line| line.starts_with("GPU ")).count())
+    let listing = Command::new("nvidia-smi")
+        .arg("-L")
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .output();
+    let listing = listing
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
+    (0..listing
+        .lines()
+        .filter(|line| line.starts_with("GPU "))
+        .count())
         .map(|index| index.to_string())
         .collect()
 }

@@ -54,7 +54,10 @@ struct Queue {
 pub fn set_after(origin: &Origin, jobs: &[Job]) -> Result<()> {
     let record = |job: &Job| match job {
         Job::Run(run) => run.full_record(),
-        other => Record { id: Some(other.label()), ..Record::default() },
+        other => Record {
+            id: Some(other.label()),
+            ..Record::default()
+        },
     };
     files::replace(
         &origin.dir().join("after.json"),
@@ -67,17 +70,33 @@ pub fn start_queue(supervisor: &Path, origins: &[Origin]) -> Result<()> {
     let mut command = Command::new(supervisor);
     environment::scrub(&mut command, false);
     processes::detach(&mut command);
-    command.arg("--queue").args(origins.iter().map(Origin::dir)).current_dir("/");
-    let queue = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    command
+        .arg("--queue")
+        .args(origins.iter().map(Origin::dir))
+        .current_dir("/");
+    let queue = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
     let queue = queue.with_context(|| {
-        format!("cannot run {}; is its file system mounted noexec?", supervisor.display())
+        format!(
+            "cannot run {}; is its file system mounted noexec?",
+            supervisor.display()
+        )
     })?;
-    origins.iter().try_for_each(|origin| set_keeper(origin, queue.id()))
+    origins
+        .iter()
+        .try_for_each(|origin| set_keeper(origin, queue.id()))
 }
 
 /// Names the process whose death would leave the submission's jobs lost.
 pub(crate) fn set_keeper(origin: &Origin, pid: u32) -> Result<()> {
-    files::claim(&origin.dir().join("keeper"), &Owner::process(pid).to_string()).map(drop)
+    files::claim(
+        &origin.dir().join("keeper"),
+        &Owner::process(pid).to_string(),
+    )
+    .map(drop)
 }
 
 pub(crate) fn keeper(origin: &Origin) -> Option<Owner> {
@@ -89,13 +108,22 @@ pub fn run_queue(dirs: &[PathBuf]) -> Result<()> {
     let (sender, signals) = mpsc::channel();
     processes::listen(move |signal| _ = sender.send(signal))?;
     processes::adopt_orphans();
-    let waiting = dirs.iter().map(|dir| Waiting::read(dir)).collect::<Result<Vec<_>>>()?;
-    let wants_gpus = waiting.iter().any(|waiting| waiting.shape.gpus_per_node > 0);
+    let waiting = dirs
+        .iter()
+        .map(|dir| Waiting::read(dir))
+        .collect::<Result<Vec<_>>>()?;
+    let wants_gpus = waiting
+        .iter()
+        .any(|waiting| waiting.shape.gpus_per_node > 0);
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
     let mut queue = Queue {
         waiting,
         started: HashMap::new(),
-        free_gpus: if wants_gpus { gpus::visible() } else { Vec::new() },
+        free_gpus: if wants_gpus {
+            gpus::visible()
+        } else {
+            Vec::new()
+        },
         cpus,
     };
     loop {
@@ -105,13 +133,23 @@ pub fn run_queue(dirs: &[PathBuf]) -> Result<()> {
             processes::kill_descendants(&[], |_, _| {});
             return Ok(());
         }
-        let patience = if queue.waiting.is_empty() { clock::duration(86_400.0) } else { POLL };
+        let patience = if queue.waiting.is_empty() {
+            clock::duration(86_400.0)
+        } else {
+            POLL
+        };
         if signals.recv_timeout(patience) == Ok(Signal::TERM) {
             let unstarted = queue.waiting.drain(..).flat_map(|waiting| waiting.runs);
             unstarted.for_each(|run| {
-                end(run, Outcome::new(State::Cancelled, "the local queue was sent TERM".to_owned()))
+                end(
+                    run,
+                    Outcome::new(State::Cancelled, "the local queue was sent TERM".to_owned()),
+                )
             });
-            queue.started.keys().for_each(|pid| processes::signal_pid(*pid, Signal::TERM));
+            queue
+                .started
+                .keys()
+                .for_each(|pid| processes::signal_pid(*pid, Signal::TERM));
         }
     }
 }
@@ -124,15 +162,29 @@ impl Waiting {
         let options = runs.first().context("the submission is empty")?.options()?;
         let after: Vec<Record> = files::read_json(&dir.join("after.json"))?.unwrap_or_default();
         let after = Watch::new(after.into_iter().filter_map(Job::from_record).collect());
-        Ok(Self { runs: runs.into(), shape: Shape::of(&options)?, most: options.max_parallel, after })
+        Ok(Self {
+            runs: runs.into(),
+            shape: Shape::of(&options)?,
+            most: options.max_parallel,
+            after,
+        })
     }
 
     /// Whether all that it waits for has finished. If one of those did not, its jobs are cancelled.
     fn is_released(&mut self) -> bool {
         let ended = self.after.poll();
-        if let Some((job, status)) = ended.iter().find(|(_, status)| status.state != State::Finished) {
-            let reason = format!("job {}, which it waited for, ended as {}", job.label(), status.state);
-            self.runs.drain(..).for_each(|run| end(run, Outcome::new(State::Cancelled, reason.clone())));
+        if let Some((job, status)) = ended
+            .iter()
+            .find(|(_, status)| status.state != State::Finished)
+        {
+            let reason = format!(
+                "job {}, which it waited for, ended as {}",
+                job.label(),
+                status.state
+            );
+            self.runs
+                .drain(..)
+                .for_each(|run| end(run, Outcome::new(State::Cancelled, reason.clone())));
         }
         self.runs.pop_front_if(|run| run.cancellation().is_some());
         self.after.live().is_empty()
@@ -148,17 +200,34 @@ impl Queue {
                 let how = signal.map_or("ended without a word".to_owned(), |signal| {
                     format!("was killed by signal {signal}")
                 });
-                let state = if run.cancellation().is_some() { State::Cancelled } else { State::Failed };
-                let outcome =
-                    Outcome::new(state, format!("its supervisor {how}; see {}", run.batch_log().display()));
-                end(run, Outcome { exit_code: signal.map_or(1, |signal| 128 | signal as u8), ..outcome });
+                let state = if run.cancellation().is_some() {
+                    State::Cancelled
+                } else {
+                    State::Failed
+                };
+                let outcome = Outcome::new(
+                    state,
+                    format!("its supervisor {how}; see {}", run.batch_log().display()),
+                );
+                end(
+                    run,
+                    Outcome {
+                        exit_code: signal.map_or(1, |signal| 128 | signal as u8),
+                        ..outcome
+                    },
+                );
             }
         });
     }
 
     fn start_what_fits(&mut self) {
         for waiting in &mut self.waiting {
-            let Shape { nodes, gpus_per_node, cpus_per_task, .. } = waiting.shape;
+            let Shape {
+                nodes,
+                gpus_per_node,
+                cpus_per_task,
+                ..
+            } = waiting.shape;
             let (cpus, gpus) = (
                 (waiting.shape.tasks() as usize) * cpus_per_task.unwrap_or(1) as usize,
                 (nodes * gpus_per_node) as usize,
@@ -168,10 +237,17 @@ impl Queue {
                 // GPU jobs are limited by their GPUs, which are worth more than a free core.
                 let fits = waiting
                     .most
-                    .map_or(gpus > 0 || busy + cpus <= self.cpus, |most| self.started.len() < most as usize);
+                    .map_or(gpus > 0 || busy + cpus <= self.cpus, |most| {
+                        self.started.len() < most as usize
+                    });
                 let has_room = self.started.is_empty() || fits && self.free_gpus.len() >= gpus;
-                let Some(run) = waiting.runs.pop_front_if(|_| has_room) else { break };
-                let gpus: Vec<_> = self.free_gpus.drain(..gpus.min(self.free_gpus.len())).collect();
+                let Some(run) = waiting.runs.pop_front_if(|_| has_room) else {
+                    break;
+                };
+                let gpus: Vec<_> = self
+                    .free_gpus
+                    .drain(..gpus.min(self.free_gpus.len()))
+                    .collect();
                 match spawn(&run, &gpus) {
                     Ok(pid) => drop(self.started.insert(pid, Started { run, cpus, gpus })),
                     Err(failure) => {
@@ -187,8 +263,15 @@ impl Queue {
 
 fn spawn(run: &Run, gpus: &[String]) -> Result<u32> {
     let log: std::fs::File = files::appender(&run.batch_log())?.into();
-    let mut command = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" });
-    command.arg(run.origin.script()).env(JOB, run.id.to_string()).process_group(0);
+    let mut command = Command::new(if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "bash"
+    });
+    command
+        .arg(run.origin.script())
+        .env(JOB, run.id.to_string())
+        .process_group(0);
     command.envs((!gpus.is_empty()).then(|| (gpus::VARIABLE, gpus.join(","))));
     command
         .current_dir(slurmline_core::paths::existing(&run.record.cwd))

@@ -59,9 +59,11 @@ struct Wrapper {
 /// Runs the wrapper; `arguments` are those after [`FLAG`].
 pub fn run(arguments: &[String]) -> Result<()> {
     let identity = match arguments {
-        [rank, local_rank, node] => {
-            Identity { rank: rank.parse()?, local_rank: local_rank.parse()?, node: node.clone() }
-        }
+        [rank, local_rank, node] => Identity {
+            rank: rank.parse()?,
+            local_rank: local_rank.parse()?,
+            node: node.clone(),
+        },
         _ => Identity::from_environment().context("a task is started by srun")?,
     };
     let (events, inbox) = mpsc::channel();
@@ -70,8 +72,12 @@ pub fn run(arguments: &[String]) -> Result<()> {
     processes::adopt_orphans();
     std::thread::spawn(move || {
         let lines = std::io::stdin().lock().lines().map_while(Result::ok);
-        let heard = lines.filter_map(|line| serde_json::from_str(&line).ok()).map(Event::Order);
-        heard.chain([Event::Orphaned]).try_for_each(|event| orders.send(event).ok())
+        let heard = lines
+            .filter_map(|line| serde_json::from_str(&line).ok())
+            .map(Event::Order);
+        heard
+            .chain([Event::Orphaned])
+            .try_for_each(|event| orders.send(event).ok())
     });
     let port = (identity.rank == 0).then(reserve_port).flatten();
     let mut wrapper = Wrapper {
@@ -91,8 +97,15 @@ pub fn run(arguments: &[String]) -> Result<()> {
     };
     wrapper.report(&Report::Hello {
         node: wrapper.identity.node.clone(),
-        address: if arguments.is_empty() { paths::hostname() } else { "127.0.0.1".into() },
-        port: wrapper.port.as_ref().and_then(|socket| Some(socket.local_addr().ok()?.port())),
+        address: if arguments.is_empty() {
+            paths::hostname()
+        } else {
+            "127.0.0.1".into()
+        },
+        port: wrapper
+            .port
+            .as_ref()
+            .and_then(|socket| Some(socket.local_addr().ok()?.port())),
     });
     let keep = loop {
         match inbox.recv_timeout(wrapper.patience()) {
@@ -103,7 +116,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
             }
             Ok(Event::Signal(signal)) => wrapper.on_signal(signal),
             Ok(Event::Ready(staged)) => wrapper.start(staged),
-            Err(RecvTimeoutError::Timeout) if wrapper.answer_due.is_none_or(|due| clock::now() < due) => {
+            Err(RecvTimeoutError::Timeout)
+                if wrapper.answer_due.is_none_or(|due| clock::now() < due) =>
+            {
                 wrapper.tick()
             }
             Ok(Event::Orphaned) | Err(_) => {
@@ -115,7 +130,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     };
     wrapper.kill();
     if let Some((plan, _)) = wrapper.job.filter(|_| !keep) {
-        plan.scratch().remove().unwrap_or_else(|error| output::warn(format!("{error:#}")));
+        plan.scratch()
+            .remove()
+            .unwrap_or_else(|error| output::warn(format!("{error:#}")));
     }
     Ok(())
 }
@@ -140,8 +157,16 @@ impl Wrapper {
     }
 
     fn prepare(&mut self, plan: Box<Plan>, roster: Roster) {
-        let Identity { rank, local_rank, node } = &self.identity;
-        let node_rank = roster.nodes.iter().position(|(name, _)| name == node).unwrap_or(0);
+        let Identity {
+            rank,
+            local_rank,
+            node,
+        } = &self.identity;
+        let node_rank = roster
+            .nodes
+            .iter()
+            .position(|(name, _)| name == node)
+            .unwrap_or(0);
         let local_size = roster.nodes.get(node_rank).map_or(1, |(_, tasks)| *tasks);
         let world = World {
             nodes: roster.nodes.len() as u32,
@@ -163,22 +188,31 @@ impl Wrapper {
     }
 
     fn start(&mut self, staged: Result<Staged>) {
-        let Some((plan, world)) = self.job.as_ref().filter(|_| self.exit.is_none()) else { return };
+        let Some((plan, world)) = self.job.as_ref().filter(|_| self.exit.is_none()) else {
+            return;
+        };
         let log = run::log(&plan.run_dir, self.identity.rank);
         let spawn = || -> Result<u32> {
             let file: std::fs::File = plan.open_log(&log, &self.identity.node)?.into();
             let mut command = plan.command(world, &staged?)?;
             processes::die_with_parent(&mut command);
-            command.stdin(std::process::Stdio::null()).stdout(file.try_clone()?).stderr(file);
-            let child =
-                command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+            command
+                .stdin(std::process::Stdio::null())
+                .stdout(file.try_clone()?)
+                .stderr(file);
+            let child = command
+                .spawn()
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?;
             Ok(child.id())
         };
         match spawn() {
             Ok(pid) => self.trainer = Some(pid),
             Err(failure) => {
                 let why = error::one_line(&failure);
-                let _ = files::append(&log, &format!("[slurmline] {}\n", output::single_line(&why)));
+                let _ = files::append(
+                    &log,
+                    &format!("[slurmline] {}\n", output::single_line(&why)),
+                );
                 self.exit = Some(Exit::unstarted(plan::exit_code(&failure), &why));
             }
         }
@@ -199,21 +233,28 @@ impl Wrapper {
         self.got_term |= ends;
         // One answer serves all the ranks that report within a second of it.
         if ends && clock::now() > self.last_order + 1.0 {
-            self.answer_due.get_or_insert(clock::now() + CUT_OFF.as_secs_f64());
+            self.answer_due
+                .get_or_insert(clock::now() + CUT_OFF.as_secs_f64());
         }
         self.report(&Report::Signalled { ends });
     }
 
     /// Warns the trainer if that is wanted and it can be done yet.
     fn warn(&mut self) {
-        let Some((plan, _)) = self.job.as_ref().filter(|_| self.wants_warning && self.exit.is_none()) else {
+        let Some((plan, _)) = self
+            .job
+            .as_ref()
+            .filter(|_| self.wants_warning && self.exit.is_none())
+        else {
             return;
         };
         if plan.uses_stop_file && self.trainer.is_some() {
             self.report(&Report::Told);
-            plan.create_stop_file().unwrap_or_else(|error| output::warn(format!("{error:#}")));
+            plan.create_stop_file()
+                .unwrap_or_else(|error| output::warn(format!("{error:#}")));
         }
-        if let Some((targets, signal)) = warning::to_warn(plan.warn_signal).filter(|_| self.trainer.is_some())
+        if let Some((targets, signal)) =
+            warning::to_warn(plan.warn_signal).filter(|_| self.trainer.is_some())
         {
             self.wants_warning = false;
             self.tell(targets, signal);
@@ -223,13 +264,20 @@ impl Wrapper {
     fn evict(&mut self) {
         if !self.signalled.is_empty() {
             // Lightning saves, requeues itself and trains on until it gets TERM.
-            let stoppable =
-                self.signalled.iter().filter(|process| process.is_alive() && process.catches(Signal::TERM));
+            let stoppable = self
+                .signalled
+                .iter()
+                .filter(|process| process.is_alive() && process.catches(Signal::TERM));
             return stoppable.for_each(|process| process.signal(Signal::TERM));
         }
         self.obey(Order::Warn);
         self.wants_warning = false;
-        if self.signalled.is_empty() && !self.job.as_ref().is_some_and(|(plan, _)| plan.uses_stop_file) {
+        if self.signalled.is_empty()
+            && !self
+                .job
+                .as_ref()
+                .is_some_and(|(plan, _)| plan.uses_stop_file)
+        {
             match warning::handlers(Signal::TERM) {
                 // A process that lingers gets the next attempt held.
                 none if none.is_empty() => self.kill(),
@@ -253,7 +301,10 @@ impl Wrapper {
                 drop((Some(pid) == trainer).then(|| exit.replace(Exit::of(status))))
             });
         }
-        self.exit.get_or_insert(Exit { signal: Some(Signal::KILL.as_raw()), ..Exit::default() });
+        self.exit.get_or_insert(Exit {
+            signal: Some(Signal::KILL.as_raw()),
+            ..Exit::default()
+        });
         self.signalled.clear();
     }
 
@@ -263,17 +314,24 @@ impl Wrapper {
             self.obey(Order::Terminate);
         }
         let deadline = clock::now() + 25.0;
-        while self.got_term && self.signalled.iter().any(Process::is_alive) && clock::now() < deadline {
+        while self.got_term
+            && self.signalled.iter().any(Process::is_alive)
+            && clock::now() < deadline
+        {
             std::thread::sleep(Duration::from_millis(50));
         }
     }
 
     fn tick(&mut self) {
         self.warn();
-        if let Some((plan, _)) =
-            self.job.as_ref().filter(|(plan, _)| plan.heartbeat.is_some() && self.exit.is_none())
+        if let Some((plan, _)) = self
+            .job
+            .as_ref()
+            .filter(|(plan, _)| plan.heartbeat.is_some() && self.exit.is_none())
         {
-            let size = run::log(&plan.run_dir, self.identity.rank).metadata().map_or(0, |log| log.len());
+            let size = run::log(&plan.run_dir, self.identity.rank)
+                .metadata()
+                .map_or(0, |log| log.len());
             if std::mem::replace(&mut self.log_size, size) != size || self.trainer.is_none() {
                 self.report(&Report::Alive);
             }
@@ -282,7 +340,11 @@ impl Wrapper {
 
     /// How long to sleep when nothing happens.
     fn patience(&self) -> Duration {
-        let heartbeat = self.job.as_ref().and_then(|(plan, _)| plan.heartbeat).unwrap_or(86_400.0);
+        let heartbeat = self
+            .job
+            .as_ref()
+            .and_then(|(plan, _)| plan.heartbeat)
+            .unwrap_or(86_400.0);
         clock::duration(match &self.exit {
             Some(_) if !self.exit_reported => 0.05,
             _ if self.wants_warning || self.answer_due.is_some() => heartbeat.min(0.5),
@@ -292,8 +354,10 @@ impl Wrapper {
 
     /// A rank has ended once its command has, and all that was told to save: a shell above may die first.
     fn report_exit(&mut self) {
-        if let Some(exit) =
-            self.exit.clone().filter(|_| !self.exit_reported && !self.signalled.iter().any(Process::is_alive))
+        if let Some(exit) = self
+            .exit
+            .clone()
+            .filter(|_| !self.exit_reported && !self.signalled.iter().any(Process::is_alive))
         {
             self.exit_reported = true;
             self.report(&Report::Exit(exit));
@@ -309,15 +373,24 @@ impl Wrapper {
 /// A free TCP port below the ephemeral range, held as the UDP port of the same number: that keeps
 /// other jobs of ours off it, and leaves the TCP port for the trainer to bind.
 pub(crate) fn reserve_port() -> Option<UdpSocket> {
-    let range = std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
-    let ephemeral = range.split_whitespace().next().and_then(|low| low.parse::<u16>().ok()).unwrap_or(32_768);
+    let range =
+        std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    let ephemeral = range
+        .split_whitespace()
+        .next()
+        .and_then(|low| low.parse::<u16>().ok())
+        .unwrap_or(32_768);
     let ports = match ephemeral {
         low if low > FIRST_PORT + 500 => FIRST_PORT..low,
         low if low > 2000 => 1025..low,
         _ => FIRST_PORT..32_768,
     };
     let reserve = |port| {
-        UdpSocket::bind(("0.0.0.0", port)).ok().filter(|_| TcpListener::bind(("0.0.0.0", port)).is_ok())
+        UdpSocket::bind(("0.0.0.0", port))
+            .ok()
+            .filter(|_| TcpListener::bind(("0.0.0.0", port)).is_ok())
     };
-    std::iter::repeat_with(|| fastrand::u16(ports.clone())).take(1000).find_map(reserve)
+    std::iter::repeat_with(|| fastrand::u16(ports.clone()))
+        .take(1000)
+        .find_map(reserve)
 }

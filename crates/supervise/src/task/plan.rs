@@ -64,10 +64,17 @@ impl Plan {
 
     /// Waits until this node sees what the supervisor made, and stages the data.
     pub(crate) fn ready_node(&self, sweeps: bool) -> Result<Staged> {
-        let code =
-            self.values.get("code_dir").map(PathBuf::from).filter(|dir| dir.starts_with(&self.run_dir));
+        let code = self
+            .values
+            .get("code_dir")
+            .map(PathBuf::from)
+            .filter(|dir| dir.starts_with(&self.run_dir));
         let deadline = clock::now() + VISIBILITY;
-        for path in [&self.run_dir].into_iter().chain(&code).chain(&self.checkpoint) {
+        for path in [&self.run_dir]
+            .into_iter()
+            .chain(&code)
+            .chain(&self.checkpoint)
+        {
             while !path.exists() {
                 if clock::now() > deadline {
                     fail!("{} cannot see {}", paths::hostname(), path.display();
@@ -77,8 +84,9 @@ impl Plan {
             }
         }
         let scratch = self.scratch();
-        if let Some(base) =
-            scratch.base().filter(|_| sweeps && (self.uses_stop_file || !self.stages.is_empty()))
+        if let Some(base) = scratch
+            .base()
+            .filter(|_| sweeps && (self.uses_stop_file || !self.stages.is_empty()))
         {
             owner::sweep(base, &self.owner);
         }
@@ -87,7 +95,10 @@ impl Plan {
             staged.insert("stop_file".into(), paths::text(&self.stop_file()?));
         }
         for (name, source) in &self.stages {
-            staged.insert(format!("stage.{name}"), paths::text(&scratch.stage(source)?));
+            staged.insert(
+                format!("stage.{name}"),
+                paths::text(&scratch.stage(source)?),
+            );
         }
         Ok(staged)
     }
@@ -123,10 +134,17 @@ impl Plan {
     /// The trainer's command for one task of `world`.
     pub(crate) fn command(&self, world: &World, staged: &Staged) -> Result<Command> {
         let single = |name: &str| {
-            self.values.get(name).or_else(|| staged.get(name)).cloned().or_else(|| world.placeholder(name))
+            self.values
+                .get(name)
+                .or_else(|| staged.get(name))
+                .cloned()
+                .or_else(|| world.placeholder(name))
         };
-        let resume_args: Vec<_> =
-            self.resume_args.iter().map(|argument| placeholder::expand(argument, single)).collect();
+        let resume_args: Vec<_> = self
+            .resume_args
+            .iter()
+            .map(|argument| placeholder::expand(argument, single))
+            .collect();
         let list = |name: &str| match name {
             "resume_args" => Some(&resume_args),
             "params" => Some(&self.params),
@@ -134,15 +152,24 @@ impl Plan {
         };
         // Inside a longer argument, as after `sh -c`, the words of a list stay words by being quoted.
         let quoted = |name: &str| shlex::try_join(list(name)?.iter().map(String::as_str)).ok();
-        let expand = |text: &str| placeholder::expand(text, |name| single(name).or_else(|| quoted(name)));
+        let expand =
+            |text: &str| placeholder::expand(text, |name| single(name).or_else(|| quoted(name)));
         let mut words = Vec::new();
         for word in &self.command {
-            match word.strip_prefix('{').and_then(|word| list(word.strip_suffix('}')?)) {
+            match word
+                .strip_prefix('{')
+                .and_then(|word| list(word.strip_suffix('}')?))
+            {
                 Some(list) => words.extend(list.iter().cloned()),
                 None => words.push(expand(word)),
             }
         }
-        if !self.command.iter().flat_map(|word| placeholder::names(word)).any(|name| name == "resume_args") {
+        if !self
+            .command
+            .iter()
+            .flat_map(|word| placeholder::names(word))
+            .any(|name| name == "resume_args")
+        {
             words.extend(resume_args.iter().cloned());
         }
         let cwd = PathBuf::from(expand(&self.cwd));
@@ -156,37 +183,67 @@ impl Plan {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&cwd).env("PWD", &cwd);
         self.set_variables(&mut command, world);
-        command.envs(self.env.iter().map(|pair| (&pair.name, expand(&pair.value))));
         command.envs(
-            self.python_path.iter().filter(|path| !path.is_empty()).map(|path| ("PYTHONPATH", expand(path))),
+            self.env
+                .iter()
+                .map(|pair| (&pair.name, expand(&pair.value))),
+        );
+        command.envs(
+            self.python_path
+                .iter()
+                .filter(|path| !path.is_empty())
+                .map(|path| ("PYTHONPATH", expand(path))),
         );
         Ok(command)
     }
 
     fn set_variables(&self, command: &mut Command, world: &World) {
-        world::VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+        world::VARIABLES
+            .iter()
+            .for_each(|name| _ = command.env_remove(name));
         command.envs(world.variables());
-        command.env("SLURMLINE_RUN_DIR", &self.run_dir).env("SLURMLINE_ATTEMPT", self.attempt.to_string());
         command
-            .env("SLURMLINE_CHECKPOINT", self.checkpoint.clone().unwrap_or_default())
+            .env("SLURMLINE_RUN_DIR", &self.run_dir)
+            .env("SLURMLINE_ATTEMPT", self.attempt.to_string());
+        command
+            .env(
+                "SLURMLINE_CHECKPOINT",
+                self.checkpoint.clone().unwrap_or_default(),
+            )
             .env(owner::VARIABLE, &self.owner);
         let mut added = world.defaults();
         // `uv run` in frozen code would point the user's own environment at the snapshot.
         if self.python_path.is_some() && std::env::var_os("UV_NO_SYNC").is_none() {
             added.push(("UV_NO_SYNC", "1".into()));
         }
-        command.env(ADDED, added.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(",")).envs(added);
+        command
+            .env(
+                ADDED,
+                added
+                    .iter()
+                    .map(|(name, _)| *name)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            )
+            .envs(added);
     }
 
     fn stop_file(&self) -> Result<PathBuf> {
-        Ok(self.scratch().create()?.join(format!("stop-{}", self.attempt)))
+        Ok(self
+            .scratch()
+            .create()?
+            .join(format!("stop-{}", self.attempt)))
     }
 }
 
 /// The exit code that a shell gives for a command that it could not start.
 pub fn exit_code(error: &anyhow::Error) -> i32 {
     let is_spawn = error.to_string().starts_with("cannot run");
-    match error.downcast_ref::<std::io::Error>().filter(|_| is_spawn).map(std::io::Error::kind) {
+    match error
+        .downcast_ref::<std::io::Error>()
+        .filter(|_| is_spawn)
+        .map(std::io::Error::kind)
+    {
         Some(std::io::ErrorKind::NotFound) => 127,
         Some(_) => 126,
         None => 1,

@@ -49,21 +49,35 @@ pub fn to_warn(wanted: WarnSignal) -> Option<(Vec<Process>, Signal)> {
     let table = Table::read();
     let search = |test: &dyn Fn(&Process, Signal) -> bool| {
         let found = |signal: &Signal| {
-            Some((topmost(&table, table.own(), &|process| test(process, *signal)), *signal))
+            Some((
+                topmost(&table, table.own(), &|process| test(process, *signal)),
+                *signal,
+            ))
         };
-        signals.iter().filter_map(found).find(|(targets, _)| !targets.is_empty())
+        signals
+            .iter()
+            .filter_map(found)
+            .find(|(targets, _)| !targets.is_empty())
     };
     search(&|process, signal| handles(process, signal, &Role::Program))
         .or_else(|| search(&|process, signal| handles(process, signal, &Role::Shell)))
         // A signal that was asked for by name is sent even if no handler shows.
-        .or_else(|| search(&|process, _| wanted != WarnSignal::Auto && role(process) == Role::Program))
+        .or_else(|| {
+            search(&|process, _| wanted != WarnSignal::Auto && role(process) == Role::Program)
+        })
 }
 
 /// The topmost processes that have a handler of their own for `signal`.
 pub fn handlers(signal: Signal) -> Vec<Process> {
     let table = Table::read();
-    let of = |role| topmost(&table, table.own(), &|process| handles(process, signal, &role));
-    Some(of(Role::Program)).filter(|found| !found.is_empty()).unwrap_or_else(|| of(Role::Shell))
+    let of = |role| {
+        topmost(&table, table.own(), &|process| {
+            handles(process, signal, &role)
+        })
+    };
+    Some(of(Role::Program))
+        .filter(|found| !found.is_empty())
+        .unwrap_or_else(|| of(Role::Shell))
 }
 
 /// Every process, except those below one that will stop them itself.
@@ -81,7 +95,11 @@ pub fn to_terminate() -> Vec<Process> {
 
 fn topmost(table: &Table, level: Vec<&Process>, wanted: &dyn Fn(&Process) -> bool) -> Vec<Process> {
     let search = |process: &Process| {
-        if wanted(process) { vec![process.clone()] } else { topmost(table, table.children(process), wanted) }
+        if wanted(process) {
+            vec![process.clone()]
+        } else {
+            topmost(table, table.children(process), wanted)
+        }
     };
     level.into_iter().flat_map(search).collect()
 }
@@ -94,7 +112,11 @@ fn handles(process: &Process, signal: Signal, wanted: &Role) -> bool {
 
 fn role(process: &Process) -> Role {
     let command = process.command();
-    let names: Vec<_> = command.iter().take(2).map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+    let names: Vec<_> = command
+        .iter()
+        .take(2)
+        .map(|word| word.rsplit('/').next().unwrap_or(word))
+        .collect();
     if names.first().is_some_and(|name| SHELLS.contains(name)) {
         return Role::Shell;
     }
@@ -102,7 +124,15 @@ fn role(process: &Process) -> Role {
     let launches = [&command[..], command.get(1..2).unwrap_or_default()]
         .iter()
         .any(|words| Program::of(words).launcher.is_some());
-    let is_script = names.first().is_some_and(|name| slurmline_core::job::is_python(name));
-    let forwards = names.get(usize::from(is_script)).is_some_and(|name| FORWARDERS.contains(name));
-    if launches || forwards { Role::Launcher } else { Role::Program }
+    let is_script = names
+        .first()
+        .is_some_and(|name| slurmline_core::job::is_python(name));
+    let forwards = names
+        .get(usize::from(is_script))
+        .is_some_and(|name| FORWARDERS.contains(name));
+    if launches || forwards {
+        Role::Launcher
+    } else {
+        Role::Program
+    }
 }

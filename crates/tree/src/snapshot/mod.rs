@@ -28,7 +28,10 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { bytes: 2 << 30, files: 200_000 }
+        Self {
+            bytes: 2 << 30,
+            files: 200_000,
+        }
     }
 }
 
@@ -51,7 +54,10 @@ impl Request<'_> {
     /// What would be in and out. Writes nothing.
     pub fn list(&self) -> Result<Listing> {
         let tracked = OnceLock::from(Tracked::of(self.source));
-        walk::list(&Rules::new(self.source, self.store, self.rules, &tracked)?, self.limits)
+        walk::list(
+            &Rules::new(self.source, self.store, self.rules, &tracked)?,
+            self.limits,
+        )
     }
 
     pub fn freeze(&self) -> Result<Frozen> {
@@ -65,15 +71,37 @@ impl Request<'_> {
             let (id, is_new) = store::put(self.source, &listing, listed, self.store)?;
             let mut git = git.join().expect("describing does not panic");
             if let Some(git) = &mut git {
-                let is_untracked =
-                    |entry: &Entry| !matches!(entry.kind, Kind::Dir) && !tracked.wait().has(&entry.path);
+                let is_untracked = |entry: &Entry| {
+                    !matches!(entry.kind, Kind::Dir) && !tracked.wait().has(&entry.path)
+                };
                 git.dirty |= listing.entries.iter().any(is_untracked);
             }
-            let links =
-                listing.left_out.into_iter().filter(|(_, out)| out.linked).map(|(path, _)| path).collect();
-            let (path, source, rules) = (self.store.join(&id), self.source.to_owned(), self.rules.to_vec());
-            let snapshot = Snapshot { id, path, source, git, links, rules, ..Snapshot::default() };
-            Ok(Frozen { snapshot, files: listing.files, bytes: listing.bytes, is_new })
+            let links = listing
+                .left_out
+                .into_iter()
+                .filter(|(_, out)| out.linked)
+                .map(|(path, _)| path)
+                .collect();
+            let (path, source, rules) = (
+                self.store.join(&id),
+                self.source.to_owned(),
+                self.rules.to_vec(),
+            );
+            let snapshot = Snapshot {
+                id,
+                path,
+                source,
+                git,
+                links,
+                rules,
+                ..Snapshot::default()
+            };
+            Ok(Frozen {
+                snapshot,
+                files: listing.files,
+                bytes: listing.bytes,
+                is_new,
+            })
         })
     }
 
@@ -88,8 +116,9 @@ impl Request<'_> {
                 Kind::Dir => !was_there,
                 Kind::Link(target) => std::fs::read_link(then).is_ok_and(|old| old == target),
                 Kind::File(stat) => {
-                    let mode =
-                        |file: &std::fs::Metadata| u64::from(std::os::unix::fs::MetadataExt::mode(file));
+                    let mode = |file: &std::fs::Metadata| {
+                        u64::from(std::os::unix::fs::MetadataExt::mode(file))
+                    };
                     then.symlink_metadata()
                         .is_ok_and(|file| file.is_file() && (mode(&file) ^ stat.mode) & 0o100 == 0)
                         && store::hash_file(&then)? == store::hash_file(&now)?
@@ -103,7 +132,11 @@ impl Request<'_> {
     }
 }
 
-fn mark_all_deleted(root: &Path, dir: &Path, differences: &mut BTreeMap<PathBuf, char>) -> Result<()> {
+fn mark_all_deleted(
+    root: &Path,
+    dir: &Path,
+    differences: &mut BTreeMap<PathBuf, char>,
+) -> Result<()> {
     for entry in fs::read_dir(root.join(dir))? {
         let entry = entry?;
         if !entry.file_type()?.is_dir() {

@@ -82,8 +82,17 @@ impl<'a> Rules<'a> {
             .iter()
             .filter_map(|line| line.strip_prefix('!'))
             .map(|glob| Path::new(glob.trim_start_matches('/')));
-        let included_under = included.filter_map(Path::parent).map(Path::to_owned).collect();
-        Ok(Self { root, store, typed: typed.build()?, included_under, tracked })
+        let included_under = included
+            .filter_map(Path::parent)
+            .map(Path::to_owned)
+            .collect();
+        Ok(Self {
+            root,
+            store,
+            typed: typed.build()?,
+            included_under,
+            tracked,
+        })
     }
 
     /// `sifting` is why the item's directory is out, if it is.
@@ -95,39 +104,80 @@ impl<'a> Rules<'a> {
         if item.name == STORE || item.is_dir && self.root.join(item.relative) == self.store {
             return Verdict::Out(out("the store"));
         }
-        let typed = self.typed.matched_path_or_any_parents(item.relative, item.is_dir);
+        let typed = self
+            .typed
+            .matched_path_or_any_parents(item.relative, item.is_dir);
         if typed.is_whitelist() {
             return Verdict::In;
         }
-        let reaches_in = item.is_dir && self.included_under.iter().any(|dir| dir.starts_with(item.relative));
+        let reaches_in = item.is_dir
+            && self
+                .included_under
+                .iter()
+                .any(|dir| dir.starts_with(item.relative));
         let own = ignores.verdict(item, |ignores| &ignores.own);
         if typed.is_ignore() || own == Some(true) {
             let linked = is_input(item) || self.is_environment(item);
-            let out = Out { why: if typed.is_ignore() { "--exclude" } else { ".slurmlineignore" }, linked };
-            return if reaches_in { Verdict::Sift(out) } else { Verdict::Out(out) };
+            let out = Out {
+                why: if typed.is_ignore() {
+                    "--exclude"
+                } else {
+                    ".slurmlineignore"
+                },
+                linked,
+            };
+            return if reaches_in {
+                Verdict::Sift(out)
+            } else {
+                Verdict::Out(out)
+            };
         }
-        let Some(out) = sifting.or_else(|| self.reason(item, ignores)).filter(|_| own.is_none()) else {
+        let Some(out) = sifting
+            .or_else(|| self.reason(item, ignores))
+            .filter(|_| own.is_none())
+        else {
             return Verdict::In;
         };
-        let is_tracked =
-            self.tracked.wait().has(item.relative) && !matches!(out.why, "--exclude" | ".slurmlineignore");
+        let is_tracked = self.tracked.wait().has(item.relative)
+            && !matches!(out.why, "--exclude" | ".slurmlineignore");
         let has_source = || out.why == INPUT && self.holds(item, is_source);
         let is_source = out.why == INPUT && is_source(item.name);
         match item.is_dir {
-            true if reaches_in || is_tracked || sifting.is_none() && has_source() => Verdict::Sift(out),
+            true if reaches_in || is_tracked || sifting.is_none() && has_source() => {
+                Verdict::Sift(out)
+            }
             false if is_tracked || is_source => Verdict::In,
-            _ => Verdict::Out(Out { linked: out.linked && item.name != "__pycache__", ..out }),
+            _ => Verdict::Out(Out {
+                linked: out.linked && item.name != "__pycache__",
+                ..out
+            }),
         }
     }
 
     /// Why a directory is out by what it holds, whatever its name.
     pub fn judge_contents(&self, relative: &Path, has: impl Fn(&str) -> bool) -> Option<Out> {
         if has("pyvenv.cfg") || has("conda-meta") {
-            Some(Out { why: "a virtual environment", linked: true })
+            Some(Out {
+                why: "a virtual environment",
+                linked: true,
+            })
         } else if has(".rustc_info.json") || has("CACHEDIR.TAG") {
-            Some(Out { why: "a build directory or cache", linked: false })
-        } else if has(OURS) && self.root.join(relative).join(OURS).join("record.json").exists() {
-            Some(Out { why: "a run directory", linked: false })
+            Some(Out {
+                why: "a build directory or cache",
+                linked: false,
+            })
+        } else if has(OURS)
+            && self
+                .root
+                .join(relative)
+                .join(OURS)
+                .join("record.json")
+                .exists()
+        {
+            Some(Out {
+                why: "a run directory",
+                linked: false,
+            })
         } else {
             None
         }
@@ -137,18 +187,27 @@ impl<'a> Rules<'a> {
         let at_top = item.relative.as_os_str().len() == item.name.len();
         let could_be_package = item.is_dir
             && (item.name == "core" || INPUTS.contains(&item.name) || OUTPUTS.contains(&item.name));
-        let is_extension = !item.is_dir && (item.name.ends_with(".so") || item.name.contains(".so."));
+        let is_extension =
+            !item.is_dir && (item.name.ends_with(".so") || item.name.contains(".so."));
         // A top-level `data` with a script or two in it is still data, and is sifted.
         let is_package = |name: &str| {
-            name == "__init__.py" || name == "mod.rs" || (!at_top || item.name == "core") && is_source(name)
+            name == "__init__.py"
+                || name == "mod.rs"
+                || (!at_top || item.name == "core") && is_source(name)
         };
         if is_extension || could_be_package && self.holds(item, is_package) {
             return None;
         }
         let is_dump = item.name == "core"
-            || item.name.strip_prefix("core.").is_some_and(|pid| pid.parse::<u32>().is_ok());
+            || item
+                .name
+                .strip_prefix("core.")
+                .is_some_and(|pid| pid.parse::<u32>().is_ok());
         let why = if is_input(item) {
-            return Some(Out { why: INPUT, linked: true });
+            return Some(Out {
+                why: INPUT,
+                linked: true,
+            });
         } else if at_top && OUTPUTS.contains(&item.name) {
             "an output"
         } else if ignores.verdict(item, |ignores| &ignores.git) == Some(true) {
@@ -161,7 +220,10 @@ impl<'a> Rules<'a> {
         } else if !item.is_dir && is_dump && !self.root.join(item.relative).is_symlink() {
             "a core dump"
         } else if !item.is_dir
-            && item.name.rsplit_once('.').is_some_and(|(_, extension)| BULKY.contains(&extension))
+            && item
+                .name
+                .rsplit_once('.')
+                .is_some_and(|(_, extension)| BULKY.contains(&extension))
         {
             "bulky, and not tracked by git"
         } else {
@@ -169,7 +231,8 @@ impl<'a> Rules<'a> {
         };
         Some(Out {
             why,
-            linked: why == ".gitignore" && (INPUTS.contains(&item.name) || self.is_environment(item)),
+            linked: why == ".gitignore"
+                && (INPUTS.contains(&item.name) || self.is_environment(item)),
         })
     }
 
@@ -177,15 +240,24 @@ impl<'a> Rules<'a> {
         let marks = ["pyvenv.cfg", "conda-meta"];
         let may_be = item.is_dir && item.name != "__pycache__" || item.name.contains("env");
         item.name == ".pixi"
-            || may_be && marks.iter().any(|mark| self.root.join(item.relative).join(mark).exists())
+            || may_be
+                && marks
+                    .iter()
+                    .any(|mark| self.root.join(item.relative).join(mark).exists())
     }
 
     /// Looks at the first entries only: a data set may have millions.
     fn holds(&self, item: &Item, wanted: impl Fn(&str) -> bool) -> bool {
         let dir = self.root.join(item.relative);
-        let entries = std::fs::read_dir(&dir).into_iter().flatten().flatten().take(1000);
+        let entries = std::fs::read_dir(&dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(1000);
         dir.join("__init__.py").exists()
-            || entries.map(|entry| entry.file_name()).any(|name| wanted(&name.to_string_lossy()))
+            || entries
+                .map(|entry| entry.file_name())
+                .any(|name| wanted(&name.to_string_lossy()))
     }
 }
 
@@ -194,16 +266,27 @@ impl<'a> Ignores<'a> {
     pub fn outermost(root: &Path) -> Result<Self> {
         let exclude = root.join(".git/info/exclude");
         Ok(Self {
-            git: exclude.exists().then(|| read(&exclude, Path::new(""))).transpose()?,
+            git: exclude
+                .exists()
+                .then(|| read(&exclude, Path::new("")))
+                .transpose()?,
             own: None,
             above: None,
         })
     }
 
     pub fn within(&'a self, root: &Path, dir: &Path, has: impl Fn(&str) -> bool) -> Result<Self> {
-        let file = |name| has(name).then(|| root.join(dir).join(name)).filter(|path| path.is_file());
+        let file = |name| {
+            has(name)
+                .then(|| root.join(dir).join(name))
+                .filter(|path| path.is_file())
+        };
         let parse = |name| file(name).map(|path| read(&path, dir)).transpose();
-        Ok(Self { git: parse(".gitignore")?, own: parse(".slurmlineignore")?, above: Some(self) })
+        Ok(Self {
+            git: parse(".gitignore")?,
+            own: parse(".slurmlineignore")?,
+            above: Some(self),
+        })
     }
 
     /// Whether the innermost file that mentions `item` ignores it.

@@ -61,7 +61,9 @@ pub fn put(source: &Path, listing: &Listing, listed: u64, store: &Path) -> Resul
 }
 
 pub fn hash_file(path: &Path) -> io::Result<Hash> {
-    Ok(Hasher::new().update_reader(fs::File::open(path)?)?.finalize())
+    Ok(Hasher::new()
+        .update_reader(fs::File::open(path)?)?
+        .finalize())
 }
 
 /// Fills in every file's hash. True if no file had to be read.
@@ -81,9 +83,9 @@ fn learn_hashes(
         }
     }
     let unread = unknown.is_empty();
-    unknown
-        .into_par_iter()
-        .try_for_each(|(entry, hash)| hash_file(&source.join(&entry.path)).map(|read| *hash = Some(read)))?;
+    unknown.into_par_iter().try_for_each(|(entry, hash)| {
+        hash_file(&source.join(&entry.path)).map(|read| *hash = Some(read))
+    })?;
     Ok(unread)
 }
 
@@ -100,8 +102,14 @@ fn build(
     let (from, to) = (File::open(source)?, File::open(target)?);
     let earlier = previous.as_ref().and_then(|(_, dir)| File::open(dir).ok());
     let held = previous.iter().flat_map(|(cache, _)| &cache.files);
-    let held: HashMap<_, _> = held.map(|(path, (stat, hash))| ((hash, stat.mode), *path)).collect();
-    for entry in listing.entries.iter().filter(|entry| matches!(entry.kind, Kind::Dir)) {
+    let held: HashMap<_, _> = held
+        .map(|(path, (stat, hash))| ((hash, stat.mode), *path))
+        .collect();
+    for entry in listing
+        .entries
+        .iter()
+        .filter(|entry| matches!(entry.kind, Kind::Dir))
+    {
         rustix::fs::mkdirat(&to, &entry.path, Mode::from(0o777))
             .with_context(|| format!("cannot write in {}", target.display()))?;
     }
@@ -111,7 +119,10 @@ fn build(
             Kind::Dir => {}
             Kind::Link(points_to) => rustix::fs::symlinkat(points_to, &to, &entry.path)?,
             Kind::File(stat) => {
-                let twin = hash.as_ref().and_then(|hash| held.get(&(hash, stat.mode))).zip(earlier.as_ref());
+                let twin = hash
+                    .as_ref()
+                    .and_then(|hash| held.get(&(hash, stat.mode)))
+                    .zip(earlier.as_ref());
                 let link = |(path, dir)| {
                     rustix::fs::linkat(dir, Path::new(path), &to, &entry.path, AtFlags::empty())
                 };
@@ -127,16 +138,26 @@ fn build(
     work.try_for_each_init(
         || vec![0; BUFFER],
         |buffer, (entry, hash)| {
-            place(buffer, entry, hash).with_context(|| format!("cannot freeze {}", entry.path.display()))
+            place(buffer, entry, hash)
+                .with_context(|| format!("cannot freeze {}", entry.path.display()))
         },
     )
 }
 
 fn copy(from: &File, to: &File, path: &Path, stat: &Stat, buffer: &mut [u8]) -> io::Result<Hash> {
-    let mut reader =
-        File::from(rustix::fs::openat(from, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?);
+    let mut reader = File::from(rustix::fs::openat(
+        from,
+        path,
+        OFlags::RDONLY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut writer = File::from(rustix::fs::openat(to, path, flags, Mode::from(stat.mode as u32))?);
+    let mut writer = File::from(rustix::fs::openat(
+        to,
+        path,
+        flags,
+        Mode::from(stat.mode as u32),
+    )?);
     let mut hasher = Hasher::new();
     loop {
         let length = reader.read(buffer)?;
@@ -155,7 +176,9 @@ fn name(entries: &[Entry], hashes: &[Option<Hash>]) -> String {
         text.extend(entry.path.as_os_str().as_bytes());
         match &entry.kind {
             Kind::Dir => text.extend(b"\0d"),
-            Kind::Link(target) => text.extend([b"\0l", target.as_os_str().as_bytes(), b"\0"].concat()),
+            Kind::Link(target) => {
+                text.extend([b"\0l", target.as_os_str().as_bytes(), b"\0"].concat())
+            }
             Kind::File(stat) => text.extend(b"\0f".iter().chain(&stat.mode.to_le_bytes())),
         }
         text.extend(hash.iter().flat_map(Hash::as_bytes));

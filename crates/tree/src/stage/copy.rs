@@ -31,31 +31,44 @@ pub fn copy(source: &Path, target: &Path) -> Result<()> {
         fail!("the copy would be inside it"; "choose another --stage-dir");
     }
     // Workers mostly wait for a network file system, so there are more of them than cores.
-    let workers = std::thread::available_parallelism().map_or(4, |cores| (cores.get() * 2).clamp(4, 32));
-    rayon::ThreadPoolBuilder::new().num_threads(workers).build()?.install(|| {
-        let whole = fs::metadata(source)?;
-        let tree = if whole.is_dir() { list(source, PathBuf::new())? } else { Vec::new() };
-        let sizes = || {
-            tree.iter()
-                .flat_map(|dir| &dir.files)
-                .map(|(_, size, _)| *size)
-                .chain(whole.is_file().then_some(whole.len()))
-        };
-        super::check_space(target, sizes().map(|size| size.next_multiple_of(BLOCK)).sum())?;
-        let progress = Progress::new(format!("staging {}", source.display()), sizes().sum());
-        if whole.is_file() {
-            return Ok(copy_file(
-                rustix::fs::CWD,
-                source,
-                rustix::fs::CWD,
+    let workers =
+        std::thread::available_parallelism().map_or(4, |cores| (cores.get() * 2).clamp(4, 32));
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(workers)
+        .build()?
+        .install(|| {
+            let whole = fs::metadata(source)?;
+            let tree = if whole.is_dir() {
+                list(source, PathBuf::new())?
+            } else {
+                Vec::new()
+            };
+            let sizes = || {
+                tree.iter()
+                    .flat_map(|dir| &dir.files)
+                    .map(|(_, size, _)| *size)
+                    .chain(whole.is_file().then_some(whole.len()))
+            };
+            super::check_space(
                 target,
-                (whole.len(), whole.mode()),
-                &progress,
-            )?);
-        }
-        tree.iter().try_for_each(|dir| fs::create_dir(target.join(&dir.path)))?;
-        tree.par_iter().try_for_each(|dir| copy_directory(source, target, dir, &progress))
-    })
+                sizes().map(|size| size.next_multiple_of(BLOCK)).sum(),
+            )?;
+            let progress = Progress::new(format!("staging {}", source.display()), sizes().sum());
+            if whole.is_file() {
+                return Ok(copy_file(
+                    rustix::fs::CWD,
+                    source,
+                    rustix::fs::CWD,
+                    target,
+                    (whole.len(), whole.mode()),
+                    &progress,
+                )?);
+            }
+            tree.iter()
+                .try_for_each(|dir| fs::create_dir(target.join(&dir.path)))?;
+            tree.par_iter()
+                .try_for_each(|dir| copy_directory(source, target, dir, &progress))
+        })
 }
 
 /// `path` and every directory under it, each before its children.
@@ -70,21 +83,53 @@ fn list(root: &Path, path: PathBuf) -> Result<Vec<Directory>> {
             _ => {}
         }
     }
-    let describe =
-        |entry: fs::DirEntry| entry.metadata().map(|file| (entry.file_name(), file.len(), file.mode()));
-    let files = files.into_par_iter().with_min_len(256).map(describe).collect::<io::Result<_>>()?;
-    let below = below.into_par_iter().map(|path| list(root, path)).collect::<Result<Vec<_>>>()?;
-    Ok([Directory { path, files, links }].into_iter().chain(below.into_iter().flatten()).collect())
+    let describe = |entry: fs::DirEntry| {
+        entry
+            .metadata()
+            .map(|file| (entry.file_name(), file.len(), file.mode()))
+    };
+    let files = files
+        .into_par_iter()
+        .with_min_len(256)
+        .map(describe)
+        .collect::<io::Result<_>>()?;
+    let below = below
+        .into_par_iter()
+        .map(|path| list(root, path))
+        .collect::<Result<Vec<_>>>()?;
+    Ok([Directory { path, files, links }]
+        .into_iter()
+        .chain(below.into_iter().flatten())
+        .collect())
 }
 
-fn copy_directory(source: &Path, target: &Path, dir: &Directory, progress: &Progress) -> Result<()> {
-    let (from, to) = (File::open(source.join(&dir.path))?, File::open(target.join(&dir.path))?);
+fn copy_directory(
+    source: &Path,
+    target: &Path,
+    dir: &Directory,
+    progress: &Progress,
+) -> Result<()> {
+    let (from, to) = (
+        File::open(source.join(&dir.path))?,
+        File::open(target.join(&dir.path))?,
+    );
     for name in &dir.links {
-        rustix::fs::symlinkat(crate::portable_target(source, &dir.path.join(name))?, &to, name)?;
+        rustix::fs::symlinkat(
+            crate::portable_target(source, &dir.path.join(name))?,
+            &to,
+            name,
+        )?;
     }
     dir.files.par_iter().try_for_each(|(name, size, mode)| {
-        copy_file(&from, name.as_ref(), &to, name.as_ref(), (*size, *mode), progress)
-            .with_context(|| format!("cannot copy {}", dir.path.join(name).display()))
+        copy_file(
+            &from,
+            name.as_ref(),
+            &to,
+            name.as_ref(),
+            (*size, *mode),
+            progress,
+        )
+        .with_context(|| format!("cannot copy {}", dir.path.join(name).display()))
     })
 }
 
@@ -96,10 +141,19 @@ fn copy_file(
     (size, mode): (u64, u32),
     progress: &Progress,
 ) -> io::Result<()> {
-    let mut reader =
-        File::from(rustix::fs::openat(from, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?);
+    let mut reader = File::from(rustix::fs::openat(
+        from,
+        name,
+        OFlags::RDONLY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut writer = File::from(rustix::fs::openat(to, new_name, flags, Mode::from(mode & 0o777))?);
+    let mut writer = File::from(rustix::fs::openat(
+        to,
+        new_name,
+        flags,
+        Mode::from(mode & 0o777),
+    )?);
     // One read and one write are the fewest calls for a small file; the kernel copies the rest of a large one.
     let mut buffer = [0; 1 << 14];
     let first = reader.read(&mut buffer)?;

@@ -38,12 +38,20 @@ impl Source {
             fail!("cannot stage {}: it is missing or unreadable", self.path.display();
                 "name a file or directory that the nodes can read");
         }
-        if self.unpack { unpack::check(&self.path) } else { Ok(()) }
+        if self.unpack {
+            unpack::check(&self.path)
+        } else {
+            Ok(())
+        }
     }
 
     fn key(&self) -> String {
         let hash = blake3::hash(self.path.as_os_str().as_bytes()).to_hex();
-        format!("{}{}", &hash[..12], if self.unpack { "-unpacked" } else { "" })
+        format!(
+            "{}{}",
+            &hash[..12],
+            if self.unpack { "-unpacked" } else { "" }
+        )
     }
 
     fn name(&self) -> &std::ffi::OsStr {
@@ -67,18 +75,31 @@ impl Scratch {
             .filter_map(paths::variable)
             .map(PathBuf::from)
             .find(|dir| dir.is_dir());
-        let disk = stage_dir.map(Path::to_owned).or(usual).unwrap_or_else(|| "/tmp".into());
+        let disk = stage_dir
+            .map(Path::to_owned)
+            .or(usual)
+            .unwrap_or_else(|| "/tmp".into());
         // Ranks take turns within a node only, so nodes keep apart even where the disk is shared after all.
-        let base =
-            disk.join(format!("slurmline-{}-{}", rustix::process::geteuid().as_raw(), paths::hostname()));
-        Self { dir: base.join(owner), base }
+        let base = disk.join(format!(
+            "slurmline-{}-{}",
+            rustix::process::geteuid().as_raw(),
+            paths::hostname()
+        ));
+        Self {
+            dir: base.join(owner),
+            base,
+        }
     }
 
     /// The directory whose entries are named for their owners, if it is there and ours.
     pub fn base(&self) -> Option<&Path> {
-        let is_ours =
-            |dir: std::fs::Metadata| dir.is_dir() && dir.uid() == rustix::process::geteuid().as_raw();
-        self.base.symlink_metadata().is_ok_and(is_ours).then_some(&self.base)
+        let is_ours = |dir: std::fs::Metadata| {
+            dir.is_dir() && dir.uid() == rustix::process::geteuid().as_raw()
+        };
+        self.base
+            .symlink_metadata()
+            .is_ok_and(is_ours)
+            .then_some(&self.base)
     }
 
     pub fn create(&self) -> Result<&Path> {
@@ -86,7 +107,9 @@ impl Scratch {
             .context("choose another directory with --stage-dir")?;
         let made = std::fs::DirBuilder::new().mode(0o700).create(&self.base);
         if self.base().is_none() {
-            let why = made.err().map_or(String::new(), |error| format!(": {error}"));
+            let why = made
+                .err()
+                .map_or(String::new(), |error| format!(": {error}"));
             fail!("cannot make {} this user's own{why}", self.base.display();
                 "choose another directory with --stage-dir");
         }
@@ -115,11 +138,17 @@ impl Scratch {
             (file.ctime(), file.ctime_nsec()) > time
                 || file.is_dir()
                     && inside().any(|entry| {
-                        entry.metadata().is_ok_and(|file| changed_since(&entry.path(), &file, time))
+                        entry
+                            .metadata()
+                            .is_ok_and(|file| changed_since(&entry.path(), &file, time))
                     })
         }
         // The copy's directory was last written to when the copying began.
-        let began = self.dir.join(source.key()).metadata().map(|dir| (dir.mtime(), dir.mtime_nsec()));
+        let began = self
+            .dir
+            .join(source.key())
+            .metadata()
+            .map(|dir| (dir.mtime(), dir.mtime_nsec()));
         let is_repointed = |began| {
             source.path.ancestors().any(|path| {
                 path.symlink_metadata()
@@ -128,13 +157,19 @@ impl Scratch {
         };
         began.is_ok_and(|began| {
             is_repointed(began)
-                || source.path.metadata().is_ok_and(|file| changed_since(&source.path, &file, began))
+                || source
+                    .path
+                    .metadata()
+                    .is_ok_and(|file| changed_since(&source.path, &file, began))
         })
     }
 
     /// Removes the copy of `source`, or the copy that `source` is. False if there was none.
     pub fn clean(&self, source: &Source) -> Result<bool> {
-        let copy = source.path.parent().filter(|dir| dir.parent() == Some(&self.dir));
+        let copy = source
+            .path
+            .parent()
+            .filter(|dir| dir.parent() == Some(&self.dir));
         let ready = copy.map_or(self.dir.join(source.key()), Path::to_owned);
         if self.base().is_none() || !ready.exists() {
             return Ok(false);
@@ -184,7 +219,10 @@ pub const DOOMED: &str = ".removing";
 ///
 /// The turn is an abstract socket: it is in no file system, and the kernel frees it however its holder dies.
 fn take_turn(path: &Path) -> Result<UnixListener> {
-    let name = format!("slurmline-{}", blake3::hash(path.as_os_str().as_bytes()).to_hex());
+    let name = format!(
+        "slurmline-{}",
+        blake3::hash(path.as_os_str().as_bytes()).to_hex()
+    );
     let address = SocketAddr::from_abstract_name(name)?;
     loop {
         match UnixListener::bind_addr(&address) {

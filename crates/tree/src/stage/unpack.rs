@@ -26,7 +26,15 @@ impl<R: Read, F: FnMut(usize)> Read for Watched<R, F> {
 
 /// Fails unless `archive` starts as a tar or a tar.gz does.
 pub fn check(archive: &Path) -> Result<()> {
-    let starts_well = || Some(tar::Archive::new(open(archive, |_| {}).ok()?).entries().ok()?.next()?.is_ok());
+    let starts_well = || {
+        Some(
+            tar::Archive::new(open(archive, |_| {}).ok()?)
+                .entries()
+                .ok()?
+                .next()?
+                .is_ok(),
+        )
+    };
     if !archive.is_file() || starts_well() != Some(true) {
         fail!("{} is not a tar or tar.gz archive with files in it", archive.display();
             "stage it without unpacking, or repack it with tar");
@@ -46,14 +54,19 @@ pub fn unpack(archive: &Path, target: &Path) -> Result<()> {
     for entry in tar.entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        if !entry.unpack_in(target).with_context(|| format!("cannot unpack {}", path.display()))? {
+        if !entry
+            .unpack_in(target)
+            .with_context(|| format!("cannot unpack {}", path.display()))?
+        {
             fail!("its member {} would land outside the directory", path.display();
                 "repack it with relative paths");
         }
         if entry.header().entry_type().is_dir() {
             // A read-only directory could be neither filled nor removed.
-            let inner: std::path::PathBuf =
-                path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
+            let inner: std::path::PathBuf = path
+                .components()
+                .filter(|part| matches!(part, Component::Normal(_)))
+                .collect();
             if !target.join(&inner).is_symlink() {
                 fs::set_permissions(target.join(inner), PermissionsExt::from_mode(0o755))?;
             }

@@ -13,49 +13,88 @@ use crate::submit::{Planned, cargo};
 
 impl Checks {
     /// The program and the script that it is given exist.
-    pub(super) fn files(&mut self, record: &Record, options: &Options, program: &Program) -> Result<()> {
-        let in_container =
-            options.srun.iter().chain(&options.sbatch).any(|option| option.starts_with("--container"));
+    pub(super) fn files(
+        &mut self,
+        record: &Record,
+        options: &Options,
+        program: &Program,
+    ) -> Result<()> {
+        let in_container = options
+            .srun
+            .iter()
+            .chain(&options.sbatch)
+            .any(|option| option.starts_with("--container"));
         let known = |text: &str| {
             let value = |name: &str| {
-                if name == "code_dir" { Some(paths::text(&record.cwd)) } else { record.param(name) }
+                if name == "code_dir" {
+                    Some(paths::text(&record.cwd))
+                } else {
+                    record.param(name)
+                }
             };
             let is_known = placeholder::names(text).all(|name| {
-                value(name).is_some() || !placeholder::BUILT_IN.contains(&name) && !name.starts_with("stage.")
+                value(name).is_some()
+                    || !placeholder::BUILT_IN.contains(&name) && !name.starts_with("stage.")
             });
             is_known.then(|| placeholder::expand(text, value))
         };
-        let (first, script) =
-            (known(&record.command[0]), program.script.filter(|_| !program.wrapped).and_then(known));
-        let cwd =
-            options.chdir.as_deref().map_or(Some(record.cwd.clone()), |dir| known(dir).map(PathBuf::from));
-        if in_container || !self.seen.insert(format!("files {first:?} {script:?} {cwd:?}")) {
+        let (first, script) = (
+            known(&record.command[0]),
+            program.script.filter(|_| !program.wrapped).and_then(known),
+        );
+        let cwd = options
+            .chdir
+            .as_deref()
+            .map_or(Some(record.cwd.clone()), |dir| {
+                known(dir).map(PathBuf::from)
+            });
+        if in_container
+            || !self
+                .seen
+                .insert(format!("files {first:?} {script:?} {cwd:?}"))
+        {
             return Ok(());
         }
         let seen_as = |path: &Path| {
-            record.snapshot.as_ref().map_or(path.to_owned(), |snapshot| frozen_view(path, snapshot, options))
+            record
+                .snapshot
+                .as_ref()
+                .map_or(path.to_owned(), |snapshot| {
+                    frozen_view(path, snapshot, options)
+                })
         };
-        if let Some(dir) =
-            cwd.as_ref().filter(|dir| options.chdir.is_some() && !dir.is_dir() && !seen_as(dir).is_dir())
+        if let Some(dir) = cwd
+            .as_ref()
+            .filter(|dir| options.chdir.is_some() && !dir.is_dir() && !seen_as(dir).is_dir())
         {
             fail!("--chdir {} does not exist", dir.display(); "create it, or use {{run_dir}}");
         }
         let locate = |name: &str| match &cwd {
-            _ if name.starts_with('/') => {
-                Ok(Some(seen_as(Path::new(name))).filter(|path| path.exists()).unwrap_or(name.into()))
-            }
+            _ if name.starts_with('/') => Ok(Some(seen_as(Path::new(name)))
+                .filter(|path| path.exists())
+                .unwrap_or(name.into())),
             Some(dir) => Ok(seen_as(&paths::absolute(&format!("./{name}"), dir))),
-            None if record.cwd.join(name).exists() && options.chdir.as_deref() == Some("{run_dir}") => {
+            None if record.cwd.join(name).exists()
+                && options.chdir.as_deref() == Some("{run_dir}") =>
+            {
                 fail!("`{name}` will not be found from the run directory"; "write {{code_dir}}/{name}")
             }
             None => Ok(PathBuf::from("/bin/sh")),
         };
         if let Some(first) = first.filter(|_| options.setup.is_empty()) {
-            let search = options.env.iter().rfind(|pair| pair.name == "PATH").map(|pair| pair.value.clone());
+            let search = options
+                .env
+                .iter()
+                .rfind(|pair| pair.name == "PATH")
+                .map(|pair| pair.value.clone());
             let found = if first.contains('/') {
                 which::which(locate(&first)?)
             } else {
-                which::which_in(&first, search.or_else(|| paths::variable("PATH")), &record.cwd)
+                which::which_in(
+                    &first,
+                    search.or_else(|| paths::variable("PATH")),
+                    &record.cwd,
+                )
             };
             match found {
                 Err(_) if record.cwd.join(&first).is_file() && !first.contains('/') => {
@@ -91,8 +130,13 @@ impl Checks {
 
     /// Once the code is frozen: says what an argument names that the job will not see.
     pub fn frozen_code(&mut self, jobs: &[Planned]) -> Result<()> {
-        for Planned { record, settings, .. } in jobs {
-            let Some(snapshot) = &record.snapshot else { continue };
+        for Planned {
+            record, settings, ..
+        } in jobs
+        {
+            let Some(snapshot) = &record.snapshot else {
+                continue;
+            };
             if !snapshot.path.is_dir() {
                 fail!("the snapshot {} does not exist", snapshot.path.display();
                     "pipe the record through `slurm-snapshot -` to freeze today's code");
@@ -101,8 +145,11 @@ impl Checks {
                 fail!("the job starts in {}, outside the frozen {}", record.cwd.display(), snapshot.source.display();
                     "freeze the code from inside the project");
             }
-            if let Some(outside) =
-                settings.options.link.iter().find(|link| !link.starts_with(&snapshot.source))
+            if let Some(outside) = settings
+                .options
+                .link
+                .iter()
+                .find(|link| !link.starts_with(&snapshot.source))
             {
                 misuse!("--link {} is outside the project", outside.display();
                     "name it by its absolute path, which needs no link");
@@ -120,10 +167,13 @@ impl Checks {
                 let is_config = ["yaml", "yml", "json", "toml", "gin", "cfg", "ini"]
                     .iter()
                     .any(|kind| path.extension() == Some(kind.as_ref()));
-                let is_frozen =
-                    path.strip_prefix(&snapshot.source).is_ok_and(|inner| snapshot.path.join(inner).exists());
-                let is_output =
-                    path.is_dir() && path.file_name().is_some_and(slurmline_tree::snapshot::is_output);
+                let is_frozen = path
+                    .strip_prefix(&snapshot.source)
+                    .is_ok_and(|inner| snapshot.path.join(inner).exists());
+                let is_output = path.is_dir()
+                    && path
+                        .file_name()
+                        .is_some_and(slurmline_tree::snapshot::is_output);
                 let is_reached = named.starts_with('/')
                     || path.starts_with(&snapshot.source)
                         && frozen_view(&path, snapshot, &settings.options).exists();

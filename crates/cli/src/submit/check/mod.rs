@@ -43,7 +43,10 @@ impl Checks {
         let (options, root) = (&settings.options, &settings.root);
         let shape = Shape::of(options)?;
         script::resources(options)?;
-        options.srun.iter().try_for_each(|option| srun::option(option).map(drop))?;
+        options
+            .srun
+            .iter()
+            .try_for_each(|option| srun::option(option).map(drop))?;
         let text = paths::text(root);
         if backend == Backend::Slurm && text.contains(|c: char| c == '\\' || c.is_control()) {
             misuse!("Slurm cannot write a log under `{text}`, which holds a backslash or a control character";
@@ -53,11 +56,12 @@ impl Checks {
             misuse!("a file:// URL cannot name `{text}`, which holds ? or #";
                 "choose another --run-dir, or --rendezvous tcp");
         }
-        if options
-            .stage
-            .iter()
-            .any(|staged| options.unpack.iter().any(|unpacked| unpacked.name == staged.name))
-        {
+        if options.stage.iter().any(|staged| {
+            options
+                .unpack
+                .iter()
+                .any(|unpacked| unpacked.name == staged.name)
+        }) {
             misuse!("--stage and --unpack use the same name"; "give each its own");
         }
         if backend != Backend::Slurm && (options.hold || options.dependency.is_some()) {
@@ -71,7 +75,11 @@ impl Checks {
                 "choose a --run-dir that you can write to");
         }
         let limit = options.time.and_then(|time| time.limit());
-        if options.warn.zip(limit).is_some_and(|(warn, limit)| warn.0 as f64 >= limit) {
+        if options
+            .warn
+            .zip(limit)
+            .is_some_and(|(warn, limit)| warn.0 as f64 >= limit)
+        {
             misuse!("--warn is not shorter than the time limit";
                 "shorten it, and mind that a bare number is minutes: write 120s");
         }
@@ -85,9 +93,19 @@ impl Checks {
                 "ask for fewer, or run on CPUs with --gpus-per-node 0 --ntasks-per-node N");
         }
         for (pairs, unpack) in [(&options.stage, false), (&options.unpack, true)] {
-            pairs.iter().try_for_each(|pair| Source { path: pair.value.clone().into(), unpack }.check())?;
+            pairs.iter().try_for_each(|pair| {
+                Source {
+                    path: pair.value.clone().into(),
+                    unpack,
+                }
+                .check()
+            })?;
         }
-        options.resume_from.as_deref().map(checkpoint::resolve_source).transpose()?;
+        options
+            .resume_from
+            .as_deref()
+            .map(checkpoint::resolve_source)
+            .transpose()?;
         if let Some(missing) = options.link.iter().find(|link| !link.exists()) {
             fail!("--link {} does not exist", missing.display(); "check the path");
         }
@@ -95,7 +113,9 @@ impl Checks {
             let is_in_memory =
                 rustix::fs::statfs(paths::existing(root)).is_ok_and(|disk| disk.f_type == TMPFS);
             if is_in_memory
-                || ["/tmp", "/dev/shm", "/local", "/scratch/local"].iter().any(|dir| root.starts_with(dir))
+                || ["/tmp", "/dev/shm", "/local", "/scratch/local"]
+                    .iter()
+                    .any(|dir| root.starts_with(dir))
             {
                 self.warn(format!(
                     "{text} looks node-local, where other nodes cannot see it; choose a shared --run-dir"
@@ -126,7 +146,11 @@ impl Checks {
         self.placeholders(record, settings, name)?;
         let program = Program::of(&record.command);
         let places_arguments = || {
-            record.command.iter().flat_map(|word| placeholder::names(word)).any(|name| name == "resume_args")
+            record
+                .command
+                .iter()
+                .flat_map(|word| placeholder::names(word))
+                .any(|name| name == "resume_args")
         };
         if program.inline_shell && !options.resume_arg.is_empty() && !places_arguments() {
             misuse!("--resume-arg would go to the shell and not to the trainer";
@@ -141,37 +165,67 @@ impl Checks {
                 "add --per-node");
         }
         self.starting_point(record, options)?;
-        if record.snapshot.is_none() && self.seen.insert(paths::text(&record.cwd)) && !record.cwd.is_dir() {
+        if record.snapshot.is_none()
+            && self.seen.insert(paths::text(&record.cwd))
+            && !record.cwd.is_dir()
+        {
             fail!("the working directory {} does not exist", record.cwd.display(); "set `cwd` in the record");
         }
-        if is_built { Ok(()) } else { self.files(record, options, &program) }
+        if is_built {
+            Ok(())
+        } else {
+            self.files(record, options, &program)
+        }
     }
 
-    fn placeholders(&mut self, record: &Record, settings: &Settings, name: Option<&str>) -> Result<()> {
+    fn placeholders(
+        &mut self,
+        record: &Record,
+        settings: &Settings,
+        name: Option<&str>,
+    ) -> Result<()> {
         let options = &settings.options;
         let run_dir = settings.effective.text("run-dir").unwrap_or_default();
         // A resumed job's name has had its parameters filled in.
         if record.resumed_from.is_none() && !record.params.is_empty() {
-            sweep::check_used(&record.params, options.texts(&record.command).chain(name).chain([run_dir]))?;
+            sweep::check_used(
+                &record.params,
+                options.texts(&record.command).chain(name).chain([run_dir]),
+            )?;
         }
-        let is_known_early =
-            |name: &str| ["name", "job_id", "run_id"].contains(&name) || record.params.contains_key(name);
+        let is_known_early = |name: &str| {
+            ["name", "job_id", "run_id"].contains(&name) || record.params.contains_key(name)
+        };
         if let Some(late) = placeholder::names(run_dir).find(|name| !is_known_early(name)) {
             misuse!("--run-dir cannot use {{{late}}}";
                 "it takes %j, {{name}}, {{run_id}} and sweep parameters");
         }
-        let mut for_all = options.srun.iter().flat_map(|option| placeholder::names(option));
-        if let Some(late) = for_all.find(|name| OF_A_TASK.contains(name) || name.starts_with("stage.")) {
+        let mut for_all = options
+            .srun
+            .iter()
+            .flat_map(|option| placeholder::names(option));
+        if let Some(late) =
+            for_all.find(|name| OF_A_TASK.contains(name) || name.starts_with("stage."))
+        {
             misuse!("--srun cannot use {{{late}}}, which is known only once the tasks run";
                 "use it in the command or in --env");
         }
         for name in options.texts(&record.command).flat_map(placeholder::names) {
-            let is_staged =
-                |stage: &str| options.stage.iter().chain(&options.unpack).any(|pair| pair.name == stage);
-            if let Some(stage) = name.strip_prefix("stage.").filter(|stage| !is_staged(stage)) {
+            let is_staged = |stage: &str| {
+                options
+                    .stage
+                    .iter()
+                    .chain(&options.unpack)
+                    .any(|pair| pair.name == stage)
+            };
+            if let Some(stage) = name
+                .strip_prefix("stage.")
+                .filter(|stage| !is_staged(stage))
+            {
                 misuse!("nothing is staged as `{stage}`"; "add --stage {stage}=PATH");
             }
-            let is_unknown = !placeholder::BUILT_IN.contains(&name) && !record.params.contains_key(name);
+            let is_unknown =
+                !placeholder::BUILT_IN.contains(&name) && !record.params.contains_key(name);
             if let Some(near) = is_unknown.then(|| placeholder::near_miss(name)).flatten() {
                 self.warn(format!(
                     "{{{name}}} is no placeholder and stays as it is; did you mean {{{near}}}?"
@@ -183,7 +237,10 @@ impl Checks {
 
     /// What the first attempt will start from has to be there.
     fn starting_point(&mut self, record: &Record, options: &Options) -> Result<()> {
-        let carried = record.resume.as_ref().and_then(|resume| resume.checkpoint.as_ref());
+        let carried = record
+            .resume
+            .as_ref()
+            .and_then(|resume| resume.checkpoint.as_ref());
         if let Some(gone) = carried.filter(|checkpoint| !checkpoint.exists()) {
             fail!("the checkpoint {} is gone", gone.display(); "run slurm-resume again");
         }
@@ -195,7 +252,10 @@ impl Checks {
             return Ok(());
         };
         if !run::is_fixed(record)
-            || checkpoint::Search::new(&run::directory(record, ""), options)?.survey()?.chosen().is_none()
+            || checkpoint::Search::new(&run::directory(record, ""), options)?
+                .survey()?
+                .chosen()
+                .is_none()
         {
             fail!("--init {} does not exist, and there is no checkpoint", init.display(); "check the path");
         }
