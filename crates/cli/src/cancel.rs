@@ -8,8 +8,8 @@ use anyhow::Result;
 use slurmline_core::history::State;
 use slurmline_core::run::Cancel;
 use slurmline_core::{error, output};
+use slurmline_jobs::status::{self, Watch};
 use slurmline_slurm::client::Client;
-use slurmline_supervise::status::{self, Watch};
 
 use crate::lookup::{self, Selection};
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use slurmline_core::checkpoint::{Pattern, Search};
+use slurmline_checkpoint::{Pattern, Search};
 use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
 use slurmline_core::{clock, fail, output, paths};
@@ -54,7 +54,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             .map(std::mem::take)
     });
     let Some(dir) = dir else {
-        slurmline_core::misuse!("no directory was named"; "write `slurm-checkpoint DIR`")
+        slurmline_core::usage_error!("no directory was named"; "write `slurm-checkpoint DIR`")
     };
     let mut search = search(&dir)?;
     search.pattern = args
@@ -81,20 +81,20 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             ExitCode::FAILURE
         });
     }
-    let survey = search.survey()?;
-    survey
+    let inventory = search.inventory()?;
+    inventory
         .passed_over
         .iter()
         .for_each(|(path, why)| output::note(format!("passed over {}: {why}", path.display())));
     let skipped = args.nth.map_or(0, |nth| nth.get() - 1);
-    if survey.good.len() <= skipped {
-        let has = match survey.good.len() {
+    if inventory.good.len() <= skipped {
+        let has = match inventory.good.len() {
             0 => "no checkpoint".to_owned(),
             some => format!("only {}", output::count(some, "good checkpoint")),
         };
         fail!("{} has {has}", search.dir.display(); "if they have unusual names, give --checkpoint GLOB");
     }
-    for found in survey
+    for found in inventory
         .good
         .iter()
         .skip(skipped)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use slurmline_core::config::Config;
 use slurmline_core::error::suggest;
 use slurmline_core::options::Layer;
-use slurmline_core::{misuse, output, paths};
+use slurmline_core::{output, paths, usage_error};
 use slurmline_slurm::environment;
 
 use crate::settings::Sources;
@@ -87,7 +87,7 @@ fn exec(words: &[OsString]) -> Result<()> {
             .iter()
             .map(String::as_str)
             .chain(["completions", "config"]);
-        misuse!("there is no command `{name}`";
+        usage_error!("there is no command `{name}`";
             "{}", suggest(&name, known, "`cargo slurm --list` shows them"));
     };
     Err(Command::new(&program).args(arguments).exec())

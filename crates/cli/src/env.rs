@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use slurmline_core::error::suggest;
 use slurmline_core::paths::variable;
 use slurmline_core::world::{self, World};
-use slurmline_core::{fail, misuse, output, placeholder};
+use slurmline_core::{fail, output, placeholder, usage_error};
 use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::task;
 
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     .map(|name| name.to_lowercase())
                     .collect();
                 let otherwise = format!("the variables are {}", world::VARIABLES.join(", "));
-                misuse!("there is no variable `{name}`";
+                usage_error!("there is no variable `{name}`";
                     "{}", suggest(name, names.iter().map(String::as_str), &otherwise))
             }
         }
@@ -104,7 +104,7 @@ fn exec(words: &[String], world: &World, variables: Vec<(&str, String)>) -> Resu
         .filter(|name| value(name).is_none())
     {
         if placeholder::BUILT_IN.contains(&name) {
-            misuse!("{{{name}}} has no value here";
+            usage_error!("{{{name}}} has no value here";
                 "ranks need `srun slurm-env`, and run directories need slurm-run or slurm-submit");
         } else if let Some(near) = placeholder::near_miss(name) {
             output::warn(format!(

@@ -13,7 +13,7 @@ use slurmline_core::history::State;
 use slurmline_core::job::Shape;
 use slurmline_core::run::{ATTEMPT_HEADER, Run};
 use slurmline_core::{fail, files, output};
-use slurmline_supervise::status::{self, Job, Watch};
+use slurmline_jobs::status::{self, Job, Watch};
 
 use crate::lookup::Selection;
 

@@ -11,11 +11,11 @@ use slurmline_core::index::{Entry, Index};
 use slurmline_core::input::Input;
 use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
-use slurmline_core::run::{OURS, Run};
+use slurmline_core::run::{META_DIR, Run};
 use slurmline_core::submission::Origin;
-use slurmline_core::{fail, files, misuse, paths};
+use slurmline_core::{fail, files, paths, usage_error};
+use slurmline_jobs::status::Job;
 use slurmline_slurm::client;
-use slurmline_supervise::status::Job;
 use uuid::Uuid;
 
 use crate::pipe;
@@ -49,7 +49,7 @@ pub struct Finder {
 impl Selection {
     pub fn find(&self) -> Result<Vec<Found>> {
         if self.jobs.is_empty() && !pipe::stdin_is_piped() {
-            misuse!("no job was named"; "give an id, a run directory or `last`; `slurm-status` lists jobs");
+            usage_error!("no job was named"; "give an id, a run directory or `last`; `slurm-status` lists jobs");
         }
         let dash = ["-".to_owned()];
         Finder::default().find_all(
@@ -300,25 +300,25 @@ pub fn whole_arrays(jobs: &[Job]) -> HashSet<Uuid> {
 
 /// Notes that the training in `dir` was found finished, whatever became of its last job.
 pub fn mark_done(dir: &Path) -> Result<()> {
-    fs_err::create_dir_all(dir.join(OURS))?;
+    fs_err::create_dir_all(dir.join(META_DIR))?;
     files::replace(
-        &dir.join(OURS).join("already-finished"),
+        &dir.join(META_DIR).join("already-finished"),
         Run::open(dir)?.map(|run| run.key()).unwrap_or_default(),
     )
 }
 
 fn by_directory(word: &str) -> Result<Job> {
     if word.trim().is_empty() {
-        misuse!("the job is empty, as it is after a failed submit"; "check the command that gave the id");
+        usage_error!("the job is empty, as it is after a failed submit"; "check the command that gave the id");
     }
     let dir = paths::absolute(word, &paths::current_dir()?);
     let run = Run::open(&dir)?;
-    let done = std::fs::read_to_string(dir.join(OURS).join("already-finished")).ok();
+    let done = std::fs::read_to_string(dir.join(META_DIR).join("already-finished")).ok();
     match run {
         _ if done == Some(run.as_ref().map(Run::key).unwrap_or_default()) => Ok(Job::Done(dir)),
         Some(run) => Ok(Job::Run(Box::new(run))),
         None if dir.is_dir() => {
-            fail!("{} is not a run directory", dir.display(); "one has {OURS}/record.json in it")
+            fail!("{} is not a run directory", dir.display(); "one has {META_DIR}/record.json in it")
         }
         None => fail!("`{word}` is neither a job id nor a directory";
             "{}", suggest(word, ["last"], "ids look like 4242, 4242_7 or local-3; `slurm-status` lists them")),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use slurmline_core::error::suggest;
 use slurmline_core::input::Input;
 use slurmline_core::record::Record;
-use slurmline_core::{fail, misuse, output, paths};
+use slurmline_core::{fail, output, paths, usage_error};
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Output")]
@@ -43,7 +43,7 @@ impl Format {
                     .map(|(key, _)| key.as_str())
                     .collect();
                 let otherwise = format!("it has: {}", known.join(", "));
-                misuse!("the record has no `{key}`"; "{}", suggest(key, known.iter().copied(), &otherwise))
+                usage_error!("the record has no `{key}`"; "{}", suggest(key, known.iter().copied(), &otherwise))
             }
         }
     }

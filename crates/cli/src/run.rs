@@ -14,11 +14,12 @@ use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
 use slurmline_core::run::{self, Run};
 use slurmline_core::submission::Origin;
-use slurmline_core::{error, fail, misuse, output, paths};
+use slurmline_core::{error, fail, output, paths, usage_error};
+use slurmline_jobs::local;
+use slurmline_jobs::status::{self, Job};
 use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::client;
-use slurmline_supervise::status::{self, Job};
-use slurmline_supervise::{Host, local, supervisor};
+use slurmline_supervise::{Host, supervisor};
 use slurmline_tree::executable;
 
 use crate::logs::Follower;
@@ -75,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 "a --setup line ended the job with status {status}; see {}",
                 run.batch_log().display()
             );
-            supervisor::abandon(
+            slurmline_jobs::end::abandon(
                 run,
                 Outcome {
                     exit_code: status.max(1),
@@ -90,12 +91,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn hand_written(args: Args) -> Result<ExitCode> {
     let Some(allocation) = Allocation::from_environment() else {
-        misuse!("slurm-run works inside an sbatch script"; "outside one, use `slurm-submit -- COMMAND`");
+        usage_error!("slurm-run works inside an sbatch script"; "outside one, use `slurm-submit -- COMMAND`");
     };
     if paths::variable("SLURM_STEP_ID")
         .is_some_and(|step| step.parse::<i32>().is_ok_and(|step| step >= 0))
     {
-        misuse!("slurm-run starts srun itself"; "remove the `srun` before it");
+        usage_error!("slurm-run starts srun itself"; "remove the `srun` before it");
     }
     let script = allocation.script().unwrap_or_default();
     advise(&allocation, &script);

@@ -10,7 +10,7 @@ use slurmline_core::job::Program;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::options::{Layer, Options};
 use slurmline_core::record::Record;
-use slurmline_core::{misuse, paths, placeholder, run};
+use slurmline_core::{paths, placeholder, run, usage_error};
 
 use crate::submit::cargo;
 
@@ -184,7 +184,7 @@ pub fn final_name(record: &Record, options: &Options) -> Result<String> {
         }
     };
     if name.len() > LONGEST_NAME || name.contains(char::is_control) {
-        misuse!("the job name is over {LONGEST_NAME} bytes or holds a newline or other control character";
+        usage_error!("the job name is over {LONGEST_NAME} bytes or holds a newline or other control character";
             "give another with --job-name");
     }
     Ok(name)

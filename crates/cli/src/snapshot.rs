@@ -10,7 +10,7 @@ use slurmline_core::config::Config;
 use slurmline_core::options::Layer;
 use slurmline_core::record::{Record, Snapshot};
 use slurmline_core::submission::STORE;
-use slurmline_core::{fail, files, misuse, output, paths, run};
+use slurmline_core::{fail, files, output, paths, run, usage_error};
 use slurmline_tree::snapshot::{Kind, Limits, Request};
 
 use crate::lookup::Finder;
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .find(|word| *word != "-")
         .map(|dir| paths::absolute(dir, &cwd));
     if let Some(missing) = dir.as_ref().filter(|dir| !dir.is_dir()) {
-        misuse!("{} is not a directory", missing.display();
+        usage_error!("{} is not a directory", missing.display();
             "name the project's directory, and put the command after --");
     }
     let dir = dir.map(fs_err::canonicalize).transpose()?;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::{output, paths};
-use slurmline_supervise::owner::{self, Owner};
+use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::stage::{Scratch, Source};
 
 /// Copy a file or tree to this node's own disk, once however many ranks ask, and print the copy's path

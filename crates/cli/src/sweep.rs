@@ -9,7 +9,7 @@ use slurmline_core::input::{Input, TABLE_LIMIT};
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
 use slurmline_core::sweep::{self, Axes};
-use slurmline_core::{misuse, output, paths};
+use slurmline_core::{output, paths, usage_error};
 
 use crate::pipe::{self, Format};
 
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .try_for_each(|argument| axes.add_typed(argument))?;
     for list in &args.list {
         let Some((name, file)) = list.split_once('=') else {
-            misuse!("--list `{list}` has no name"; "write --list NAME=FILE, and use {{NAME}} in the command");
+            usage_error!("--list `{list}` has no name"; "write --list NAME=FILE, and use {{NAME}} in the command");
         };
         axes.add(name, sweep::read_list(&read(file.as_ref())?)?)?;
     }
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .collect::<Result<Vec<_>>>()?;
     factors.extend(axes.factors(args.zip)?);
     if factors.is_empty() {
-        misuse!("there is nothing to sweep"; "give NAME=VALUES, --list or --table");
+        usage_error!("there is nothing to sweep"; "give NAME=VALUES, --list or --table");
     }
     let mut typed = args.flags.layer(&paths::current_dir()?)?;
     let name = typed

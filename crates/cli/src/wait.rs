@@ -10,8 +10,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use slurmline_core::history::State;
 use slurmline_core::output;
-use slurmline_core::units::Span;
-use slurmline_supervise::status::{Job, Status, Watch};
+use slurmline_core::units::TimeSpan;
+use slurmline_jobs::status::{Job, Status, Watch};
 
 use crate::logs::Follower;
 use crate::lookup::Selection;
@@ -153,7 +153,7 @@ pub(crate) fn until_ended(
 
 /// Here 0 means one look, where to Slurm it means no limit.
 fn seconds(text: &str) -> Result<f64, String> {
-    let span: Span = text
+    let span: TimeSpan = text
         .parse()
         .map_err(|error| slurmline_core::error::one_line(&error))?;
     Ok(span.limit().unwrap_or(if text.starts_with('0') {

@@ -13,7 +13,7 @@ use crate::error::{nearest, suggest};
 use crate::input::{CONFIG_LIMIT, Input};
 use crate::options::{Layer, Spec};
 use crate::units::{Size, digits};
-use crate::{fail, files, misuse, output, paths};
+use crate::{fail, files, output, paths, usage_error};
 
 /// Every config file that applies in one directory, lowest first.
 #[derive(Debug)]
@@ -108,7 +108,7 @@ impl Config {
             let otherwise = format!(
                 "add [profile.{name}] to slurmline.toml; `cargo slurm config` lists the files"
             );
-            misuse!("there is no profile `{name}`"; "{}", suggest(name, known, &otherwise));
+            usage_error!("there is no profile `{name}`"; "{}", suggest(name, known, &otherwise));
         }
         let mut combined = Layer::default();
         parts.for_each(|part| combined.overlay(part));
@@ -257,7 +257,7 @@ impl File {
             }
             other => match nearest(other, OWN_KEYS) {
                 Some(near) if Spec::find(key).is_none() => {
-                    misuse!("unknown key `{key}`"; "did you mean `{near}`?")
+                    usage_error!("unknown key `{key}`"; "did you mean `{near}`?")
                 }
                 _ => options.set(key, value, base)?,
             },

@@ -7,20 +7,20 @@ use crate::output;
 
 /// An error with its mend. It travels inside [`anyhow::Error`], under any added context.
 #[derive(Debug)]
-pub struct Advice {
+pub struct HintedError {
     pub message: String,
     pub hint: String,
     /// The call itself was wrong, which exits 2 rather than 1.
     pub usage: bool,
 }
 
-impl fmt::Display for Advice {
+impl fmt::Display for HintedError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Advice {}
+impl std::error::Error for HintedError {}
 
 /// Returns a failure (exit 1): `fail!("message"; "hint")`, both as in `format!`.
 #[macro_export]
@@ -30,16 +30,16 @@ macro_rules! fail {
     };
 }
 
-/// Returns a usage error (exit 2): `misuse!("message"; "hint")`, both as in `format!`.
+/// Returns a usage error (exit 2): `usage_error!("message"; "hint")`, both as in `format!`.
 #[macro_export]
-macro_rules! misuse {
+macro_rules! usage_error {
     ($($message:expr),+; $($hint:expr),+) => {
         return Err($crate::error::advice(format!($($message),+), format!($($hint),+), true))
     };
 }
 
 pub fn advice(message: String, hint: String, usage: bool) -> anyhow::Error {
-    Advice {
+    HintedError {
         message,
         hint,
         usage,
@@ -58,7 +58,7 @@ pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
     }
     let _ = output::flush();
     output::labelled("error", format!("{error:#}"));
-    let advice = error.downcast_ref::<Advice>();
+    let advice = error.downcast_ref::<HintedError>();
     if let Some(advice) = advice {
         output::labelled("hint", &advice.hint);
     }
@@ -71,7 +71,7 @@ pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
 
 /// The error and its hint on one line, for a history entry or a warning.
 pub fn one_line(error: &anyhow::Error) -> String {
-    match error.downcast_ref::<Advice>() {
+    match error.downcast_ref::<HintedError>() {
         Some(advice) => format!("{error:#}; {}", advice.hint),
         None => format!("{error:#}"),
     }

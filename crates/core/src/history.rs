@@ -8,7 +8,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::checkpoint::Mark;
 use crate::id::JobId;
 use crate::{clock, files};
 
@@ -25,24 +24,24 @@ pub struct History {
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub started: f64,
-    pub start: Start,
+    pub start: AttemptStart,
     /// Why it was told to stop, written before the stop so that a kill cannot lose it.
-    pub stopping: Option<End>,
-    pub ended: Option<(f64, Ending)>,
+    pub stopping: Option<EndCause>,
+    pub ended: Option<(f64, AttemptEnd)>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
 pub enum Event {
-    Start(Start),
-    Stopping { cause: End },
-    End(Ending),
+    Start(AttemptStart),
+    Stopping { cause: EndCause },
+    End(AttemptEnd),
     Final(Outcome),
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Start {
+pub struct AttemptStart {
     pub attempt: u32,
     /// How often the job had been requeued; retries in one allocation share it.
     pub restart: u32,
@@ -50,12 +49,12 @@ pub struct Start {
     /// Who supervised it: a Slurm allocation or a local process.
     pub owner: String,
     pub checkpoint: Option<PathBuf>,
-    pub mark: Option<Mark>,
+    pub mark: Option<ProgressMark>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
-pub struct Ending {
-    pub end: End,
+pub struct AttemptEnd {
+    pub end: EndCause,
     /// Whether the attempt left a later checkpoint than it started from.
     #[serde(default)]
     pub progress: bool,
@@ -63,6 +62,14 @@ pub struct Ending {
     pub failure: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+}
+
+/// Enough of a checkpoint to tell later whether training got further.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct ProgressMark {
+    pub family: String,
+    pub number: Option<u64>,
+    pub modified: i64,
 }
 
 /// The first rank that failed.
@@ -86,7 +93,7 @@ pub struct Outcome {
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
 #[serde(rename_all = "kebab-case")]
-pub enum End {
+pub enum EndCause {
     Finished,
     Timeout,
     Preempted,
@@ -172,7 +179,7 @@ impl History {
             .filter(|attempt| attempt.ended.is_none())
     }
 
-    pub fn endings(&self) -> Vec<&Ending> {
+    pub fn endings(&self) -> Vec<&AttemptEnd> {
         self.attempts.iter().filter_map(Attempt::ending).collect()
     }
 
@@ -195,13 +202,13 @@ impl History {
 }
 
 impl Attempt {
-    pub fn ending(&self) -> Option<&Ending> {
+    pub fn ending(&self) -> Option<&AttemptEnd> {
         self.ended.as_ref().map(|(_, ending)| ending)
     }
 }
 
-impl Ending {
-    pub fn new(end: End) -> Self {
+impl AttemptEnd {
+    pub fn new(end: EndCause) -> Self {
         Self {
             end,
             progress: false,
@@ -210,7 +217,7 @@ impl Ending {
         }
     }
 
-    pub fn because(end: End, detail: impl Into<String>) -> Self {
+    pub fn because(end: EndCause, detail: impl Into<String>) -> Self {
         Self {
             detail: Some(detail.into()),
             ..Self::new(end)
@@ -273,7 +280,7 @@ impl fmt::Display for Failure {
     }
 }
 
-impl fmt::Display for End {
+impl fmt::Display for EndCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -298,12 +305,17 @@ mod tests {
         read(Uuid::now_v7())
             .append(Event::Final(Outcome::new(State::Finished, None)))
             .unwrap();
-        read(ours).append(Event::Start(Start::default())).unwrap();
+        read(ours)
+            .append(Event::Start(AttemptStart::default()))
+            .unwrap();
         files::append(&path, "{\"time\":1,\"ev").unwrap();
         read(ours)
-            .append(Event::End(Ending::new(End::NodeFailure)))
+            .append(Event::End(AttemptEnd::new(EndCause::NodeFailure)))
             .unwrap();
-        assert_eq!(read(ours).endings(), [&Ending::new(End::NodeFailure)]);
+        assert_eq!(
+            read(ours).endings(),
+            [&AttemptEnd::new(EndCause::NodeFailure)]
+        );
         assert_eq!(read(ours).outcome, None);
     }
 }

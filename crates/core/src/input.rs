@@ -15,7 +15,7 @@ pub const TABLE_LIMIT: u64 = 64 << 20;
 /// The most that a stream of records or job ids may hold.
 pub const STREAM_LIMIT: u64 = 512 << 20;
 /// The most jobs in one call.
-pub const MOST_JOBS: usize = 100_000;
+pub const MAX_JOBS: usize = 100_000;
 
 /// Text with `\n` line endings, and where it came from.
 pub struct Input {
@@ -127,8 +127,8 @@ impl Input {
                 Err(error) => fail!("{}:{}: not JSON: {error}", self.name, error.line();
                     "write one JSON object per line, such as {{\"command\":[\"hostname\"]}}"),
             }
-            if values.len() > MOST_JOBS {
-                fail!("{} holds more than {MOST_JOBS} entries", self.name; "split it");
+            if values.len() > MAX_JOBS {
+                fail!("{} holds more than {MAX_JOBS} entries", self.name; "split it");
             }
         }
         Ok(values)

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::options::Options;
-use crate::units::{Span, digits};
-use crate::{misuse, placeholder};
+use crate::units::{TimeSpan, digits};
+use crate::{placeholder, usage_error};
 
 /// How many of everything a job has.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,13 +66,13 @@ impl Shape {
             .and_then(|gpus| digits::<u32>(gpus.rsplit(':').next()?));
         let in_gres = options.gres.as_deref().and_then(gpus_in_gres);
         if asked.is_some() && in_gres.is_some() {
-            misuse!("GPUs are asked for by both --gpus-per-node and --gres";
+            usage_error!("GPUs are asked for by both --gpus-per-node and --gres";
                 "keep one; `--gres ''` unsets a --gres from a config file");
         }
         let gpus_per_node = asked.or(in_gres).unwrap_or(0);
         let tasks_per_node = match options.ntasks_per_node {
             Some(tasks) if options.per_node && tasks > 1 => {
-                misuse!("--per-node means one task per node, but --ntasks-per-node is {tasks}"; "keep one")
+                usage_error!("--per-node means one task per node, but --ntasks-per-node is {tasks}"; "keep one")
             }
             Some(tasks) => tasks,
             None if options.per_node => 1,
@@ -84,14 +84,14 @@ impl Shape {
             .count()
             > 1
         {
-            misuse!("--mem, --mem-per-gpu and --mem-per-cpu exclude one another"; "keep one");
+            usage_error!("--mem, --mem-per-gpu and --mem-per-cpu exclude one another"; "keep one");
         }
         if gpus_per_node == 0 && (options.cpus_per_gpu.is_some() || options.mem_per_gpu.is_some()) {
-            misuse!("--cpus-per-gpu and --mem-per-gpu need GPUs"; "add --gpus-per-node, or use -c and --mem");
+            usage_error!("--cpus-per-gpu and --mem-per-gpu need GPUs"; "add --gpus-per-node, or use -c and --mem");
         }
         let cpus_per_task = match (options.cpus_per_task, options.cpus_per_gpu) {
             (Some(_), Some(_)) => {
-                misuse!("--cpus-per-task and --cpus-per-gpu exclude each other"; "keep one")
+                usage_error!("--cpus-per-task and --cpus-per-gpu exclude each other"; "keep one")
             }
             (_, Some(per_gpu)) => Some(
                 per_gpu
@@ -102,7 +102,7 @@ impl Shape {
         };
         let nodes = options.nodes.unwrap_or(1);
         if u64::from(nodes) * u64::from(tasks_per_node) > 1_000_000 {
-            misuse!("{nodes} nodes of {tasks_per_node} tasks are over a million tasks";
+            usage_error!("{nodes} nodes of {tasks_per_node} tasks are over a million tasks";
                 "check -N and the tasks per node");
         }
         Ok(Self {
@@ -119,7 +119,7 @@ impl Shape {
 }
 
 /// Seconds before the end at which the trainer is warned.
-pub fn warning_lead(warn: Option<Span>, limit: Option<f64>) -> f64 {
+pub fn warning_time(warn: Option<TimeSpan>, limit: Option<f64>) -> f64 {
     match (warn, limit) {
         (Some(warn), Some(limit)) if (warn.0 as f64) < limit => warn.0 as f64,
         (Some(warn), None) => warn.0 as f64,
@@ -309,8 +309,8 @@ mod tests {
 
     #[test]
     fn the_lead_is_two_minutes_or_a_quarter_of_the_limit() {
-        assert_eq!(warning_lead(None, Some(60.0)), 15.0);
-        assert_eq!(warning_lead(None, Some(3600.0)), 120.0);
-        assert_eq!(warning_lead(Some(Span(50)), Some(60.0)), 50.0);
+        assert_eq!(warning_time(None, Some(60.0)), 15.0);
+        assert_eq!(warning_time(None, Some(3600.0)), 120.0);
+        assert_eq!(warning_time(Some(TimeSpan(50)), Some(60.0)), 50.0);
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! This crate starts no process and knows nothing of Slurm's programs.
 
-pub mod checkpoint;
 pub mod clock;
 pub mod config;
 pub mod error;
 pub mod files;
+pub mod glob;
 pub mod history;
 pub mod id;
 pub mod index;
@@ -16,7 +16,9 @@ pub mod options;
 pub mod output;
 pub mod paths;
 pub mod placeholder;
+pub mod processes;
 pub mod record;
+pub mod report;
 pub mod run;
 pub mod submission;
 pub mod sweep;

@@ -9,6 +9,19 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
+/// The reporter of the programs, which prints on stderr.
+pub struct Stderr;
+
+impl crate::report::Reporter for Stderr {
+    fn note(&self, message: &str) {
+        note(message);
+    }
+
+    fn warn(&self, message: &str) {
+        warn(message);
+    }
+}
+
 /// The reader of stdout has gone. [`crate::error::finish`] ends the program quietly on it.
 #[derive(Debug)]
 pub struct ClosedPipe;

@@ -13,7 +13,7 @@ use crate::submission::Origin;
 use crate::{files, paths, placeholder};
 
 /// Our subfolder of a run directory. The rest is the trainer's.
-pub const OURS: &str = "slurmline";
+pub const META_DIR: &str = "slurmline";
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -52,7 +52,7 @@ impl Run {
 
     /// The run whose directory `dir` is, wherever it has been moved.
     pub fn open(dir: &Path) -> Result<Option<Self>> {
-        let path = dir.join(OURS).join("record.json");
+        let path = dir.join(META_DIR).join("record.json");
         let Some(mut record) = files::read_json::<Record>(&path)? else {
             return Ok(None);
         };
@@ -74,7 +74,7 @@ impl Run {
             // The submitter and the job both do this, and the slower one finds it done.
             if !self.owns_dir() {
                 fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
-                let made = files::replace_with(&self.dir, |dir| self.fill(&dir.join(OURS)));
+                let made = files::replace_with(&self.dir, |dir| self.fill(&dir.join(META_DIR)));
                 return if made.is_ok() || self.owns_dir() {
                     Ok(true)
                 } else {
@@ -123,7 +123,7 @@ impl Run {
     }
 
     pub fn ours(&self) -> PathBuf {
-        self.dir.join(OURS)
+        self.dir.join(META_DIR)
     }
 
     pub fn log(&self, rank: u32) -> PathBuf {
@@ -214,7 +214,7 @@ pub enum Cancel {
 pub const ATTEMPT_HEADER: &str = "[slurmline] attempt ";
 
 pub fn log(run_dir: &Path, rank: u32) -> PathBuf {
-    run_dir.join(format!("{OURS}/logs/rank-{rank}.log"))
+    run_dir.join(format!("{META_DIR}/logs/rank-{rank}.log"))
 }
 
 /// The directory of a submitted record that has the id `id`.

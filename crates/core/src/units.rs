@@ -6,12 +6,12 @@ use std::str::FromStr;
 use anyhow::{Error, Result};
 use serde::Deserialize;
 
-use crate::misuse;
+use crate::usage_error;
 
 /// A length of time in whole seconds. Zero means no limit, as it does to Slurm.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(try_from = "String")]
-pub struct Span(pub u64);
+pub struct TimeSpan(pub u64);
 
 /// A number of bytes. Every suffix is binary.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -22,14 +22,14 @@ const MEBIBYTE: u64 = 1 << 20;
 /// Slurm keeps a limit in 32 bits and wraps without a word; ten years is far inside that.
 const LONGEST: u64 = 3650 * 86_400;
 
-impl Span {
+impl TimeSpan {
     /// The seconds, unless there is no limit.
     pub fn limit(self) -> Option<f64> {
         (self.0 > 0).then_some(self.0 as f64)
     }
 }
 
-impl FromStr for Span {
+impl FromStr for TimeSpan {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -40,16 +40,16 @@ impl FromStr for Span {
         match slurm_time(&lower).or_else(|| time_with_units(&lower)) {
             Some(seconds) if seconds <= LONGEST => Ok(Self(seconds)),
             Some(_) => {
-                misuse!("`{text}` is more than ten years"; "for no limit, write `unlimited`")
+                usage_error!("`{text}` is more than ten years"; "for no limit, write `unlimited`")
             }
-            None => misuse!("`{text}` is not a time";
+            None => usage_error!("`{text}` is not a time";
                 "write minutes (90), Slurm's form (1-12:00:00) or units (90s, 36h, 1d12h)"),
         }
     }
 }
 
 /// Slurm's own form, `D-HH:MM:SS`.
-impl fmt::Display for Span {
+impl fmt::Display for TimeSpan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             0 => f.write_str("UNLIMITED"),
@@ -80,13 +80,13 @@ impl FromStr for Size {
         };
         match (number, unit) {
             (Some(number), _) if suffix.is_empty() && number > 0.0 && number < 512.0 => {
-                misuse!("the size `{text}` is ambiguous: Slurm would read it as megabytes";
+                usage_error!("the size `{text}` is ambiguous: Slurm would read it as megabytes";
                     "write {number}G or {number}M")
             }
             (Some(number), Some(unit)) if number * (unit as f64) < 1e18 => {
                 Ok(Self((number * unit as f64).ceil() as u64))
             }
-            _ => misuse!("`{text}` is not a size"; "write it like 40G, 1.5g or 512MiB"),
+            _ => usage_error!("`{text}` is not a size"; "write it like 40G, 1.5g or 512MiB"),
         }
     }
 }
@@ -102,7 +102,7 @@ impl fmt::Display for Size {
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for TimeSpan {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
@@ -196,10 +196,14 @@ mod tests {
             ("UNLIMITED", 0),
         ];
         for (text, seconds) in cases {
-            assert_eq!(text.parse::<Span>().unwrap(), Span(seconds), "{text}");
+            assert_eq!(
+                text.parse::<TimeSpan>().unwrap(),
+                TimeSpan(seconds),
+                "{text}"
+            );
         }
         for text in ["", "1h30", "1:2:3:4", "-5", "h", "9999d", "1-"] {
-            assert!(text.parse::<Span>().is_err(), "{text}");
+            assert!(text.parse::<TimeSpan>().is_err(), "{text}");
         }
     }
 

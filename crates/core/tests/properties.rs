@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use slurmline_core::input::Input;
 use slurmline_core::placeholder;
 use slurmline_core::record::Record;
-use slurmline_core::units::{Size, Span};
+use slurmline_core::units::{Size, TimeSpan};
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -16,9 +16,9 @@ proptest! {
 
     #[test]
     fn a_time_means_the_same_in_every_form(days in 0..99u64, hours in 0..24u64, minutes in 0..60u64) {
-        let span = Span(((days * 24 + hours) * 60 + minutes) * 60);
+        let span = TimeSpan(((days * 24 + hours) * 60 + minutes) * 60);
         for text in [span.to_string(), format!("{days}d{hours}h{minutes}m"), (span.0 / 60).to_string()] {
-            prop_assert_eq!(text.parse::<Span>().unwrap(), span);
+            prop_assert_eq!(text.parse::<TimeSpan>().unwrap(), span);
         }
     }
 
@@ -31,7 +31,7 @@ proptest! {
 
     #[test]
     fn any_text_is_a_value_or_an_error_that_quotes_it(text in "[0-9:.dhmsGiBé -]{0,12}") {
-        for error in [text.parse::<Span>().err(), text.parse::<Size>().err()].into_iter().flatten() {
+        for error in [text.parse::<TimeSpan>().err(), text.parse::<Size>().err()].into_iter().flatten() {
             prop_assert!(error.to_string().contains(&text));
         }
     }

@@ -1,7 +1,7 @@
 //! The job that this process runs in: what Slurm is doing to it, and requeueing it.
 
 use anyhow::{Context, Result};
-use slurmline_core::history::End;
+use slurmline_core::history::EndCause;
 use slurmline_core::id::JobId;
 use slurmline_core::options::Layer;
 use slurmline_core::paths::variable;
@@ -20,7 +20,7 @@ pub struct Allocation {
 
 /// What the scheduler is doing to the job. Its signals are the same in every case.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum AllocationState {
     Running {
         end: Option<f64>,
         limit: Option<f64>,
@@ -28,7 +28,7 @@ pub enum Standing {
     /// Preempted, and running until `end`.
     Grace { end: Option<f64> },
     /// Being torn down. `returns` if Slurm has already requeued it.
-    Ending { cause: End, returns: bool },
+    Ending { cause: EndCause, returns: bool },
     /// The controller did not answer.
     Unknown,
 }
@@ -52,13 +52,13 @@ impl Allocation {
         })
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> AllocationState {
         match self.client.queue(&[self.id]) {
             Ok(jobs) => jobs
                 .iter()
                 .find(|job| job.id == self.id)
-                .map_or(Standing::Unknown, |job| standing(job, self.restart)),
-            Err(_) => Standing::Unknown,
+                .map_or(AllocationState::Unknown, |job| standing(job, self.restart)),
+            Err(_) => AllocationState::Unknown,
         }
     }
 
@@ -81,19 +81,19 @@ impl Allocation {
     }
 
     /// Why the job's run that was going at `time` ended, where accounting has heard of that yet.
-    pub fn earlier_end(&self, origin: &Origin, time: f64) -> Option<End> {
+    pub fn earlier_end(&self, origin: &Origin, time: f64) -> Option<EndCause> {
         let rows = self.client.accounting(&[self.id]).ok()?;
         // Each requeue resets the submit time.
         let row = rows
             .iter()
             .rfind(|row| row.id == self.id && row.is_of(origin) && row.submitted <= time)?;
         match row.state.0.as_str() {
-            "PREEMPTED" => Some(End::Preempted),
-            "NODE_FAIL" => Some(End::NodeFailure),
-            "TIMEOUT" => Some(End::Timeout),
-            "CANCELLED" => Some(End::Cancelled),
+            "PREEMPTED" => Some(EndCause::Preempted),
+            "NODE_FAIL" => Some(EndCause::NodeFailure),
+            "TIMEOUT" => Some(EndCause::Timeout),
+            "CANCELLED" => Some(EndCause::Cancelled),
             "RUNNING" | "PENDING" => None,
-            _ => Some(End::Requeued),
+            _ => Some(EndCause::Requeued),
         }
     }
 
@@ -102,7 +102,7 @@ impl Allocation {
         let megabytes = |name| variable(name).map(|size| size + "M");
         let gpus = variable("SLURM_GPUS_PER_NODE").or_else(|| variable("SLURM_GPUS_ON_NODE"));
         let limit = match self.standing() {
-            Standing::Running {
+            AllocationState::Running {
                 limit: Some(limit), ..
             } => Some(format!("{limit}s")),
             _ => None,
@@ -191,29 +191,31 @@ impl Allocation {
 }
 
 /// COMPLETING hides the state under it, so the other columns have to tell.
-fn standing(job: &Queued, restart: u32) -> Standing {
+fn standing(job: &Queued, restart: u32) -> AllocationState {
     let returns =
         job.restarts > restart || job.state.is("PENDING") || job.state.0.starts_with("REQUEUE");
     let is_running = !job.state.is("COMPLETING") && job.state.meaning().is_live();
     let cause = match job.state.0.as_str() {
-        _ if is_running && !returns && job.preempted => return Standing::Grace { end: job.end },
+        _ if is_running && !returns && job.preempted => {
+            return AllocationState::Grace { end: job.end };
+        }
         _ if is_running && !returns => {
-            return Standing::Running {
+            return AllocationState::Running {
                 end: job.end,
                 limit: job.limit,
             };
         }
-        "CANCELLED" => End::Cancelled,
-        "NODE_FAIL" => End::NodeFailure,
-        _ if job.preempted => End::Preempted,
-        "PREEMPTED" => End::Preempted,
-        _ if returns => End::Requeued,
-        "TIMEOUT" => End::Timeout,
-        _ if job.reason == "TimeLimit" => End::Timeout,
-        _ if job.reason == "NodeDown" => End::NodeFailure,
-        _ => End::Cancelled,
+        "CANCELLED" => EndCause::Cancelled,
+        "NODE_FAIL" => EndCause::NodeFailure,
+        _ if job.preempted => EndCause::Preempted,
+        "PREEMPTED" => EndCause::Preempted,
+        _ if returns => EndCause::Requeued,
+        "TIMEOUT" => EndCause::Timeout,
+        _ if job.reason == "TimeLimit" => EndCause::Timeout,
+        _ if job.reason == "NodeDown" => EndCause::NodeFailure,
+        _ => EndCause::Cancelled,
     };
-    Standing::Ending { cause, returns }
+    AllocationState::Ending { cause, returns }
 }
 
 #[cfg(test)]
@@ -223,44 +225,74 @@ mod tests {
 
     #[test]
     fn the_cause_comes_from_the_controllers_columns() {
-        let ending = |cause, returns| Standing::Ending { cause, returns };
+        let ending = |cause, returns| AllocationState::Ending { cause, returns };
         let cases = [
             (
                 "RUNNING",
                 "None",
                 false,
                 0,
-                Standing::Running {
+                AllocationState::Running {
                     end: None,
                     limit: None,
                 },
             ),
-            ("RUNNING", "None", true, 0, Standing::Grace { end: None }),
+            (
+                "RUNNING",
+                "None",
+                true,
+                0,
+                AllocationState::Grace { end: None },
+            ),
             (
                 "COMPLETING",
                 "None",
                 false,
                 0,
-                ending(End::Cancelled, false),
+                ending(EndCause::Cancelled, false),
             ),
             (
                 "COMPLETING",
                 "TimeLimit",
                 false,
                 0,
-                ending(End::Timeout, false),
+                ending(EndCause::Timeout, false),
             ),
-            ("COMPLETING", "None", false, 1, ending(End::Requeued, true)),
-            ("COMPLETING", "None", true, 1, ending(End::Preempted, true)),
-            ("COMPLETING", "None", true, 0, ending(End::Preempted, false)),
+            (
+                "COMPLETING",
+                "None",
+                false,
+                1,
+                ending(EndCause::Requeued, true),
+            ),
+            (
+                "COMPLETING",
+                "None",
+                true,
+                1,
+                ending(EndCause::Preempted, true),
+            ),
+            (
+                "COMPLETING",
+                "None",
+                true,
+                0,
+                ending(EndCause::Preempted, false),
+            ),
             (
                 "PENDING",
                 "BeginTime",
                 false,
                 1,
-                ending(End::Requeued, true),
+                ending(EndCause::Requeued, true),
             ),
-            ("RUNNING", "None", false, 1, ending(End::Requeued, true)),
+            (
+                "RUNNING",
+                "None",
+                false,
+                1,
+                ending(EndCause::Requeued, true),
+            ),
         ];
         for (state, reason, preempted, restarts, expected) in cases {
             let job = Queued {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use slurmline_core::id::JobId;
-use slurmline_core::units::Span;
+use slurmline_core::units::TimeSpan;
 
 use crate::client::{Client, SEPARATOR, rows};
 use crate::state::{self, JobState};
@@ -86,7 +86,7 @@ fn parse(answer: &str) -> Vec<Queued> {
         uid,
     ] in rows(answer)
     {
-        let limit = limit.parse().ok().and_then(Span::limit);
+        let limit = limit.parse().ok().and_then(TimeSpan::limit);
         jobs.extend(state::ids(ids).into_iter().map(|id| Queued {
             id,
             raw_id: raw_id.parse().unwrap_or(id.number),

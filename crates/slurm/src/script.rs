@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use slurmline_core::job::{self, Shape};
 use slurmline_core::options::Options;
-use slurmline_core::units::Span;
-use slurmline_core::{misuse, paths};
+use slurmline_core::units::TimeSpan;
+use slurmline_core::{paths, usage_error};
 
 /// sbatch options that `--sbatch` may not set, and what to use instead.
 const OWNED: &[(&str, char, &str)] = &[
@@ -120,9 +120,9 @@ pub(crate) fn protected(options: &Options, log: &Path) -> Vec<String> {
     // Slurm rounds a limit up to whole minutes.
     let limit = options
         .time
-        .and_then(Span::limit)
+        .and_then(TimeSpan::limit)
         .map(|limit| (limit / 60.0).ceil() * 60.0);
-    let lead = job::warning_lead(options.warn, limit).clamp(1.0, 65_535.0) as u32;
+    let lead = job::warning_time(options.warn, limit).clamp(1.0, 65_535.0) as u32;
     let dir = paths::text(log.parent().unwrap_or(log)).replace('%', "%%");
     let mut words = vec![
         format!(
@@ -212,7 +212,7 @@ pub(crate) fn passed_through(
         option.starts_with("--"),
     );
     if !option.starts_with('-') || name.is_empty() {
-        misuse!("--{program} `{option}` is not an option";
+        usage_error!("--{program} `{option}` is not an option";
             "write one option with its value: --{program}=--name=value");
     }
     let is_meant = |(full, short, _): &&(&str, char, &str)| {
@@ -223,7 +223,7 @@ pub(crate) fn passed_through(
         }
     };
     if let Some((full, _, instead)) = owned.iter().find(is_meant) {
-        misuse!("--{program} cannot set --{full}"; "{instead}");
+        usage_error!("--{program} cannot set --{full}"; "{instead}");
     }
     Ok(match option[name_end..].strip_prefix(' ') {
         Some(value) => {
@@ -242,7 +242,7 @@ pub(crate) fn passed_through(
 fn directive(word: &str) -> Result<String> {
     let (name, value) = word.split_at(word.find('=').map_or(0, |at| at + 1));
     if word.contains(|c: char| c.is_control() && c != '\t') {
-        misuse!("`{}` holds a newline or another control character, which Slurm cannot take", word.escape_debug();
+        usage_error!("`{}` holds a newline or another control character, which Slurm cannot take", word.escape_debug();
             "remove it");
     }
     let is_plain = |text: &str| {

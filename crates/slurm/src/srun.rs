@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use slurmline_core::history::End;
+use slurmline_core::history::EndCause;
 use slurmline_core::job::Shape;
 use slurmline_core::paths::variable;
 
@@ -33,7 +33,7 @@ pub const IMPATIENT: &str = "--immediate=5";
 #[derive(Debug, PartialEq)]
 pub enum Notice {
     /// Why Slurm is ending the step.
-    Cause(End),
+    Cause(EndCause),
     OutOfMemory,
     /// The controller has no room for the step in the job's own allocation. srun says so after a
     /// minute or two, or with [`IMPATIENT`] after seconds.
@@ -99,13 +99,13 @@ pub fn notice(line: &str) -> Notice {
         Some(Notice::Lost(host.to_owned(), rank.parse().ok()?))
     };
     if lower.contains("node failure") {
-        Notice::Cause(End::NodeFailure)
+        Notice::Cause(EndCause::NodeFailure)
     } else if lower.contains("due to preemption") {
-        Notice::Cause(End::Preempted)
+        Notice::Cause(EndCause::Preempted)
     } else if lower.contains("due to job requeue") {
-        Notice::Cause(End::Requeued)
+        Notice::Cause(EndCause::Requeued)
     } else if lower.contains("due to time limit") {
-        Notice::Cause(End::Timeout)
+        Notice::Cause(EndCause::Timeout)
     } else if lower.contains("out of memory") || lower.contains("oom kill") {
         Notice::OutOfMemory
     } else if lower.contains("requested nodes are busy") {
@@ -123,7 +123,7 @@ mod tests {
     fn notices_are_read_from_real_lines() {
         assert_eq!(
             notice("srun: error: Node failure on n2"),
-            Notice::Cause(End::NodeFailure)
+            Notice::Cause(EndCause::NodeFailure)
         );
         assert_eq!(
             notice("srun: error: n2: tasks 2-3: Killed"),

@@ -4,11 +4,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use slurmline_core::clock;
-use slurmline_core::history::End;
-use slurmline_slurm::allocation::{Allocation, Standing};
+use slurmline_core::history::EndCause;
+use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::client::Client;
 
-use crate::owner::Owner;
+use slurmline_jobs::owner::Owner;
 
 /// A controller that takes longer than this must not keep the ranks from being looked after.
 const ANSWER_WITHIN: Duration = Duration::from_secs(6);
@@ -59,19 +59,19 @@ impl Host {
         }
     }
 
-    pub(crate) fn standing(&self) -> Standing {
+    pub(crate) fn standing(&self) -> AllocationState {
         match self {
             Self::Slurm(allocation) => {
                 let allocation = allocation.clone();
-                patiently(move || allocation.standing()).unwrap_or(Standing::Unknown)
+                patiently(move || allocation.standing()).unwrap_or(AllocationState::Unknown)
             }
             Self::Local {
                 cancelled: true, ..
-            } => Standing::Ending {
-                cause: End::Cancelled,
+            } => AllocationState::Ending {
+                cause: EndCause::Cancelled,
                 returns: false,
             },
-            Self::Local { limit, started, .. } => Standing::Running {
+            Self::Local { limit, started, .. } => AllocationState::Running {
                 end: limit.map(|limit| started + limit),
                 limit: *limit,
             },
@@ -106,7 +106,7 @@ impl Host {
     }
 
     /// `standing` is the latest that is known.
-    pub(crate) fn restart(&mut self, mut standing: Standing) -> Restart {
+    pub(crate) fn restart(&mut self, mut standing: AllocationState) -> Restart {
         let allocation = match self {
             Self::Slurm(allocation) => allocation,
             Self::Local {
@@ -119,16 +119,16 @@ impl Host {
         let deadline = clock::now() + REQUEUE_WITHIN;
         for tries in 0.. {
             let asked = match standing {
-                Standing::Ending { returns: true, .. } => break,
-                Standing::Ending {
-                    cause: End::Cancelled,
+                AllocationState::Ending { returns: true, .. } => break,
+                AllocationState::Ending {
+                    cause: EndCause::Cancelled,
                     ..
                 } => return Restart::Cancelled,
-                Standing::Ending {
-                    cause: End::Timeout,
+                AllocationState::Ending {
+                    cause: EndCause::Timeout,
                     ..
                 } => allocation.requeue(true),
-                Standing::Ending { cause, .. } => {
+                AllocationState::Ending { cause, .. } => {
                     return Restart::Refused(format!("Slurm ended the job for good ({cause})"));
                 }
                 _ => allocation.requeue(false),

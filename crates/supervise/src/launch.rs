@@ -14,10 +14,10 @@ use slurmline_core::job::Shape;
 use slurmline_core::output;
 use slurmline_slurm::srun::{self, Notice};
 
-use crate::local::gpus;
-use crate::processes::{self, signal_pid};
 use crate::protocol::{Order, Report};
 use crate::task;
+use slurmline_core::processes::{self, signal_pid};
+use slurmline_jobs::local::gpus;
 
 /// What a supervisor hears.
 pub enum Event {

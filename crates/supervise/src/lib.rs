@@ -4,15 +4,12 @@
 //! standard streams, never through files, which one node may see long after another wrote them.
 
 mod attempt;
+pub mod debug;
 mod host;
 mod launch;
-pub mod local;
-pub mod owner;
 mod policy;
 mod prepare;
-mod processes;
 mod protocol;
-pub mod status;
 pub mod supervisor;
 pub mod task;
 mod verdict;

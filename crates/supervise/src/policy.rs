@@ -1,6 +1,6 @@
 //! The restart policy: a pure function from how the attempts ended to what happens next.
 
-use slurmline_core::history::{End, Ending, Failure, Outcome, State};
+use slurmline_core::history::{AttemptEnd, EndCause, Failure, Outcome, State};
 use slurmline_core::output::count;
 
 /// The most time limits that a job which makes progress is requeued after, unless it says otherwise.
@@ -23,29 +23,30 @@ pub enum Next {
 }
 
 /// `endings` are all of the job's, the latest last.
-pub fn after(endings: &[&Ending], budget: Budget) -> Next {
+pub fn after(endings: &[&AttemptEnd], budget: Budget) -> Next {
     let Some((last, earlier)) = endings.split_last() else {
         return Next::Retry;
     };
-    let is_crash = |ending: &&&Ending| matches!(ending.end, End::Crashed | End::Stalled);
+    let is_crash =
+        |ending: &&&AttemptEnd| matches!(ending.end, EndCause::Crashed | EndCause::Stalled);
     let stop = |state, reason: String| Next::Stop(Outcome::new(state, reason));
     match last.end {
-        End::Finished => Next::Stop(Outcome::new(State::Finished, None)),
-        End::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
-        End::Preempted => Next::Requeue,
-        End::Crashed | End::Stalled
+        EndCause::Finished => Next::Stop(Outcome::new(State::Finished, None)),
+        EndCause::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
+        EndCause::Preempted => Next::Requeue,
+        EndCause::Crashed | EndCause::Stalled
             if endings.iter().filter(is_crash).count() <= budget.retries as usize =>
         {
             Next::Retry
         }
-        End::Crashed | End::Stalled => Next::Stop(Outcome {
+        EndCause::Crashed | EndCause::Stalled => Next::Stop(Outcome {
             exit_code: last.failure.as_ref().map_or(1, Failure::exit_status),
             ..Outcome::new(State::Failed, last.explanation())
         }),
-        End::Timeout => {
+        EndCause::Timeout => {
             let timeouts = endings
                 .iter()
-                .filter(|ending| ending.end == End::Timeout)
+                .filter(|ending| ending.end == EndCause::Timeout)
                 .count();
             // A retry just before the limit cannot get far, so the whole allocation is judged.
             let progress = last.progress
@@ -77,10 +78,10 @@ pub fn after(endings: &[&Ending], budget: Budget) -> Next {
                 Next::Requeue
             }
         }
-        End::NodeFailure | End::Requeued => {
+        EndCause::NodeFailure | EndCause::Requeued => {
             let fruitless = endings.iter().rev().take_while(|ending| !ending.progress);
             match fruitless
-                .filter(|ending| matches!(ending.end, End::NodeFailure | End::Requeued))
+                .filter(|ending| matches!(ending.end, EndCause::NodeFailure | EndCause::Requeued))
                 .count()
             {
                 MOST_FRUITLESS.. => stop(
@@ -103,23 +104,23 @@ mod tests {
     fn next(history: &str, max_timeouts: Option<u32>, retries: u32) -> String {
         let ending = |letter: char| {
             let end = match letter.to_ascii_lowercase() {
-                'f' => End::Finished,
-                't' => End::Timeout,
-                'p' => End::Preempted,
-                'n' => End::NodeFailure,
-                'r' => End::Requeued,
-                'c' => End::Crashed,
-                's' => End::Stalled,
-                _ => End::Cancelled,
+                'f' => EndCause::Finished,
+                't' => EndCause::Timeout,
+                'p' => EndCause::Preempted,
+                'n' => EndCause::NodeFailure,
+                'r' => EndCause::Requeued,
+                'c' => EndCause::Crashed,
+                's' => EndCause::Stalled,
+                _ => EndCause::Cancelled,
             };
-            let failure = (end == End::Crashed).then(|| Failure {
+            let failure = (end == EndCause::Crashed).then(|| Failure {
                 signal: Some(9),
                 ..Failure::default()
             });
-            Ending {
+            AttemptEnd {
                 progress: letter.is_uppercase(),
                 failure,
-                ..Ending::new(end)
+                ..AttemptEnd::new(end)
             }
         };
         let endings: Vec<_> = history.chars().map(ending).collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use slurmline_core::checkpoint::{self, Search, Survey};
+use slurmline_checkpoint::{self as checkpoint, Inventory, Search};
 use slurmline_core::history::History;
 use slurmline_core::job::Shape;
 use slurmline_core::options::{Options, Rendezvous};
@@ -14,8 +14,8 @@ use slurmline_core::{fail, files, output, paths, placeholder};
 use slurmline_tree::code::Code;
 use slurmline_tree::stage::Source;
 
-use crate::owner::{self, Owner};
 use crate::task::Plan;
+use slurmline_jobs::owner::{self, Owner};
 
 /// A run with its options resolved.
 pub struct Job {
@@ -28,7 +28,7 @@ pub struct Job {
 /// An attempt that is ready to start. Dropping it removes its rendezvous file.
 pub struct Prepared {
     pub plan: Plan,
-    pub survey: Survey,
+    pub inventory: Inventory,
     rendezvous: Option<PathBuf>,
 }
 
@@ -63,10 +63,10 @@ impl Job {
             )?;
         }
         self.carry()?;
-        let survey = self
+        let inventory = self
             .search
             .repair(|change| output::note(format!("slurmline: {change}")))?;
-        let checkpoint = survey.chosen().map(|chosen| chosen.path.clone());
+        let checkpoint = inventory.chosen().map(|chosen| chosen.path.clone());
         if let Some(init) = options
             .init
             .as_ref()
@@ -163,7 +163,7 @@ impl Job {
         };
         Ok(Prepared {
             plan,
-            survey,
+            inventory,
             rendezvous,
         })
     }

@@ -4,25 +4,27 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use slurmline_core::history::{End, Ending, Event, History, Outcome, Start, State};
+use slurmline_core::history::{AttemptEnd, AttemptStart, EndCause, Event, History, Outcome, State};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Origin;
 use slurmline_core::{clock, error, output, paths};
-use slurmline_slurm::allocation::{Allocation, Standing};
+use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::srun;
+
+use slurmline_jobs::end::{close, record};
 
 use crate::attempt::Attempt;
 use crate::host::{Host, Restart};
 use crate::launch::{Inbox, Tasks};
-use crate::local;
 use crate::policy::{self, Budget, Next};
 use crate::prepare::Job;
-use crate::processes::{self, Process, Table};
 use crate::protocol::Order;
 use crate::task;
+use slurmline_core::processes::{self, Process, Table};
+use slurmline_jobs::local;
 
 /// Seconds that wrappers may take to remove staged data.
 const CLEAN_UP: u64 = 300;
@@ -123,55 +125,6 @@ pub fn supervise(mut run: Run, host: Host, wrapper: &Path) -> Result<u8> {
     Ok(exit_code)
 }
 
-/// Ends a run that has no supervisor to do it, unless it has ended. Returns its exit code.
-pub fn abandon(mut run: Run, outcome: Outcome) -> Result<u8> {
-    if !run.create()? {
-        return Ok(1);
-    }
-    let mut history = run.history()?;
-    if let Some(outcome) = &history.outcome {
-        return Ok(outcome.exit_code);
-    }
-    if let Some(attempt) = history.open_attempt() {
-        let end = attempt.stopping.unwrap_or(End::Crashed);
-        record(
-            &mut history,
-            Event::End(Ending {
-                detail: outcome.reason.clone(),
-                ..Ending::new(end)
-            }),
-        );
-    }
-    Ok(close(&run, &mut history, outcome))
-}
-
-/// Adds to the history. A full disk must not stop a supervisor from stopping or requeueing its job.
-pub(crate) fn record(history: &mut History, event: Event) {
-    if let Err(failure) = history.append(event) {
-        output::warn(format!("{failure:#}"));
-    }
-}
-
-pub(crate) fn close(run: &Run, history: &mut History, outcome: Outcome) -> u8 {
-    let reason = outcome
-        .reason
-        .as_ref()
-        .map_or(String::new(), |reason| format!(": {reason}"));
-    output::note(format!(
-        "slurmline: job {} {}{reason}",
-        run.id, outcome.state
-    ));
-    if matches!(outcome.state, State::Failed | State::Timeout) {
-        output::note(format!(
-            "slurmline: to continue it: slurm-resume {} | slurm-submit",
-            run.id
-        ));
-    }
-    let exit_code = outcome.exit_code;
-    record(history, Event::Final(outcome));
-    exit_code
-}
-
 impl Supervisor<'_> {
     /// The job's outcome; `None` if it goes on in another allocation.
     fn run(&mut self) -> Result<Option<Outcome>> {
@@ -185,7 +138,7 @@ impl Supervisor<'_> {
                 return Ok(Some(Outcome::new(State::Cancelled, None)));
             }
             // After a crash the file does not count: the crash may have been in what follows it.
-            let crashed = self.last_end() == Some(End::Crashed);
+            let crashed = self.last_end() == Some(EndCause::Crashed);
             if let Some(file) = self.job.search.finished()?.filter(|_| !crashed) {
                 return Ok(Some(Outcome::new(
                     State::Finished,
@@ -197,13 +150,16 @@ impl Supervisor<'_> {
             };
             let next = match self.next() {
                 Next::Retry
-                    if matches!(standing, Standing::Ending { .. } | Standing::Grace { .. }) =>
+                    if matches!(
+                        standing,
+                        AllocationState::Ending { .. } | AllocationState::Grace { .. }
+                    ) =>
                 {
                     Next::Requeue
                 }
                 next => next,
             };
-            if self.last_end() == Some(End::NodeFailure) {
+            if self.last_end() == Some(EndCause::NodeFailure) {
                 // srun has to stay until a cut-off wrapper has gone, or that one's slurmstepd lingers and hits the next attempt.
                 tasks.left_within(task::CUT_OFF + Duration::from_secs(1));
             }
@@ -222,8 +178,8 @@ impl Supervisor<'_> {
                 Some(Restart::Queued) => return Ok(None),
                 // Where it may not requeue, the controller shows a node failure as it shows a cancel.
                 Some(Restart::Cancelled)
-                    if self.last_end() == Some(End::NodeFailure)
-                        && matches!(standing, Standing::Ending { returns: false, .. }) =>
+                    if self.last_end() == Some(EndCause::NodeFailure)
+                        && matches!(standing, AllocationState::Ending { returns: false, .. }) =>
                 {
                     return Ok(Some(Outcome::new(
                         State::Failed,
@@ -232,7 +188,7 @@ impl Supervisor<'_> {
                 }
                 Some(Restart::Cancelled) => return Ok(Some(Outcome::new(State::Cancelled, None))),
                 Some(Restart::Refused(why)) => {
-                    let timed_out = self.last_end() == Some(End::Timeout);
+                    let timed_out = self.last_end() == Some(EndCause::Timeout);
                     return Ok(Some(Outcome::new(
                         if timed_out {
                             State::Timeout
@@ -246,7 +202,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn last_end(&self) -> Option<End> {
+    fn last_end(&self) -> Option<EndCause> {
         self.history.endings().last().map(|ending| ending.end)
     }
 
@@ -259,15 +215,15 @@ impl Supervisor<'_> {
     }
 
     /// Runs one attempt and records its end. `None` if a later supervisor has taken the job over.
-    fn attempt(&mut self) -> Result<Option<(Tasks, Standing)>> {
+    fn attempt(&mut self) -> Result<Option<(Tasks, AllocationState)>> {
         let (job, owner) = (&self.job, self.host.owner());
         let prepared = job.prepare(&self.history, &owner)?;
-        let (plan, mark) = (&prepared.plan, prepared.survey.mark());
+        let (plan, mark) = (&prepared.plan, prepared.inventory.mark());
         output::note(format!(
             "slurmline: attempt {}: {}",
             plan.attempt, plan.occasion
         ));
-        self.history.append(Event::Start(Start {
+        self.history.append(Event::Start(AttemptStart {
             attempt: plan.attempt,
             restart: self.host.restart_count(),
             nodes: paths::variable("SLURM_JOB_NODELIST").unwrap_or_else(paths::hostname),
@@ -315,8 +271,8 @@ impl Supervisor<'_> {
         }
         ending.progress = job
             .search
-            .survey()
-            .is_ok_and(|survey| survey.advanced_since(mark.as_ref()));
+            .inventory()
+            .is_ok_and(|inventory| inventory.advanced_since(mark.as_ref()));
         let explanation = ending
             .explanation()
             .map_or(String::new(), |why| format!(": {why}"));
@@ -330,7 +286,7 @@ impl Supervisor<'_> {
 
     /// Waits for the released wrappers, and makes sure that nothing of the attempt is left.
     fn see_off(&self, tasks: &Tasks) {
-        let node_is_dead = self.last_end() == Some(End::NodeFailure);
+        let node_is_dead = self.last_end() == Some(EndCause::NodeFailure);
         let stages = !self.job.options.stage.is_empty() || !self.job.options.unpack.is_empty();
         // For a dead node srun waits in vain, and a batch step that lingers gets the next attempt held.
         let patience = match (node_is_dead, stages) {
@@ -353,9 +309,9 @@ impl Supervisor<'_> {
             .attempts
             .last()
             .and_then(|attempt| attempt.ended.as_ref());
-        if let Some((time, _)) = ended
-            .filter(|(time, ending)| ending.end == End::NodeFailure && clock::now() < time + 120.0)
-        {
+        if let Some((time, _)) = ended.filter(|(time, ending)| {
+            ending.end == EndCause::NodeFailure && clock::now() < time + 120.0
+        }) {
             let left = time + self.host.teardown_time() + 8.0 - clock::now();
             self.came_straight_back = left > 0.0;
             std::thread::sleep(clock::duration(left));
@@ -376,15 +332,15 @@ impl Supervisor<'_> {
         // The job has been requeued, so a rank that failed first was not the reason.
         let known = attempt
             .stopping
-            .filter(|cause| !matches!(cause, End::Crashed | End::Stalled));
-        let mut ending = Ending::because(
-            known.or_else(asked).unwrap_or(End::NodeFailure),
+            .filter(|cause| !matches!(cause, EndCause::Crashed | EndCause::Stalled));
+        let mut ending = AttemptEnd::because(
+            known.or_else(asked).unwrap_or(EndCause::NodeFailure),
             "its supervisor did not live to record the end",
         );
         ending.progress = self
             .job
             .search
-            .survey()?
+            .inventory()?
             .advanced_since(attempt.start.mark.as_ref());
         record(&mut self.history, Event::End(ending));
         Ok(())

@@ -1,12 +1,12 @@
 //! How an attempt ended, as a pure function of what was seen.
 
-use slurmline_core::history::End;
+use slurmline_core::history::EndCause;
 
 /// What is known of an attempt so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts {
     /// Why it is being stopped, if it is.
-    pub cause: Option<End>,
+    pub cause: Option<EndCause>,
     /// Some rank was warned, or Slurm sent TERM.
     pub told: bool,
     /// Every rank exited 0.
@@ -16,34 +16,34 @@ pub struct Facts {
 }
 
 /// The cause that stands when `new` is learnt after `old`.
-pub fn prevailing(old: Option<End>, new: End) -> End {
+pub fn prevailing(old: Option<EndCause>, new: EndCause) -> EndCause {
     let weight = |cause| match cause {
         // A rank that fails while Slurm takes the job apart has not failed by itself.
-        End::Crashed | End::Stalled => 1,
+        EndCause::Crashed | EndCause::Stalled => 1,
         // A trainer may requeue itself on any warning, which changes nothing about why it was warned.
-        End::Requeued | End::Finished => 2,
-        End::Timeout => 3,
-        End::Preempted | End::NodeFailure => 4,
-        End::Cancelled => 5,
+        EndCause::Requeued | EndCause::Finished => 2,
+        EndCause::Timeout => 3,
+        EndCause::Preempted | EndCause::NodeFailure => 4,
+        EndCause::Cancelled => 5,
     };
     old.filter(|old| weight(*old) >= weight(new)).unwrap_or(new)
 }
 
-pub fn conclude(facts: Facts) -> End {
+pub fn conclude(facts: Facts) -> EndCause {
     match facts.cause {
-        Some(cause @ (End::Crashed | End::Stalled)) => cause,
-        None if !facts.all_succeeded => End::Crashed,
-        _ if facts.finished_file => End::Finished,
+        Some(cause @ (EndCause::Crashed | EndCause::Stalled)) => cause,
+        None if !facts.all_succeeded => EndCause::Crashed,
+        _ if facts.finished_file => EndCause::Finished,
         // The limit was near, but the trainer never heard of it and reached its own end.
-        None | Some(End::Timeout) if facts.all_succeeded && !facts.told => End::Finished,
+        None | Some(EndCause::Timeout) if facts.all_succeeded && !facts.told => EndCause::Finished,
         Some(cause) => cause,
-        None => End::Crashed,
+        None => EndCause::Crashed,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use End::*;
+    use EndCause::*;
 
     use super::*;
 

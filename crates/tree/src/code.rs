@@ -10,7 +10,7 @@ use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use slurmline_core::record::Snapshot;
-use slurmline_core::run::OURS;
+use slurmline_core::run::META_DIR;
 use slurmline_core::{fail, files, paths};
 
 use crate::snapshot;
@@ -85,7 +85,7 @@ impl<'a> Code<'a> {
 
     /// Makes the view, or moves it to this snapshot; what the run wrote in it stays.
     pub fn lay_out(&self, working_dirs: &[&Path], extra_links: &[PathBuf]) -> Result<()> {
-        let marker = self.dir.with_file_name(OURS).join("code.json");
+        let marker = self.dir.with_file_name(META_DIR).join("code.json");
         let earlier: Option<Layout> = files::read_json(&marker)?;
         if !self.snapshot.path.is_dir() {
             fail!("the snapshot {} is gone", self.snapshot.path.display();

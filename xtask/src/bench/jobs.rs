@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use slurmline_core::clock;
-use slurmline_core::history::{End, Ending, Event, Outcome, Start, State};
+use slurmline_core::history::{AttemptEnd, AttemptStart, EndCause, Event, Outcome, State};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
@@ -118,7 +118,7 @@ pub fn starting() -> Result<()> {
         added(&theirs, megabytes[2]),
     ];
     row([
-        "Start-up added; memory per task",
+        "AttemptStart-up added; memory per task",
         &cells[0],
         &cells[1],
         "10 ms; 5 MB",
@@ -286,8 +286,8 @@ fn past_run(root: &Path, number: u64) -> Result<()> {
     fs_err::write(run.dir.join("checkpoint.pth"), "weights")?;
     let mut history = run.history()?;
     let events = [
-        Event::Start(Start::default()),
-        Event::End(Ending::new(End::Finished)),
+        Event::Start(AttemptStart::default()),
+        Event::End(AttemptEnd::new(EndCause::Finished)),
         Event::Final(Outcome::new(State::Finished, None)),
     ];
     events

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use slurmline_core::checkpoint::{Pattern, Search};
+use slurmline_checkpoint::{Pattern, Search};
 use slurmline_core::history::State;
 use slurmline_core::index::Index;
 use slurmline_core::options::Layer;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::{Record, Resume};
 use slurmline_core::run::{self, Run};
-use slurmline_core::{error, fail, misuse, output, paths, submission};
+use slurmline_core::{error, fail, output, paths, submission, usage_error};
+use slurmline_jobs::status::{self, Job};
 use slurmline_slurm::client;
-use slurmline_supervise::status::{self, Job};
 
 use crate::lookup::{Found, Selection};
 use crate::pipe::Format;
@@ -102,7 +102,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .iter()
         .try_for_each(|glob| Pattern::new(glob).map(drop))?;
     if !args.submit && (args.sources.config.is_some() || !args.sources.profile.is_empty()) {
-        misuse!("--profile and --config act when a job is submitted";
+        usage_error!("--profile and --config act when a job is submitted";
             "add --submit, or give them to slurm-submit");
     }
     let name_only = !args.submit && args.format.get.as_deref() == Some("name");
@@ -176,7 +176,7 @@ impl Request<'_> {
                 Err(refusal)
                     if !found.is_named
                         && refusal
-                            .downcast_ref::<error::Advice>()
+                            .downcast_ref::<error::HintedError>()
                             .is_some_and(|advice| !advice.usage) =>
                 {
                     output::warn(format!("skipped: {}", error::one_line(&refusal)));
@@ -347,15 +347,15 @@ impl Request<'_> {
 
     fn newest(&self, dir: &std::path::Path, record: &Record) -> Result<Option<PathBuf>> {
         if self.how.from.is_some() && !dir.is_dir() {
-            misuse!("--from {} is not a directory", dir.display();
+            usage_error!("--from {} is not a directory", dir.display();
                 "name the directory that the old job saved in");
         }
-        let survey = Search::new(dir, &record.options.parse()?)?.survey()?;
-        survey
+        let inventory = Search::new(dir, &record.options.parse()?)?.inventory()?;
+        inventory
             .passed_over
             .iter()
             .for_each(|(path, why)| output::note(format!("passed over {}: {why}", path.display())));
-        Ok(survey.chosen().map(|chosen| chosen.path.clone()))
+        Ok(inventory.chosen().map(|chosen| chosen.path.clone()))
     }
 }
 
@@ -404,7 +404,7 @@ fn say_which_code(records: &[Record]) {
 /// Sets `--name value`, `--name=value` or `name=value` in a command.
 fn replace(command: &mut [String], option: &str) -> Result<()> {
     let Some((name, value)) = option.split_once('=') else {
-        misuse!("--replace `{option}` has no value"; "write it like --replace=--lr=0.1");
+        usage_error!("--replace `{option}` has no value"; "write it like --replace=--lr=0.1");
     };
     let joined = command.iter().rposition(|word| {
         word.strip_prefix(name)
@@ -422,7 +422,7 @@ fn replace(command: &mut [String], option: &str) -> Result<()> {
     match joined.max(apart) {
         Some(at) => command[at] = if joined == Some(at) { option } else { value }.to_owned(),
         None => {
-            misuse!("the command has no `{name}` with a value to replace";
+            usage_error!("the command has no `{name}` with a value to replace";
                 "give the whole new command after --")
         }
     }

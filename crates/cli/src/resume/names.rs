@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use slurmline_core::id::JobId;
 use slurmline_core::output;
+use slurmline_jobs::status::Job;
 use slurmline_slurm::accounting::Accounted;
 use slurmline_slurm::client::Client;
 use slurmline_slurm::queue::Queued;
-use slurmline_supervise::status::Job;
 
 use crate::settings::LONGEST_NAME;
 

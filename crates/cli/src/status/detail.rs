@@ -1,11 +1,11 @@
 //! One job in full: what happened in each attempt, why it died, and what to type next.
 
-use slurmline_core::checkpoint::{Checkpoint, Search};
+use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::clock;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::output::single_line;
 use slurmline_core::run::Run;
-use slurmline_supervise::status::{Job, Status};
+use slurmline_jobs::status::{Job, Status};
 
 use crate::logs;
 
@@ -150,9 +150,9 @@ fn next_step(run: &Run, status: &Status) -> String {
 
 /// The one that the run would resume from.
 pub(super) fn checkpoint(run: &Run) -> Option<Checkpoint> {
-    let survey = Search::new(&run.dir, &run.options().ok()?)
+    let inventory = Search::new(&run.dir, &run.options().ok()?)
         .ok()?
-        .survey()
+        .inventory()
         .ok()?;
-    survey.chosen().cloned()
+    inventory.chosen().cloned()
 }

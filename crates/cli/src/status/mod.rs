@@ -15,7 +15,7 @@ use slurmline_core::history::{Attempt, State};
 use slurmline_core::index::{Entry, Index};
 use slurmline_core::record::Record;
 use slurmline_core::{clock, error, fail, output, paths};
-use slurmline_supervise::status::{self, Job, Status};
+use slurmline_jobs::status::{self, Job, Status};
 
 use crate::lookup::Selection;
 use crate::pipe::Format;

@@ -6,7 +6,7 @@ use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, prese
 use rayon::prelude::*;
 use slurmline_core::output::single_line;
 use slurmline_core::{clock, paths};
-use slurmline_supervise::status::{Job, Status};
+use slurmline_jobs::status::{Job, Status};
 
 use super::detail::checkpoint;
 

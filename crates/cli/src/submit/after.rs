@@ -6,7 +6,7 @@ use anyhow::Result;
 use slurmline_core::fail;
 use slurmline_core::history::State;
 use slurmline_core::options::Backend;
-use slurmline_supervise::status::{self, Job};
+use slurmline_jobs::status::{self, Job};
 
 use super::Planned;
 use crate::lookup::{self, Finder};

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use cargo_metadata::{Message, MetadataCommand, Package};
 use slurmline_core::options::{Layer, Options};
 use slurmline_core::submission::STORE;
-use slurmline_core::{fail, files, misuse, output, paths, placeholder};
+use slurmline_core::{fail, files, output, paths, placeholder, usage_error};
 use slurmline_tree::executable;
 
 use super::Planned;
@@ -77,7 +77,7 @@ pub fn build(jobs: &mut [Planned]) -> Result<()> {
 
 fn arguments(options: &Options) -> Result<Vec<String>> {
     if options.bin.is_some() && options.example.is_some() {
-        misuse!("--bin and --example exclude each other"; "keep one");
+        usage_error!("--bin and --example exclude each other"; "keep one");
     }
     let valued = [
         ("bin", &options.bin),

@@ -9,10 +9,10 @@ use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
 use slurmline_core::run::{self, Run};
 use slurmline_core::submission::Origin;
-use slurmline_core::{fail, files, misuse, paths};
+use slurmline_core::{fail, files, paths, usage_error};
+use slurmline_jobs::owner::Owner;
+use slurmline_jobs::status::{self, Job};
 use slurmline_slurm::sbatch;
-use slurmline_supervise::owner::Owner;
-use slurmline_supervise::status::{self, Job};
 
 use super::Planned;
 
@@ -38,7 +38,7 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
             fail!("the run directory {} is a file", dir.display(); "choose another --run-dir");
         }
         if !dirs.insert(real(&dir)) {
-            misuse!("two jobs have the run directory {}", dir.display();
+            usage_error!("two jobs have the run directory {}", dir.display();
                 "put %j or every sweep parameter in --run-dir");
         }
     }

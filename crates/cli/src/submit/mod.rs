@@ -13,15 +13,15 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use slurmline_core::checkpoint::Search;
+use slurmline_checkpoint::Search;
 use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
-use slurmline_core::{fail, misuse, output, run};
+use slurmline_core::{fail, output, run, usage_error};
+use slurmline_jobs::status::Job;
 use slurmline_slurm::{client, environment};
-use slurmline_supervise::local::debug;
-use slurmline_supervise::status::Job;
+use slurmline_supervise::debug;
 
 pub(crate) use queue::create_root;
 
@@ -96,7 +96,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let records = match &args.resume_job {
         Some(job) => resume::records_for(job, &args.command)?,
         None if args.input.is_empty() && !has_program && !pipe::stdin_is_piped() => {
-            misuse!("there is nothing to submit";
+            usage_error!("there is nothing to submit";
                 "put the command after --, as in: slurm-submit -- python train.py")
         }
         None => pipe::records(
@@ -189,7 +189,7 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
         });
     }
     if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
-        misuse!("the debug back end runs one job, and there are {count}";
+        usage_error!("the debug back end runs one job, and there are {count}";
             "pick one with `head -1`, or use --backend local");
     }
     refuse_doubles(&jobs)?;

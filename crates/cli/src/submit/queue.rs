@@ -12,11 +12,11 @@ use slurmline_core::record::Record;
 use slurmline_core::run::{self, Run};
 use slurmline_core::submission::Origin;
 use slurmline_core::{error, fail, files, output, paths};
+use slurmline_jobs::local;
+use slurmline_jobs::status::Job;
 use slurmline_slurm::client;
 use slurmline_slurm::sbatch::{self, Refusal};
 use slurmline_slurm::script::{self, Particulars};
-use slurmline_supervise::local;
-use slurmline_supervise::status::Job;
 use slurmline_tree::executable;
 
 use super::after::Awaited;

@@ -7,8 +7,8 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::Value;
 
 use super::{Kind, Layer, SPECS, Spec};
-use crate::misuse;
 use crate::units::digits;
+use crate::usage_error;
 
 /// The options of a job as they were typed. A program that only passes them on keeps them `HIDDEN` from its help.
 #[derive(Debug, Default)]
@@ -73,7 +73,7 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
             return Ok(());
         };
         if vram.contains(',') {
-            misuse!("`{vram}` is not an amount of GPU memory"; "write it like 12GB");
+            usage_error!("`{vram}` is not an amount of GPU memory"; "write it like 12GB");
         }
         let gres = settings.text("gres").unwrap_or_default().to_owned();
         let mut parts: Vec<_> = gres

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::{Kind, Options, SPECS, Spec};
 use crate::error::suggest;
 use crate::id::JobId;
-use crate::units::{Size, Span, digits};
-use crate::{misuse, paths, placeholder};
+use crate::units::{Size, TimeSpan, digits};
+use crate::{paths, placeholder, usage_error};
 
 /// Options keyed by long flag. An empty value unsets what a lower layer set.
 ///
@@ -36,12 +36,12 @@ impl Layer {
                 keys.iter().map(String::as_str),
                 "keys are slurm-submit's long flags",
             );
-            misuse!("unknown option `{name}`"; "{hint}");
+            usage_error!("unknown option `{name}`"; "{hint}");
         };
         let key = spec.key();
         let value = checked(spec, value, base).with_context(|| format!("invalid --{key}"))?;
         if self.0.get(&key).is_some_and(|earlier| *earlier != value) {
-            misuse!("`{name}` sets `{key}` a second time"; "keep one");
+            usage_error!("`{name}` sets `{key}` a second time"; "keep one");
         }
         self.own().insert(key, value);
         Ok(())
@@ -159,12 +159,14 @@ fn checked(spec: &Spec, value: &Value, base: &Path) -> Result<Value> {
 
 fn scalar(value: &Value) -> Result<String> {
     match value {
-        Value::String(text) if text.contains('\0') => misuse!("it holds a NUL byte"; "remove it"),
+        Value::String(text) if text.contains('\0') => {
+            usage_error!("it holds a NUL byte"; "remove it")
+        }
         Value::String(text) => Ok(text.clone()),
         Value::Null => Ok(String::new()),
         Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
         _ => {
-            misuse!("expected one value, not a list or a table"; "write it as you would after the flag")
+            usage_error!("expected one value, not a list or a table"; "write it as you would after the flag")
         }
     }
 }
@@ -175,7 +177,7 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
     {
         Some(number) if (low..=high).contains(&number) => Ok(Value::from(number)),
         _ => {
-            misuse!("`{text}` is not a whole number from {low} to {high}"; "write one in that range")
+            usage_error!("`{text}` is not a whole number from {low} to {high}"; "write one in that range")
         }
     };
     Ok(match kind {
@@ -183,16 +185,16 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
         Kind::Flag => match word.to_lowercase().as_str() {
             "true" | "yes" | "1" => true.into(),
             "false" | "no" | "0" => false.into(),
-            _ => misuse!("`{text}` is not a truth value"; "write true or false"),
+            _ => usage_error!("`{text}` is not a truth value"; "write true or false"),
         },
         Kind::Count => number(0, 1_000_000)?,
         Kind::Positive => number(1, 1_000_000)?,
         Kind::Port => number(1, 65_535)?,
         Kind::Gpus => match word.rsplit(':').next().and_then(digits::<u16>) {
             Some(_) => word.into(),
-            None => misuse!("`{text}` is not a number of GPUs"; "write it like 8 or a100:8"),
+            None => usage_error!("`{text}` is not a number of GPUs"; "write it like 8 or a100:8"),
         },
-        Kind::Time => word.parse::<Span>().map(|_| word.into())?,
+        Kind::Time => word.parse::<TimeSpan>().map(|_| word.into())?,
         Kind::Bytes => word.parse::<Size>().map(|_| word.into())?,
         Kind::Choice(choices) => {
             let bare = word.strip_prefix("SIG").unwrap_or(word);
@@ -201,10 +203,12 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
                 .find(|choice| choice.eq_ignore_ascii_case(bare))
             {
                 Some(choice) => (*choice).into(),
-                None => misuse!("`{text}` is not a choice"; "write one of {}", choices.join(", ")),
+                None => {
+                    usage_error!("`{text}` is not a choice"; "write one of {}", choices.join(", "))
+                }
             }
         }
-        Kind::Glob => crate::checkpoint::Pattern::new(inner(text)?)
+        Kind::Glob => crate::glob::Pattern::new(inner(text)?)
             .and(inner(text))?
             .into(),
         Kind::OnNode if text.starts_with('$') => text.into(),
@@ -212,7 +216,7 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
         Kind::Inner => paths::expand_home(inner(text)?).into(),
         Kind::Pattern => pattern(text, base).into(),
         Kind::Jobs if word.is_empty() => {
-            misuse!("the job is empty, as it is after a failed submit"; "check the command that gave the id")
+            usage_error!("the job is empty, as it is after a failed submit"; "check the command that gave the id")
         }
         Kind::Jobs if word == "-" || word == "last" || JobId::parse_printed(word).is_some() => {
             word.into()
@@ -223,7 +227,7 @@ fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
             Some((name, path)) if placeholder::is_name(name) && !path.is_empty() => {
                 format!("{name}={}", paths::absolute(path, base).display()).into()
             }
-            _ => misuse!("`{text}` is not NAME=VALUE"; "put a name and `=` before the value"),
+            _ => usage_error!("`{text}` is not NAME=VALUE"; "put a name and `=` before the value"),
         },
     })
 }
@@ -237,7 +241,7 @@ fn inner(text: &str) -> Result<&str> {
     };
     match placeholder::names(text).next() {
         Some(name) => {
-            misuse!("it takes no placeholder such as {{{name}}}";
+            usage_error!("it takes no placeholder such as {{{name}}}";
                 "write it relative to the run directory, with * in a glob")
         }
         None => Ok(text),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Kind::*;
 use super::{Backend, Pair, Rendezvous, Spec, WarnSignal};
-use crate::units::{Size, Span};
+use crate::units::{Size, TimeSpan};
 
 macro_rules! options {
     ($($heading:literal {
@@ -40,7 +40,7 @@ options! {
         /// Number of nodes
         nodes: Option<u32> = Positive, "N", "N", "num-machines";
         /// Time limit of each attempt: minutes, 1-12:00:00, 90s, 36h or 2d
-        time: Option<Span> = Time, "TIME", "t", "timeout";
+        time: Option<TimeSpan> = Time, "TIME", "t", "timeout";
         /// GPUs on each node
         gpus_per_node: Option<String> = Gpus, "[TYPE:]N", "ngpus", "num_gpus", "num-gpus";
         /// Tasks on each node [default: one per GPU, or one]
@@ -106,7 +106,7 @@ options! {
     }
     "Surviving" {
         /// Warn this long before the time limit [default: 120s, or a quarter of the limit]
-        warn: Option<Span> = Time, "TIME";
+        warn: Option<TimeSpan> = Time, "TIME";
         /// Signal that warns the trainer; auto picks USR1 or USR2 if it has a handler
         warn_signal: WarnSignal = Choice(&["auto", "USR1", "USR2", "TERM", "none"]), "SIGNAL";
         /// Requeue after this many time limits [default: up to 30, while checkpoints advance]
@@ -114,7 +114,7 @@ options! {
         /// Start again in the same allocation after this many crashes [default: 0]
         retries: u32 = Count, "N";
         /// Treat this long with no output and no checkpoint as a crash
-        stall_timeout: Option<Span> = Time, "TIME";
+        stall_timeout: Option<TimeSpan> = Time, "TIME";
     }
     "Checkpoints" {
         /// Where checkpoints are, relative to the run directory

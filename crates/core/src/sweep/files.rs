@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{cell, check_name};
 use crate::fail;
-use crate::input::{self, Input, MOST_JOBS};
+use crate::input::{self, Input, MAX_JOBS};
 use crate::record::Params;
 
 /// One value per line, or a YAML (and so a JSON) list.
@@ -36,7 +36,7 @@ pub fn read_list(input: &Input) -> Result<Vec<String>> {
     } else {
         input
             .lines()
-            .take(MOST_JOBS + 1)
+            .take(MAX_JOBS + 1)
             .map(|(_, line)| {
                 line.split(" #")
                     .next()
@@ -118,7 +118,7 @@ fn csv_rows(input: &Input) -> Result<Vec<Params>> {
     for line in reader
         .from_reader(text.as_bytes())
         .records()
-        .take(2 * MOST_JOBS)
+        .take(2 * MAX_JOBS)
     {
         let line = line.with_context(|| input.name.clone())?;
         let offset = line

@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 pub use files::{read_list, read_table};
 
 use crate::error::suggest;
-use crate::input::{MOST_JOBS, as_typed};
+use crate::input::{MAX_JOBS, as_typed};
 use crate::record::{Params, Record};
-use crate::{fail, misuse, placeholder};
+use crate::{fail, placeholder, usage_error};
 
 /// Parameters in the order of their first mention.
 #[derive(Default)]
@@ -22,32 +22,32 @@ impl Axes {
     /// Adds `NAME=A,B,1..4`. A backslash before a comma, a dot or a backslash makes it plain text.
     pub fn add_typed(&mut self, argument: &str) -> Result<()> {
         let Some((name, list)) = argument.split_once('=') else {
-            misuse!("`{argument}` is not NAME=VALUES";
+            usage_error!("`{argument}` is not NAME=VALUES";
                 "write it like lr=1e-3,3e-4, and put the command after --");
         };
         let mut values = Vec::new();
         for (item, escaped) in split(list) {
             match range(&item).filter(|_| !escaped) {
                 Some((first, last, _)) if first > last => {
-                    misuse!("the range `{item}` runs backwards"; "write {last}..{first}")
+                    usage_error!("the range `{item}` runs backwards"; "write {last}..{first}")
                 }
                 Some((first, last, width)) => {
                     refuse_over(u128::from(last.abs_diff(first)) + 1 + values.len() as u128)?;
                     values.extend((first..=last).map(|number| format!("{number:0width$}")));
                 }
                 None if item.is_empty() => {
-                    misuse!("`{argument}` has an empty value";
+                    usage_error!("`{argument}` has an empty value";
                         "remove the stray comma, or check the variable that gave it")
                 }
                 None if item.matches('[').count() != item.matches(']').count() && !escaped => {
-                    misuse!("the commas in `{argument}` split a list in brackets";
+                    usage_error!("the commas in `{argument}` split a list in brackets";
                         "write them as \\, to keep it one value")
                 }
                 None if !escaped
                     && item.contains("..")
                     && item.split("..").all(|part| part.parse::<f64>().is_ok()) =>
                 {
-                    misuse!("`{item}` is no range";
+                    usage_error!("`{item}` is no range";
                         "a range is two whole numbers, as in 0..4; list other values with commas")
                 }
                 None => values.push(item),
@@ -80,7 +80,7 @@ impl Axes {
         let mut rows = vec![Params::new(); values.len()];
         for axis in &self.0 {
             if axis.1.len() != rows.len() {
-                misuse!("--zip needs lists of one length, but `{first}` has {} values and `{}` has {}",
+                usage_error!("--zip needs lists of one length, but `{first}` has {} values and `{}` has {}",
                     rows.len(), axis.0, axis.1.len(); "add or remove values, or drop --zip for a grid");
             }
             rows.iter_mut()
@@ -124,7 +124,7 @@ pub fn check_used<'a>(params: &Params, texts: impl IntoIterator<Item = &'a str>)
     {
         Some(name) => {
             let otherwise = format!("put {{{name}}} or {{params}} in the command");
-            misuse!("nothing uses the parameter `{name}`"; "{}", suggest(name, used, &otherwise))
+            usage_error!("nothing uses the parameter `{name}`"; "{}", suggest(name, used, &otherwise))
         }
         None => Ok(()),
     }
@@ -132,10 +132,10 @@ pub fn check_used<'a>(params: &Params, texts: impl IntoIterator<Item = &'a str>)
 
 pub fn check_name(name: &str) -> Result<()> {
     if !placeholder::is_name(name) {
-        misuse!("`{name}` cannot name a parameter"; "use letters, digits and _ - . / + @");
+        usage_error!("`{name}` cannot name a parameter"; "use letters, digits and _ - . / + @");
     }
     if placeholder::BUILT_IN.contains(&name) || name.starts_with("stage.") {
-        misuse!("the parameter `{name}` has the name of a built-in placeholder"; "give it another name");
+        usage_error!("the parameter `{name}` has the name of a built-in placeholder"; "give it another name");
     }
     Ok(())
 }
@@ -151,7 +151,7 @@ pub fn cell(value: &RawValue) -> Result<String> {
 
 fn joined(first: &Params, second: &Params) -> Result<Params> {
     if let Some(name) = second.keys().find(|name| first.contains_key(*name)) {
-        misuse!("the parameter `{name}` is swept twice"; "give all of its values in one place");
+        usage_error!("the parameter `{name}` is swept twice"; "give all of its values in one place");
     }
     Ok(first
         .iter()
@@ -161,8 +161,8 @@ fn joined(first: &Params, second: &Params) -> Result<Params> {
 }
 
 fn refuse_over(jobs: u128) -> Result<()> {
-    if jobs > MOST_JOBS as u128 {
-        misuse!("the sweep has {jobs} jobs, and the limit is {MOST_JOBS}"; "sweep fewer values at a time");
+    if jobs > MAX_JOBS as u128 {
+        usage_error!("the sweep has {jobs} jobs, and the limit is {MAX_JOBS}"; "sweep fewer values at a time");
     }
     Ok(())
 }

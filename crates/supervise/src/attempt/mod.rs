@@ -5,19 +5,19 @@ mod timers;
 use std::collections::BTreeMap;
 
 use rustix::process::Signal;
-use slurmline_core::checkpoint::Mark;
 use slurmline_core::clock;
-use slurmline_core::history::{End, Ending, Event as Entry, Failure, History};
-use slurmline_slurm::allocation::Standing;
+use slurmline_core::history::ProgressMark;
+use slurmline_core::history::{AttemptEnd, EndCause, Event as Entry, Failure, History};
+use slurmline_slurm::allocation::AllocationState;
 use slurmline_slurm::srun::Notice;
 
 use crate::host::Host;
 use crate::launch::{Event, Heard, Inbox, Tasks};
 use crate::prepare::Job;
 use crate::protocol::{Exit, Order, Report, Roster};
-use crate::supervisor::record;
 use crate::task::Plan;
 use crate::verdict::{self, Facts};
+use slurmline_jobs::end::record;
 use timers::Timers;
 
 /// A wrapper that has not answered a kill after this many seconds is on a dead node.
@@ -34,15 +34,15 @@ pub struct Attempt<'a> {
     master: Option<(String, u16)>,
     exits: BTreeMap<u32, Exit>,
     facts: Facts,
-    standing: Standing,
+    standing: AllocationState,
     failure: Option<Failure>,
     detail: Option<String>,
     /// What srun said of the cause, and its last other line.
-    hint: Option<End>,
+    hint: Option<EndCause>,
     last_notice: Option<String>,
     timers: Timers,
     /// The checkpoint that was newest when a save was asked for.
-    saving: Option<Option<Mark>>,
+    saving: Option<Option<ProgressMark>>,
     ranks_got_term: bool,
     launcher_done: bool,
 }
@@ -65,7 +65,7 @@ impl<'a> Attempt<'a> {
             master: None,
             exits: BTreeMap::new(),
             facts: Facts::default(),
-            standing: Standing::Unknown,
+            standing: AllocationState::Unknown,
             failure: None,
             detail: None,
             hint: None,
@@ -78,7 +78,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Returns how the attempt ended, and what Slurm was doing to the job then.
-    pub fn watch(mut self, inbox: &Inbox) -> (Ending, Standing) {
+    pub fn watch(mut self, inbox: &Inbox) -> (AttemptEnd, AllocationState) {
         while self.exits.len() < self.tasks.count as usize && !self.launcher_done {
             if let Ok(event) = inbox
                 .events
@@ -123,10 +123,10 @@ impl<'a> Attempt<'a> {
             Heard::Report(rank, Report::Exit(exit)) => self.on_exit(rank, exit),
             Heard::Notice(Notice::Cause(cause), line) => {
                 self.hint = Some(verdict::prevailing(self.hint, cause));
-                if cause == End::NodeFailure {
+                if cause == EndCause::NodeFailure {
                     self.detail.get_or_insert(line);
                     self.stop(cause, Order::Kill);
-                } else if self.facts.cause == Some(End::Requeued) {
+                } else if self.facts.cause == Some(EndCause::Requeued) {
                     self.note_cause(cause);
                 }
             }
@@ -139,11 +139,11 @@ impl<'a> Attempt<'a> {
                 if self.host.restart_count() > 0 && self.nodes.is_empty() =>
             {
                 self.detail = Some("Slurm would start no step on the job's nodes".into());
-                self.stop(End::NodeFailure, Order::Kill);
+                self.stop(EndCause::NodeFailure, Order::Kill);
             }
             Heard::Notice(Notice::Lost(node, rank), line) if !self.exits.contains_key(&rank) => {
                 // Its peers fail because of it, and may be heard first.
-                if self.facts.cause == Some(End::Crashed) && self.detail.is_none() {
+                if self.facts.cause == Some(EndCause::Crashed) && self.detail.is_none() {
                     self.failure = None;
                 }
                 let signal = (line.contains("Killed") || line.contains("SIGKILL")).then_some(9);
@@ -177,7 +177,7 @@ impl<'a> Attempt<'a> {
         let Some((master_addr, master_port)) = self.master.clone() else {
             self.detail =
                 Some("rank 0's host has no free port; name one with --master-port".into());
-            return self.stop(End::Crashed, Order::Kill);
+            return self.stop(EndCause::Crashed, Order::Kill);
         };
         let (mut nodes, mut places) = (Vec::<(String, u32)>::new(), BTreeMap::new());
         for node in self.nodes.values() {
@@ -200,12 +200,14 @@ impl<'a> Attempt<'a> {
 
     fn on_exit(&mut self, rank: u32, exit: Exit) {
         let by_itself = |attempt: &Self| match attempt.facts.cause {
-            None | Some(End::Timeout) => !attempt.facts.told && attempt.timers.give_up.is_none(),
-            Some(cause) => cause == End::Crashed && attempt.failure.is_none(),
+            None | Some(EndCause::Timeout) => {
+                !attempt.facts.told && attempt.timers.give_up.is_none()
+            }
+            Some(cause) => cause == EndCause::Crashed && attempt.failure.is_none(),
         };
         if exit.code != Some(0) && by_itself(self) {
             // Where Slurm signals whole process trees, a rank's death can be the first news of a teardown.
-            if self.facts.cause != Some(End::Crashed) {
+            if self.facts.cause != Some(EndCause::Crashed) {
                 self.consult();
             }
             if by_itself(self) {
@@ -218,7 +220,7 @@ impl<'a> Attempt<'a> {
                 });
                 self.detail = self.detail.take().or(exit.error.clone());
                 self.facts.cause = None;
-                self.stop(End::Crashed, Order::Kill);
+                self.stop(EndCause::Crashed, Order::Kill);
             }
         }
         self.exits.insert(rank, exit);
@@ -229,29 +231,31 @@ impl<'a> Attempt<'a> {
         let is_news = match rank {
             Some(0) if !ends => true,
             Some(_) => {
-                ends && self.facts.cause != Some(End::Crashed)
+                ends && self.facts.cause != Some(EndCause::Crashed)
                     && !std::mem::replace(&mut self.ranks_got_term, true)
             }
             None => true,
         };
-        if !is_news || matches!(self.standing, Standing::Ending { .. }) {
+        if !is_news || matches!(self.standing, AllocationState::Ending { .. }) {
             return;
         }
         let who = rank.map_or("the supervisor".to_owned(), |rank| format!("rank {rank}"));
         self.consult();
         self.facts.told |= ends;
         match self.standing {
-            Standing::Running { .. } if ends && self.facts.cause != Some(End::Cancelled) => {
+            AllocationState::Running { .. }
+                if ends && self.facts.cause != Some(EndCause::Cancelled) =>
+            {
                 self.last_notice = Some(format!(
                     "{who} was sent TERM, though the job was not being ended"
                 ));
                 self.facts.cause = None;
-                self.stop(End::Crashed, Order::Kill);
+                self.stop(EndCause::Crashed, Order::Kill);
             }
-            Standing::Unknown if ends && self.timers.kill.is_none() => {
+            AllocationState::Unknown if ends && self.timers.kill.is_none() => {
                 // It may be a cancel, so no warning; and the requeue that follows leaves a cancelled job alone.
                 self.detail = Some("Slurm sent TERM and did not say why".into());
-                self.stop(self.hint.unwrap_or(End::Requeued), Order::Terminate);
+                self.stop(self.hint.unwrap_or(EndCause::Requeued), Order::Terminate);
                 self.timers.kill = Some(clock::now() + 20.0);
             }
             _ => {}
@@ -261,27 +265,31 @@ impl<'a> Attempt<'a> {
     /// Asks what the scheduler is doing, and acts on what is new.
     fn consult(&mut self) {
         let (before, now) = (self.standing, self.host.standing());
-        if now == Standing::Unknown
-            && matches!(before, Standing::Ending { .. } | Standing::Grace { .. })
+        if now == AllocationState::Unknown
+            && matches!(
+                before,
+                AllocationState::Ending { .. } | AllocationState::Grace { .. }
+            )
         {
             return;
         }
         self.standing = now;
         match now {
-            Standing::Running { end, limit } => self.set_clock(end, limit),
+            AllocationState::Running { end, limit } => self.set_clock(end, limit),
             _ if now == before => {}
-            Standing::Grace { end } => {
-                self.stop(End::Preempted, Order::Evict);
+            AllocationState::Grace { end } => {
+                self.stop(EndCause::Preempted, Order::Evict);
                 self.timers.kill = end.map(|end| end - ((end - clock::now()) / 4.0).min(15.0));
             }
-            Standing::Ending { cause, .. } => {
+            AllocationState::Ending { cause, .. } => {
                 // The controller shows a node failure as a plain requeue, or as a cancel where it cannot requeue.
                 let hint = self.hint.filter(|hint| {
-                    cause == End::Requeued || cause == End::Cancelled && *hint == End::NodeFailure
+                    cause == EndCause::Requeued
+                        || cause == EndCause::Cancelled && *hint == EndCause::NodeFailure
                 });
                 let order = match verdict::prevailing(self.facts.cause, hint.unwrap_or(cause)) {
-                    End::Cancelled => Order::Terminate,
-                    End::NodeFailure => Order::Kill,
+                    EndCause::Cancelled => Order::Terminate,
+                    EndCause::NodeFailure => Order::Kill,
                     _ => Order::Evict,
                 };
                 self.stop(hint.unwrap_or(cause), order);
@@ -293,15 +301,15 @@ impl<'a> Attempt<'a> {
                     self.timers.kill = Some(started + self.host.teardown_time());
                 }
             }
-            Standing::Unknown => {}
+            AllocationState::Unknown => {}
         }
     }
 
-    fn stop(&mut self, cause: End, order: Order) {
+    fn stop(&mut self, cause: EndCause, order: Order) {
         // Ranks that must die do not wait for the file system; a cause that must be known outlives our own kill.
         if matches!(order, Order::Kill) {
             self.tasks.order(order);
-            let is_crash = matches!(cause, End::Crashed | End::Stalled);
+            let is_crash = matches!(cause, EndCause::Crashed | EndCause::Stalled);
             self.timers
                 .give_up
                 .get_or_insert(clock::now() + if is_crash { SILENCE } else { 2.0 });
@@ -312,17 +320,20 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn note_cause(&mut self, cause: End) {
+    fn note_cause(&mut self, cause: EndCause) {
         let cause = verdict::prevailing(self.facts.cause, cause);
         if self.facts.cause.replace(cause) != Some(cause) {
             record(self.history, Entry::Stopping { cause });
         }
     }
 
-    fn conclude(mut self, inbox: &Inbox) -> (Ending, Standing) {
+    fn conclude(mut self, inbox: &Inbox) -> (AttemptEnd, AllocationState) {
         // A trainer may have requeued itself and exited before Slurm's TERM is here.
         self.consult();
-        if matches!(self.facts.cause, Some(End::Requeued | End::Crashed)) {
+        if matches!(
+            self.facts.cause,
+            Some(EndCause::Requeued | EndCause::Crashed)
+        ) {
             // srun's word on why comes a moment after the deaths that it explains.
             let until = clock::now() + 0.25;
             while let Ok(event) = inbox
@@ -343,17 +354,17 @@ impl<'a> Attempt<'a> {
             all_exited && self.exits.values().all(|exit| exit.code == Some(0));
         self.facts.finished_file = self.job.search.finished().is_ok_and(|file| file.is_some());
         if !all_exited
-            && self.facts.cause == Some(End::Timeout)
+            && self.facts.cause == Some(EndCause::Timeout)
             && self.timers.give_up.is_none()
             && !self.facts.told
         {
             self.facts.cause = None;
         }
         let mut end = verdict::conclude(self.facts);
-        if end != End::Finished && self.job.run.cancellation().is_some() {
-            end = End::Cancelled;
+        if end != EndCause::Finished && self.job.run.cancellation().is_some() {
+            end = EndCause::Cancelled;
         }
-        let crashed = end == End::Crashed;
+        let crashed = end == EndCause::Crashed;
         let unexplained = self
             .last_notice
             .filter(|_| crashed && self.failure.is_none());
@@ -364,10 +375,10 @@ impl<'a> Attempt<'a> {
         };
         let detail = self
             .detail
-            .filter(|_| end != End::Finished)
+            .filter(|_| end != EndCause::Finished)
             .or(unexplained.map(|line| format!("{launch}{line}")));
         (
-            Ending {
+            AttemptEnd {
                 end,
                 progress: false,
                 failure: self.failure.filter(|_| crashed),

@@ -1,9 +1,9 @@
 //! What an attempt does when time passes: the warning, the deadline, stalls and `slurm-cancel`'s mark.
 
-use slurmline_core::history::End;
+use slurmline_core::history::EndCause;
 use slurmline_core::run::Cancel;
 use slurmline_core::{clock, job, output};
-use slurmline_slurm::allocation::Standing;
+use slurmline_slurm::allocation::AllocationState;
 
 use super::Attempt;
 use crate::protocol::Order;
@@ -54,10 +54,10 @@ impl Timers {
 
 impl Attempt<'_> {
     pub(super) fn set_clock(&mut self, end: Option<f64>, limit: Option<f64>) {
-        let lead = job::warning_lead(self.job.options.warn, limit);
+        let lead = job::warning_time(self.job.options.warn, limit);
         let warn = end.map(|end| end - lead);
         let is_extended = warn.is_none_or(|warn| warn > clock::now());
-        if self.facts.cause == Some(End::Timeout) && is_extended && !self.facts.told {
+        if self.facts.cause == Some(EndCause::Timeout) && is_extended && !self.facts.told {
             self.facts.cause = None;
             self.tasks.order(Order::Continue);
         }
@@ -72,7 +72,7 @@ impl Attempt<'_> {
         let due = |timer: Option<f64>| timer.is_some_and(|time| time <= now);
         if self.timers.look.take_if(|look| *look <= now).is_some() {
             self.consult();
-            if self.standing == Standing::Unknown {
+            if self.standing == AllocationState::Unknown {
                 // With no answer, the limit that was asked for is the best guess; it is checked before acting.
                 let limit = self.job.options.time.and_then(|time| time.limit());
                 self.set_clock(Some(now + limit.unwrap_or(600.0)), limit);
@@ -82,10 +82,10 @@ impl Attempt<'_> {
             self.consult();
             if self.timers.warn.take_if(|warn| *warn <= now).is_some() && self.facts.cause.is_none()
             {
-                if self.standing == Standing::Unknown && self.job.options.time.is_none() {
+                if self.standing == AllocationState::Unknown && self.job.options.time.is_none() {
                     self.set_clock(Some(now + 600.0), None);
                 } else {
-                    self.stop(End::Timeout, Order::Warn);
+                    self.stop(EndCause::Timeout, Order::Warn);
                 }
             }
         }
@@ -98,11 +98,11 @@ impl Attempt<'_> {
                 .is_some()
                 && self.timers.give_up.is_none()
             {
-                self.stop(End::Timeout, Order::Kill);
+                self.stop(EndCause::Timeout, Order::Kill);
             }
         }
         if self.timers.kill.take_if(|kill| *kill <= now).is_some() {
-            self.stop(self.facts.cause.unwrap_or(End::Crashed), Order::Kill);
+            self.stop(self.facts.cause.unwrap_or(EndCause::Crashed), Order::Kill);
         }
         if self.timers.stall.take_if(|stall| *stall <= now).is_some() && self.facts.cause.is_none()
         {
@@ -112,7 +112,11 @@ impl Attempt<'_> {
             self.timers.poll = Some(now + POLL);
             self.check_cancellation(now);
         }
-        if due(self.timers.give_up) && matches!(self.facts.cause, Some(End::Crashed | End::Stalled))
+        if due(self.timers.give_up)
+            && matches!(
+                self.facts.cause,
+                Some(EndCause::Crashed | EndCause::Stalled)
+            )
         {
             let silent = self
                 .nodes
@@ -123,7 +127,7 @@ impl Attempt<'_> {
                 "no answer from {}",
                 output::some_of(std::collections::BTreeSet::from_iter(silent))
             ));
-            self.note_cause(End::NodeFailure);
+            self.note_cause(EndCause::NodeFailure);
         }
         !due(self.timers.give_up)
     }
@@ -139,9 +143,9 @@ impl Attempt<'_> {
         let saved = self
             .job
             .search
-            .survey()
+            .inventory()
             .ok()
-            .and_then(|survey| survey.last_write());
+            .and_then(|inventory| inventory.last_write());
         self.reset_stall(saved.unwrap_or(0.0).min(now));
         if self.timers.stall.take_if(|stall| *stall <= now).is_some() {
             let timeout = self.job.options.stall_timeout.map_or(0, |span| span.0);
@@ -149,7 +153,7 @@ impl Attempt<'_> {
                 "no output and no checkpoint for {}",
                 clock::brief(timeout as f64)
             ));
-            self.stop(End::Stalled, Order::Kill);
+            self.stop(EndCause::Stalled, Order::Kill);
         }
     }
 
@@ -157,27 +161,27 @@ impl Attempt<'_> {
         let Some(how) = self.job.run.cancellation() else {
             return;
         };
-        let survey = || self.job.search.survey().unwrap_or_default();
+        let inventory = || self.job.search.inventory().unwrap_or_default();
         let terminate = match (&self.saving, how) {
-            (None, _) if self.facts.cause == Some(End::Cancelled) => false,
+            (None, _) if self.facts.cause == Some(EndCause::Cancelled) => false,
             (_, Cancel::Now) => true,
             (Some(before), Cancel::AfterSave) => {
-                let survey = survey();
-                survey.advanced_since(before.as_ref())
-                    && survey
+                let inventory = inventory();
+                inventory.advanced_since(before.as_ref())
+                    && inventory
                         .last_write()
                         .is_some_and(|written| written + QUIET < now)
             }
             (None, Cancel::AfterSave) => {
-                self.saving = Some(survey().mark());
-                self.stop(End::Cancelled, Order::Warn);
-                self.timers.kill = Some(now + job::warning_lead(self.job.options.warn, None));
+                self.saving = Some(inventory().mark());
+                self.stop(EndCause::Cancelled, Order::Warn);
+                self.timers.kill = Some(now + job::warning_time(self.job.options.warn, None));
                 false
             }
         };
         if terminate {
             self.saving = None;
-            self.stop(End::Cancelled, Order::Terminate);
+            self.stop(EndCause::Cancelled, Order::Terminate);
             self.timers.kill = Some(now + self.host.teardown_time());
         }
     }

@@ -19,8 +19,8 @@ use slurmline_slurm::task::Identity;
 pub use plan::Plan;
 pub(crate) use plan::Staged;
 
-use crate::processes::{self, Process};
 use crate::protocol::{Exit, Order, Report, Roster};
+use slurmline_core::processes::{self, Process};
 
 /// The first argument that makes `slurm-run` a wrapper. On the local back end, rank, local rank and node follow.
 pub const FLAG: &str = "--task";

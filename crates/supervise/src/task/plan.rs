@@ -16,7 +16,7 @@ use slurmline_core::{clock, fail, files, paths, placeholder};
 use slurmline_slurm::environment::ADDED;
 use slurmline_tree::stage::{Scratch, Source};
 
-use crate::owner;
+use slurmline_jobs::owner;
 
 /// NFS clients remember for up to a minute that a name did not exist.
 const VISIBILITY: f64 = 65.0;

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use slurmline_core::job::{Program, SHELLS};
 use slurmline_core::options::WarnSignal;
 
-use crate::processes::{Process, Table};
+use slurmline_core::processes::{Process, Table};
 
 /// These catch signals only to pass them on, whether or not their child can take them.
 const FORWARDERS: &[&str] = &[

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use slurmline_core::input::{CONFIG_LIMIT, Input};
-use slurmline_core::run::OURS;
+use slurmline_core::run::META_DIR;
 use slurmline_core::submission::STORE;
 
 use super::git::Tracked;
@@ -166,11 +166,11 @@ impl<'a> Rules<'a> {
                 why: "a build directory or cache",
                 linked: false,
             })
-        } else if has(OURS)
+        } else if has(META_DIR)
             && self
                 .root
                 .join(relative)
-                .join(OURS)
+                .join(META_DIR)
                 .join("record.json")
                 .exists()
         {

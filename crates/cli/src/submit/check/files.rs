@@ -6,7 +6,7 @@ use anyhow::Result;
 use slurmline_core::job::Program;
 use slurmline_core::options::Options;
 use slurmline_core::record::{Record, Snapshot};
-use slurmline_core::{fail, misuse, paths, placeholder};
+use slurmline_core::{fail, paths, placeholder, usage_error};
 
 use super::Checks;
 use crate::submit::{Planned, cargo};
@@ -151,7 +151,7 @@ impl Checks {
                 .iter()
                 .find(|link| !link.starts_with(&snapshot.source))
             {
-                misuse!("--link {} is outside the project", outside.display();
+                usage_error!("--link {} is outside the project", outside.display();
                     "name it by its absolute path, which needs no link");
             }
             if !cargo::is_wanted(&settings.effective) {

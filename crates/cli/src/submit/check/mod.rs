@@ -5,12 +5,13 @@ mod files;
 use std::collections::HashSet;
 
 use anyhow::Result;
+use slurmline_checkpoint as checkpoint;
 use slurmline_core::job::{Program, Shape};
 use slurmline_core::options::{Backend, Options, Rendezvous};
 use slurmline_core::record::Record;
-use slurmline_core::{checkpoint, fail, misuse, output, paths, placeholder, run, sweep};
+use slurmline_core::{fail, output, paths, placeholder, run, sweep, usage_error};
+use slurmline_jobs::local::gpus;
 use slurmline_slurm::{script, srun};
-use slurmline_supervise::local::gpus;
 use slurmline_tree::stage::Source;
 
 use super::cargo;
@@ -49,11 +50,11 @@ impl Checks {
             .try_for_each(|option| srun::option(option).map(drop))?;
         let text = paths::text(root);
         if backend == Backend::Slurm && text.contains(|c: char| c == '\\' || c.is_control()) {
-            misuse!("Slurm cannot write a log under `{text}`, which holds a backslash or a control character";
+            usage_error!("Slurm cannot write a log under `{text}`, which holds a backslash or a control character";
                 "choose another --run-dir");
         }
         if options.rendezvous == Rendezvous::File && text.contains(['?', '#']) {
-            misuse!("a file:// URL cannot name `{text}`, which holds ? or #";
+            usage_error!("a file:// URL cannot name `{text}`, which holds ? or #";
                 "choose another --run-dir, or --rendezvous tcp");
         }
         if options.stage.iter().any(|staged| {
@@ -62,10 +63,10 @@ impl Checks {
                 .iter()
                 .any(|unpacked| unpacked.name == staged.name)
         }) {
-            misuse!("--stage and --unpack use the same name"; "give each its own");
+            usage_error!("--stage and --unpack use the same name"; "give each its own");
         }
         if backend != Backend::Slurm && (options.hold || options.dependency.is_some()) {
-            misuse!("--hold and --dependency need Slurm"; "--after works on every back end");
+            usage_error!("--hold and --dependency need Slurm"; "--after works on every back end");
         }
         if !thorough {
             return Ok(());
@@ -80,7 +81,7 @@ impl Checks {
             .zip(limit)
             .is_some_and(|(warn, limit)| warn.0 as f64 >= limit)
         {
-            misuse!("--warn is not shorter than the time limit";
+            usage_error!("--warn is not shorter than the time limit";
                 "shorten it, and mind that a bare number is minutes: write 120s");
         }
         let needed = if backend == Backend::Local {
@@ -141,7 +142,7 @@ impl Checks {
         let options = &settings.options;
         let is_built = cargo::is_wanted(&settings.effective);
         if record.command.first().is_none_or(String::is_empty) && !is_built {
-            misuse!("the job has no command"; "add one after --, as in: slurm-submit - -- python train.py");
+            usage_error!("the job has no command"; "add one after --, as in: slurm-submit - -- python train.py");
         }
         self.placeholders(record, settings, name)?;
         let program = Program::of(&record.command);
@@ -153,7 +154,7 @@ impl Checks {
                 .any(|name| name == "resume_args")
         };
         if program.inline_shell && !options.resume_arg.is_empty() && !places_arguments() {
-            misuse!("--resume-arg would go to the shell and not to the trainer";
+            usage_error!("--resume-arg would go to the shell and not to the trainer";
                 "put {{resume_args}} where it belongs in the -c string");
         }
         if !thorough {
@@ -161,7 +162,7 @@ impl Checks {
         }
         let tasks = Shape::of(options)?.tasks_per_node;
         if let Some(launcher) = program.launcher.filter(|_| tasks > 1) {
-            misuse!("{launcher} starts its own workers, and would be run {tasks} times on each node";
+            usage_error!("{launcher} starts its own workers, and would be run {tasks} times on each node";
                 "add --per-node");
         }
         self.starting_point(record, options)?;
@@ -197,7 +198,7 @@ impl Checks {
             ["name", "job_id", "run_id"].contains(&name) || record.params.contains_key(name)
         };
         if let Some(late) = placeholder::names(run_dir).find(|name| !is_known_early(name)) {
-            misuse!("--run-dir cannot use {{{late}}}";
+            usage_error!("--run-dir cannot use {{{late}}}";
                 "it takes %j, {{name}}, {{run_id}} and sweep parameters");
         }
         let mut for_all = options
@@ -207,7 +208,7 @@ impl Checks {
         if let Some(late) =
             for_all.find(|name| OF_A_TASK.contains(name) || name.starts_with("stage."))
         {
-            misuse!("--srun cannot use {{{late}}}, which is known only once the tasks run";
+            usage_error!("--srun cannot use {{{late}}}, which is known only once the tasks run";
                 "use it in the command or in --env");
         }
         for name in options.texts(&record.command).flat_map(placeholder::names) {
@@ -222,7 +223,7 @@ impl Checks {
                 .strip_prefix("stage.")
                 .filter(|stage| !is_staged(stage))
             {
-                misuse!("nothing is staged as `{stage}`"; "add --stage {stage}=PATH");
+                usage_error!("nothing is staged as `{stage}`"; "add --stage {stage}=PATH");
             }
             let is_unknown =
                 !placeholder::BUILT_IN.contains(&name) && !record.params.contains_key(name);
@@ -253,7 +254,7 @@ impl Checks {
         };
         if !run::is_fixed(record)
             || checkpoint::Search::new(&run::directory(record, ""), options)?
-                .survey()?
+                .inventory()?
                 .chosen()
                 .is_none()
         {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use rayon::prelude::*;
-use slurmline_core::history::{Attempt, End, Outcome, State};
+use slurmline_core::history::{Attempt, EndCause, Outcome, State};
 use slurmline_core::id::JobId;
 use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
@@ -138,14 +138,14 @@ impl Status {
     }
 
     /// How an attempt ended, also if its supervisor did not live to say.
-    pub fn end_of(&self, attempt: &Attempt) -> Option<End> {
+    pub fn end_of(&self, attempt: &Attempt) -> Option<EndCause> {
         let by_state = match self.state {
             State::Running => return attempt.ending().map(|ending| ending.end),
-            State::Pending => End::Requeued,
-            State::Finished => End::Finished,
-            State::Timeout => End::Timeout,
-            State::Cancelled => End::Cancelled,
-            State::Failed | State::Lost => End::Crashed,
+            State::Pending => EndCause::Requeued,
+            State::Finished => EndCause::Finished,
+            State::Timeout => EndCause::Timeout,
+            State::Cancelled => EndCause::Cancelled,
+            State::Failed | State::Lost => EndCause::Crashed,
         };
         attempt
             .ending()
@@ -358,7 +358,7 @@ fn settle(job: &Job, status: &mut Status, mut outcome: Outcome) {
         .attempts
         .last()
         .and_then(Attempt::ending)
-        .is_some_and(|ending| ending.end == End::Finished)
+        .is_some_and(|ending| ending.end == EndCause::Finished)
     {
         outcome = Outcome::new(State::Finished, None);
     }

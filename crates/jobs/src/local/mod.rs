@@ -1,6 +1,5 @@
 //! The local back end: a detached queue that stands in for Slurm until its jobs have ended.
 
-pub mod debug;
 pub mod gpus;
 
 use std::collections::{HashMap, VecDeque};
@@ -20,13 +19,13 @@ use slurmline_core::submission::Origin;
 use slurmline_core::{clock, error, files, output};
 use slurmline_slurm::environment;
 
+use crate::end::abandon;
 use crate::owner::Owner;
-use crate::processes;
 use crate::status::{self, Job, Watch};
-use crate::supervisor::abandon;
+use slurmline_core::processes;
 
 /// Tells a local job's script its id.
-pub(crate) const JOB: &str = "SLURMLINE_LOCAL_JOB";
+pub const JOB: &str = "SLURMLINE_LOCAL_JOB";
 const POLL: Duration = Duration::from_millis(250);
 
 /// The jobs of one submission that have not started.
@@ -91,7 +90,7 @@ pub fn start_queue(supervisor: &Path, origins: &[Origin]) -> Result<()> {
 }
 
 /// Names the process whose death would leave the submission's jobs lost.
-pub(crate) fn set_keeper(origin: &Origin, pid: u32) -> Result<()> {
+pub fn set_keeper(origin: &Origin, pid: u32) -> Result<()> {
     files::claim(
         &origin.dir().join("keeper"),
         &Owner::process(pid).to_string(),

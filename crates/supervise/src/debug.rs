@@ -7,22 +7,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
-use slurmline_core::history::{End, Ending, Event, Failure, History, Outcome, Start, State};
+use slurmline_core::history::{
+    AttemptEnd, AttemptStart, EndCause, Event, Failure, History, Outcome, State,
+};
 use slurmline_core::run::Run;
 use slurmline_core::world::{FIRST_PORT, World};
 use slurmline_core::{error, paths};
 
-use crate::owner::Owner;
 use crate::policy::{self, Budget, Next};
 use crate::prepare::Job;
-use crate::processes;
 use crate::protocol::Exit;
-use crate::supervisor::{close, record};
 use crate::task::{self, Plan};
+use slurmline_core::processes;
+use slurmline_jobs::end::{close, record};
+use slurmline_jobs::owner::Owner;
 
 /// Runs the job once, with no clock and no restart, and returns its exit code.
 pub fn run(mut run: Run) -> Result<u8> {
-    super::set_keeper(&run.origin, std::process::id())?;
+    slurmline_jobs::local::set_keeper(&run.origin, std::process::id())?;
     run.create()?;
     let (mut history, job) = (run.history()?, Job::new(run)?);
     let outcome = attempt(&job, &mut history)
@@ -34,15 +36,16 @@ fn attempt(job: &Job, history: &mut History) -> Result<Outcome> {
     let owner = Owner::process(std::process::id());
     let prepared = job.prepare(history, &owner)?;
     let plan = &prepared.plan;
-    let start = Start {
+    let start = AttemptStart {
         nodes: paths::hostname(),
         owner: owner.to_string(),
         checkpoint: plan.checkpoint.clone(),
-        ..Start::default()
+        ..AttemptStart::default()
     };
     history.append(Event::Start(start))?;
-    let ending = foreground(job, plan)
-        .unwrap_or_else(|failure| Ending::because(End::Crashed, error::one_line(&failure)));
+    let ending = foreground(job, plan).unwrap_or_else(|failure| {
+        AttemptEnd::because(EndCause::Crashed, error::one_line(&failure))
+    });
     record(history, Event::End(ending));
     plan.scratch().remove()?;
     match policy::after(&history.endings(), Budget::default()) {
@@ -51,7 +54,7 @@ fn attempt(job: &Job, history: &mut History) -> Result<Outcome> {
     }
 }
 
-fn foreground(job: &Job, plan: &Plan) -> Result<Ending> {
+fn foreground(job: &Job, plan: &Plan) -> Result<AttemptEnd> {
     let reserved = task::reserve_port();
     let port = job
         .options
@@ -106,11 +109,11 @@ fn foreground(job: &Job, plan: &Plan) -> Result<Ending> {
         signal: exit.signal,
     };
     Ok(match exit.code {
-        _ if cancelled => Ending::new(End::Cancelled),
-        Some(0) => Ending::new(End::Finished),
-        _ => Ending {
+        _ if cancelled => AttemptEnd::new(EndCause::Cancelled),
+        Some(0) => AttemptEnd::new(EndCause::Finished),
+        _ => AttemptEnd {
             failure: Some(failure),
-            ..Ending::new(End::Crashed)
+            ..AttemptEnd::new(EndCause::Crashed)
         },
     })
 }

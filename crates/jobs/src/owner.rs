@@ -10,7 +10,7 @@ use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::client::{self, Client};
 use slurmline_tree::stage;
 
-use crate::processes::Process;
+use slurmline_core::processes::Process;
 
 /// Tells programs inside a job who owns what they stage.
 pub const VARIABLE: &str = "SLURMLINE_OWNER";

@@ -9,8 +9,8 @@ use fs_err as fs;
 use super::integrity::{self, Contents, Flaw, TRAINER_STATE};
 use super::pointer::Pointer;
 use super::{Checkpoint, Pattern, names};
-use crate::files::optional;
-use crate::run::OURS;
+use slurmline_core::files::optional;
+use slurmline_core::run::META_DIR;
 
 const DEPTH: u32 = 6;
 
@@ -66,7 +66,8 @@ impl Scan<'_> {
                 entry.path(),
                 entry.file_name().to_string_lossy().into_owned(),
             );
-            if name.starts_with('.') || [OURS, "wandb", "__pycache__"].contains(&name.as_str()) {
+            if name.starts_with('.') || [META_DIR, "wandb", "__pycache__"].contains(&name.as_str())
+            {
                 continue;
             }
             if let Some(index) = names::index_of_shard(&name).filter(|_| !self.wants_shards(&path))
@@ -158,7 +159,9 @@ impl Scan<'_> {
             checkpoint.is_state |= matches.is_some();
             return Ok(Some((checkpoint, flaw)));
         }
-        if !is_dir || path.join(OURS).is_dir() && path.join(OURS).join("record.json").exists() {
+        if !is_dir
+            || path.join(META_DIR).is_dir() && path.join(META_DIR).join("record.json").exists()
+        {
             return Ok(None);
         }
         if matches.is_none()
@@ -231,7 +234,7 @@ fn step_directory(dir: &Path, depth: u32) -> io::Result<Option<Contents>> {
 }
 
 fn is_frozen_code(dir: &Path) -> bool {
-    dir.ends_with("code") && dir.with_file_name(OURS).join("code.json").exists()
+    dir.ends_with("code") && dir.with_file_name(META_DIR).join("code.json").exists()
 }
 
 pub fn name_of(path: &Path) -> String {

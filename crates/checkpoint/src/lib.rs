@@ -11,15 +11,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use slurmline_core::history::ProgressMark;
 
 use carry::Carried;
 pub use carry::{carry_file, carry_run, resolve_source};
-pub use names::Pattern;
 use pointer::Pointer;
 use scan::name_of;
+pub use slurmline_core::glob::Pattern;
 
-use crate::options::Options;
+use slurmline_core::options::Options;
 
 /// Where a job's checkpoints are and what they are called.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ pub struct Checkpoint {
 
 /// What a search found.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct Inventory {
     /// The one to resume from, then the others from newest to oldest.
     pub good: Vec<Checkpoint>,
     /// Each with the reason.
@@ -52,14 +52,6 @@ pub struct Survey {
     torn: Vec<Checkpoint>,
     pointers: Vec<Pointer>,
     broken_pointers: Vec<Pointer>,
-}
-
-/// Enough of a checkpoint to tell later whether training got further.
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
-pub struct Mark {
-    family: String,
-    number: Option<u64>,
-    modified: i64,
 }
 
 impl Search {
@@ -81,10 +73,10 @@ impl Search {
     }
 
     /// Looks, and changes nothing.
-    pub fn survey(&self) -> Result<Survey> {
+    pub fn inventory(&self) -> Result<Inventory> {
         let mut found =
             scan::scan(&self.dir, self.pattern.as_ref()).context("cannot look for checkpoints")?;
-        let mut survey = Survey::default();
+        let mut inventory = Inventory::default();
         let is_empty = found.whole.is_empty() && found.pointers.is_empty();
         let carried = if is_empty {
             Carried::default()
@@ -96,20 +88,20 @@ impl Search {
                 .target
                 .as_ref()
                 .is_some_and(|target| carried.lists(target));
-            survey.follow(pointer, &mut found, self.pattern.is_some() && !names_a_copy)?;
+            inventory.follow(pointer, &mut found, self.pattern.is_some() && !names_a_copy)?;
         }
         for (checkpoint, flaw) in found.torn {
-            survey.passed_over.push((checkpoint.path.clone(), flaw));
-            survey.torn.push(checkpoint);
+            inventory.passed_over.push((checkpoint.path.clone(), flaw));
+            inventory.torn.push(checkpoint);
         }
-        survey.passed_over.sort();
+        inventory.passed_over.sort();
         found
             .whole
             .iter_mut()
             .for_each(|whole| whole.carried = carried.has(whole));
-        survey.good = newest_first(found.whole);
-        survey.obey_pointers();
-        Ok(survey)
+        inventory.good = newest_first(found.whole);
+        inventory.obey_pointers();
+        Ok(inventory)
     }
 
     /// The complete file or directory that `--finished` matches, if there is one.
@@ -160,15 +152,15 @@ impl Search {
     }
 }
 
-impl Survey {
+impl Inventory {
     pub fn chosen(&self) -> Option<&Checkpoint> {
         self.good.first()
     }
 
-    pub fn mark(&self) -> Option<Mark> {
+    pub fn mark(&self) -> Option<ProgressMark> {
         // A pointer may stay on the best checkpoint while training moves on.
         let newest = newest_first(self.good.clone()).into_iter().next()?;
-        Some(Mark {
+        Some(ProgressMark {
             family: newest.family(),
             number: newest.number,
             modified: newest.modified,
@@ -176,7 +168,7 @@ impl Survey {
     }
 
     /// Whether there is a higher-numbered checkpoint than `before`, or a newer one where numbers don't tell.
-    pub fn advanced_since(&self, before: Option<&Mark>) -> bool {
+    pub fn advanced_since(&self, before: Option<&ProgressMark>) -> bool {
         match (before, self.mark()) {
             (_, None) => false,
             (None, Some(_)) => true,

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use slurmline_core::checkpoint::{self, Pattern, Search};
+use slurmline_checkpoint::{self as checkpoint, Pattern, Search};
 use slurmline_core::options::Options;
 use tempfile::TempDir;
 
@@ -37,8 +37,8 @@ fn search(dir: &TempDir) -> Search {
 }
 
 fn chosen(dir: &TempDir) -> String {
-    let survey = search(dir).survey().unwrap();
-    survey.chosen().map_or(String::new(), |one| {
+    let inventory = search(dir).inventory().unwrap();
+    inventory.chosen().map_or(String::new(), |one| {
         one.path
             .strip_prefix(dir.path())
             .unwrap()
@@ -201,7 +201,7 @@ fn a_link_is_a_pointer_and_a_dangling_one_is_mended() {
     symlink("model_phase1.torch", &link).unwrap();
     assert_eq!(chosen(&dir), "model_phase1.torch");
     fs::remove_file(dir.path().join("model_phase1.torch")).unwrap();
-    assert_eq!(search(&dir).survey().unwrap().passed_over.len(), 1);
+    assert_eq!(search(&dir).inventory().unwrap().passed_over.len(), 1);
     search(&dir).repair(drop).unwrap();
     assert_eq!(
         fs::read_link(link).unwrap(),
@@ -269,18 +269,18 @@ fn a_torn_final_model_or_a_shard_is_not_finished_and_never_becomes_so() {
 #[test]
 fn rewriting_old_steps_is_no_progress() {
     let dir = tree(&[("model_100.pth", WHOLE), ("model_200.pth", WHOLE)]);
-    let before = search(&dir).survey().unwrap().mark();
+    let before = search(&dir).inventory().unwrap().mark();
     write(&dir.path().join("model_200.pth"), WHOLE, 2000);
     assert!(
         !search(&dir)
-            .survey()
+            .inventory()
             .unwrap()
             .advanced_since(before.as_ref())
     );
     write(&dir.path().join("model_300.pth"), WHOLE, 2001);
     assert!(
         search(&dir)
-            .survey()
+            .inventory()
             .unwrap()
             .advanced_since(before.as_ref())
     );
@@ -399,7 +399,7 @@ fn resume_from_brings_its_shards_needs_no_glob_and_yields_to_the_runs_own() {
             .unwrap()
     );
     assert!(
-        narrow.survey().unwrap().chosen().is_some()
+        narrow.inventory().unwrap().chosen().is_some()
             && new.path().join("model_phase3_shard0.torch").exists()
     );
     write(&new.path().join("state.pt"), WHOLE, 1);

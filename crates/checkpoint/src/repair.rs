@@ -7,8 +7,8 @@ use fs_err as fs;
 
 use super::carry::copy;
 use super::scan::name_of;
-use super::{Checkpoint, Search, Survey, names};
-use crate::{fail, files, output};
+use super::{Checkpoint, Inventory, Search, names};
+use slurmline_core::{fail, files, output};
 
 /// Torn checkpoints go here, beside where they were, so that a rename suffices.
 const ASIDE: &str = ".slurmline-torn";
@@ -17,26 +17,27 @@ impl Search {
     /// Moves torn checkpoints aside and mends what named them. Tells `say` of each change.
     ///
     /// With nothing good it changes nothing, so that no later start can take the run for a new one.
-    pub fn repair(&self, mut say: impl FnMut(String)) -> Result<Survey> {
-        let survey = self.survey()?;
-        let has_state = survey.good.iter().any(|good| good.is_state) || !survey.pointers.is_empty();
-        let lost_all = survey.good.is_empty()
-            && !(survey.torn.is_empty() && survey.broken_pointers.is_empty());
-        if lost_all || !has_state && survey.torn.iter().any(|torn| torn.is_state) {
-            let reasons = survey
+    pub fn repair(&self, mut say: impl FnMut(String)) -> Result<Inventory> {
+        let inventory = self.inventory()?;
+        let has_state =
+            inventory.good.iter().any(|good| good.is_state) || !inventory.pointers.is_empty();
+        let lost_all = inventory.good.is_empty()
+            && !(inventory.torn.is_empty() && inventory.broken_pointers.is_empty());
+        if lost_all || !has_state && inventory.torn.iter().any(|torn| torn.is_state) {
+            let reasons = inventory
                 .passed_over
                 .iter()
                 .map(|(path, why)| format!("{} ({why})", path.display()));
             fail!("there are only torn checkpoints: {}", output::some_of(reasons);
                 "put a good one in {}, or move these away to start from zero", self.dir.display());
         }
-        for torn in survey.torn.iter().filter(|torn| torn.is_state) {
+        for torn in inventory.torn.iter().filter(|torn| torn.is_state) {
             let aside = torn
                 .path
                 .with_file_name(ASIDE)
                 .join(uuid::Uuid::now_v7().to_string());
             fs::create_dir_all(&aside)?;
-            let source = restorer(torn, &survey.good);
+            let source = restorer(torn, &inventory.good);
             // The copy is made first, so that a kill leaves the fixed name missing for an instant at most.
             let restored = source.map(|source| {
                 let temporary = files::sibling(&torn.path);
@@ -62,12 +63,12 @@ impl Search {
                 ));
             }
         }
-        for pointer in &survey.broken_pointers {
+        for pointer in &inventory.broken_pointers {
             let beside = |good: &&Checkpoint| {
                 good.path
                     .starts_with(pointer.path.parent().unwrap_or(Path::new("/")))
             };
-            if let Some(good) = survey.good.iter().find(beside) {
+            if let Some(good) = inventory.good.iter().find(beside) {
                 pointer.write_like(&pointer.path, &good.path)?;
                 say(format!(
                     "pointed {} at {}",
@@ -76,10 +77,10 @@ impl Search {
                 ));
             }
         }
-        if survey.passed_over.is_empty() {
-            Ok(survey)
+        if inventory.passed_over.is_empty() {
+            Ok(inventory)
         } else {
-            self.survey()
+            self.inventory()
         }
     }
 }

@@ -11,10 +11,10 @@ use fs_err as fs;
 use super::pointer::Pointer;
 use super::repair::restorer;
 use super::scan::{self, name_of};
-use super::{Checkpoint, Pattern, Search, Survey, names};
-use crate::options::Options;
-use crate::run::OURS;
-use crate::{fail, files};
+use super::{Checkpoint, Inventory, Pattern, Search, names};
+use slurmline_core::options::Options;
+use slurmline_core::run::META_DIR;
+use slurmline_core::{fail, files};
 
 /// `carried.json`: what was copied in, relative to the run directory, with the time that each copy had.
 #[derive(Default)]
@@ -26,7 +26,11 @@ pub struct Carried {
 impl Carried {
     /// Of the run that `dir` is in, if any.
     pub fn read(dir: &Path) -> Result<Self> {
-        let Some(run_dir) = dir.ancestors().take(6).find(|dir| dir.join(OURS).is_dir()) else {
+        let Some(run_dir) = dir
+            .ancestors()
+            .take(6)
+            .find(|dir| dir.join(META_DIR).is_dir())
+        else {
             return Ok(Self::default());
         };
         Ok(Self {
@@ -83,14 +87,16 @@ pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
                 fail!("{} names nothing that exists", path.display(); "name the checkpoint itself")
             }
         }
-    } else if path.is_dir() && names::number(&name_of(path)).is_none() || path.join(OURS).is_dir() {
-        let survey = Search {
+    } else if path.is_dir() && names::number(&name_of(path)).is_none()
+        || path.join(META_DIR).is_dir()
+    {
+        let inventory = Search {
             dir: path.to_owned(),
             pattern: None,
             finished: None,
         }
-        .survey()?;
-        if let Some(chosen) = survey.chosen().filter(|chosen| chosen.is_state) {
+        .inventory()?;
+        if let Some(chosen) = inventory.chosen().filter(|chosen| chosen.is_state) {
             return Ok(chosen.clone());
         }
     }
@@ -110,7 +116,7 @@ pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool
             && !good.carried
             && (good.path.file_name() != source.file_name() || carried.lists(&good.path))
     };
-    if search.survey()?.good.iter().any(is_own) {
+    if search.inventory()?.good.iter().any(is_own) {
         return Ok(false);
     }
     let checkpoint = match resolve_source(source) {
@@ -145,15 +151,15 @@ pub fn carry_run(
     if ledger_path(run_dir).exists() {
         return Ok(());
     }
-    let (survey, mut carried) = (
-        Search::new(old_dir, options)?.survey()?,
+    let (inventory, mut carried) = (
+        Search::new(old_dir, options)?.inventory()?,
         Carried::read(run_dir)?,
     );
-    if promised && survey.chosen().is_none() {
+    if promised && inventory.chosen().is_none() {
         fail!("the checkpoint in {} is gone", old_dir.display(); "restore it, or resume with --fresh");
     }
     carry_chosen(
-        &survey,
+        &inventory,
         old_dir,
         &Search::new(run_dir, options)?,
         &mut carried,
@@ -186,14 +192,17 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn carry_chosen(
-    survey: &Survey,
+    inventory: &Inventory,
     old_dir: &Path,
     search: &Search,
     carried: &mut Carried,
 ) -> Result<()> {
     let run_dir = carried.run_dir.clone();
     // An absolute --checkpoint-dir is the same place for both runs.
-    let Some(chosen) = survey.chosen().filter(|_| search.dir.starts_with(&run_dir)) else {
+    let Some(chosen) = inventory
+        .chosen()
+        .filter(|_| search.dir.starts_with(&run_dir))
+    else {
         return Ok(());
     };
     let moved = |path: &Path| {
@@ -204,7 +213,7 @@ fn carry_chosen(
     let is_fixed_name = |good: &&Checkpoint| {
         good.path.parent() == chosen.path.parent() && names::is_fixed(&name_of(&good.path))
     };
-    let fixed = survey
+    let fixed = inventory
         .good
         .iter()
         .find(is_fixed_name)
@@ -212,14 +221,14 @@ fn carry_chosen(
     for path in chosen.shards.iter().chain([&chosen.path]).chain(fixed) {
         carried.place(path, &moved(path))?;
     }
-    for torn in survey
+    for torn in inventory
         .torn
         .iter()
         .filter(|torn| restorer(torn, std::slice::from_ref(chosen)).is_some())
     {
         carried.place(&chosen.path, &moved(&torn.path))?;
     }
-    for pointer in survey.pointers.iter().chain(&survey.broken_pointers) {
+    for pointer in inventory.pointers.iter().chain(&inventory.broken_pointers) {
         let path = moved(&pointer.path);
         if path
             .parent()
@@ -242,7 +251,7 @@ fn carry_matches(
         let entry = entry?;
         let path = entry.path();
         let relative = path.strip_prefix(old_dir)?;
-        if relative == Path::new(OURS)
+        if relative == Path::new(META_DIR)
             || entry.file_type()?.is_symlink() && (relative.starts_with("code") || !path.is_file())
         {
             continue;
@@ -257,5 +266,5 @@ fn carry_matches(
 }
 
 fn ledger_path(run_dir: &Path) -> PathBuf {
-    run_dir.join(OURS).join("carried.json")
+    run_dir.join(META_DIR).join("carried.json")
 }

@@ -7,8 +7,8 @@ use fs_err as fs;
 
 use super::integrity::modified;
 use super::names::{self, MEGATRON_TRACKER};
-use crate::input::Input;
-use crate::{files, paths};
+use slurmline_core::input::Input;
+use slurmline_core::{files, paths};
 
 const LIMIT: u64 = 1 << 16;
 
