@@ -4,8 +4,9 @@ use std::fmt;
 use std::process::ExitCode;
 
 use crate::output;
+pub use crate::text::{nearest, suggest};
 
-/// An error with its mend. It travels inside [`anyhow::Error`], under any added context.
+/// An error with a hint about what to try. It travels inside [`anyhow::Error`], under any added context.
 #[derive(Debug)]
 pub struct HintedError {
     pub message: String,
@@ -22,19 +23,50 @@ impl fmt::Display for HintedError {
 
 impl std::error::Error for HintedError {}
 
-/// Returns a failure (exit 1): `fail!("message"; "hint")`, both as in `format!`.
+/// An error for work that failed. The program exits with status 1.
+pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    advice(message.into(), hint.into(), false)
+}
+
+/// An error for a call that was wrong. The program exits with status 2.
+pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    advice(message.into(), hint.into(), true)
+}
+
+/// Returns a [`failure`] from the current function.
+///
+/// The message and the hint are each written as for `format!`:
+/// `fail!("cannot read {}", path.display(), hint = "ask {owner} for access")`.
 #[macro_export]
 macro_rules! fail {
     ($($message:expr),+; $($hint:expr),+) => {
-        return Err($crate::error::advice(format!($($message),+), format!($($hint),+), false))
+        return Err($crate::error::failure(format!($($message),+), format!($($hint),+)))
+    };
+    ($($arguments:tt)+) => {
+        return Err($crate::format_error!(failure [] $($arguments)+))
     };
 }
 
-/// Returns a usage error (exit 2): `usage_error!("message"; "hint")`, both as in `format!`.
+/// Returns a [`usage`] error from the current function. It is written like [`fail!`].
 #[macro_export]
 macro_rules! usage_error {
     ($($message:expr),+; $($hint:expr),+) => {
-        return Err($crate::error::advice(format!($($message),+), format!($($hint),+), true))
+        return Err($crate::error::usage(format!($($message),+), format!($($hint),+)))
+    };
+    ($($arguments:tt)+) => {
+        return Err($crate::format_error!(usage [] $($arguments)+))
+    };
+}
+
+/// Splits the arguments of [`fail!`] at `hint =`, by moving one at a time into the brackets.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! format_error {
+    ($constructor:ident [$($message:expr,)+] hint = $($hint:tt)+) => {
+        $crate::error::$constructor(format!($($message),+), format!($($hint)+))
+    };
+    ($constructor:ident [$($message:expr,)*] $next:expr, $($rest:tt)+) => {
+        $crate::format_error!($constructor [$($message,)* $next,] $($rest)+)
     };
 }
 
@@ -77,25 +109,15 @@ pub fn one_line(error: &anyhow::Error) -> String {
     }
 }
 
-/// The candidate that `word` is most likely a misspelling of.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.get(..200).unwrap_or(word).to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| (strsim::damerau_levenshtein(&word, candidate), candidate))
-        .filter(|(distance, candidate)| *distance <= (candidate.len() / 3).max(1))
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// "did you mean …?" when a candidate is near, else `otherwise`.
-pub fn suggest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-    otherwise: &str,
-) -> String {
-    nearest(word, candidates).map_or_else(
-        || otherwise.to_owned(),
-        |near| format!("did you mean `{near}`?"),
-    )
+    #[test]
+    fn the_message_and_the_hint_are_both_formatted() {
+        fn refuse(name: &str) -> anyhow::Result<()> {
+            usage_error!("{name} is {}", 1, hint = "make {name} {}", 2,);
+        }
+        assert_eq!(one_line(&refuse("x").unwrap_err()), "x is 1; make x 2");
+    }
 }

@@ -1,24 +1,14 @@
 //! Writing files on the assumption of NFS and a kill at any line.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use serde::de::DeserializeOwned;
-use uuid::Uuid;
 
-/// A hidden, unused name beside `path`, to fill and then rename.
-pub fn sibling(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".tmp-{}", Uuid::new_v4().simple()))
-}
-
-/// Whether `name` is one that [`sibling`] gives.
-pub fn is_sibling(name: &std::ffi::OsStr) -> bool {
-    name.to_str()
-        .and_then(|name| name.strip_prefix(".tmp-"))
-        .is_some_and(|rest| Uuid::try_parse(rest).is_ok())
-}
+use crate::store::GITIGNORE;
+pub use crate::store::{is_temporary_name as is_sibling, temporary_sibling as sibling};
 
 /// Replaces `path` whole or not at all.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
@@ -102,7 +92,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn create_ignored(dir: &Path) -> Result<()> {
     if !dir.is_dir() {
         fs::create_dir_all(dir)?;
-        fs::write(dir.join(".gitignore"), "*\n")?;
+        fs::write(dir.join(GITIGNORE), "*\n")?;
     }
     Ok(())
 }

@@ -9,6 +9,8 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
+pub use crate::text::{count, printable, short_list as some_of, single_line};
+
 /// The reporter of the programs, which prints on stderr.
 pub struct Stderr;
 
@@ -69,62 +71,9 @@ pub fn labelled(label: &str, text: impl Display) {
     note(format!("{label}: {text}"));
 }
 
-/// `text` with every control character but newline and tab spelled out.
-pub fn printable(text: &str) -> String {
-    spell_out(text, &['\n', '\t'])
-}
-
-/// `text` with every control character spelled out, for a table cell or a log header.
-pub fn single_line(text: &str) -> String {
-    spell_out(text, &[])
-}
-
-/// "1 job", "2 jobs".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few items, and how many more there are.
-pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let shown = items
-        .by_ref()
-        .take(8)
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
-fn spell_out(text: &str, kept: &[char]) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() && !kept.contains(&character) {
-            plain.extend(character.escape_default());
-        } else {
-            plain.push(character);
-        }
-    }
-    plain
-}
-
 fn write(action: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
     match action(&mut STDOUT.lock().unwrap_or_else(PoisonError::into_inner)) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         other => other.context("cannot write to stdout"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_never_reach_a_terminal() {
-        assert_eq!(printable("a\x1b[31m\u{9b}é\n"), "a\\u{1b}[31m\\u{9b}é\n");
-        assert_eq!(single_line("a\nb"), "a\\nb");
     }
 }

@@ -12,8 +12,7 @@ use crate::record::Record;
 use crate::submission::Origin;
 use crate::{files, paths, placeholder};
 
-/// Our subfolder of a run directory. The rest is the trainer's.
-pub const META_DIR: &str = "slurmline";
+pub use crate::store::META_DIR;
 
 #[derive(Clone, Debug)]
 pub struct Run {

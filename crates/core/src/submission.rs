@@ -14,8 +14,8 @@ use crate::options::Backend;
 use crate::record::{Record, Version};
 use crate::run::Run;
 
-/// The directory of ours inside a run root.
-pub const STORE: &str = ".slurmline";
+pub use crate::store::STORE_DIR as STORE;
+
 const MANIFEST: &str = "manifest.jsonl";
 
 /// Where and when a job or array was submitted. It is the first line of the manifest, whose other

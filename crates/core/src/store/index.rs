@@ -1,0 +1,70 @@
+//! The files of the user's index of submissions.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+/// The paths inside the user's index. Every entry is a symbolic link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IndexDir(PathBuf);
+
+impl IndexDir {
+    /// The index under the user's XDG state directory.
+    pub fn in_state_home(state_home: &Path) -> Self {
+        Self(state_home.join("slurmline"))
+    }
+
+    /// The directory itself.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The directory of all [`job`](Self::job) links.
+    pub fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
+    /// The link to the directory of a submission that got the id `id`.
+    pub fn job(&self, id: impl Display, submission: Uuid) -> PathBuf {
+        self.jobs().join(format!("{id}.{submission}"))
+    }
+
+    /// The job id and the submission in the name of a [`job`](Self::job) link.
+    pub fn parse_job_link(link: &Path) -> Option<(&str, Uuid)> {
+        let (id, submission) = link.file_name()?.to_str()?.split_once('.')?;
+        Some((id, submission.parse().ok()?))
+    }
+
+    /// The directory of all [`local_id`](Self::local_id) claims.
+    pub fn local_ids(&self) -> PathBuf {
+        self.0.join("local")
+    }
+
+    /// The claim on the id `local-<number>`.
+    pub fn local_id(&self, number: u64) -> PathBuf {
+        self.local_ids().join(number.to_string())
+    }
+
+    /// A claim that holds the id of the job which resumed the run with this key.
+    pub fn resumed(&self, run_key: &str) -> PathBuf {
+        // Keys come from records, which anyone can write. A slash would lead out of the directory.
+        self.0
+            .join(format!("resumed/{}", run_key.replace('/', "_")))
+    }
+
+    /// The directory of all [`fixed_submission`](Self::fixed_submission) links.
+    pub fn fixed_submissions(&self) -> PathBuf {
+        self.0.join("fixed")
+    }
+
+    /// The link to a submission whose run directories have no job id in their names.
+    pub fn fixed_submission(&self, submission: Uuid) -> PathBuf {
+        self.fixed_submissions().join(submission.to_string())
+    }
+
+    /// The claim that a submit holds while it checks and takes run directories with fixed names.
+    pub fn submitting(&self) -> PathBuf {
+        self.0.join("submitting")
+    }
+}

@@ -1,0 +1,102 @@
+//! Our files in a run directory.
+
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+/// Our subdirectory of a run directory. The rest of the run directory is the trainer's.
+pub const META_DIR: &str = "slurmline";
+
+/// The subdirectory of a run directory in which a job sees its snapshot.
+pub const CODE_DIR: &str = "code";
+
+/// The directory that incomplete checkpoints are moved to. It is made beside them.
+pub const INCOMPLETE_DIR: &str = ".slurmline-torn";
+
+/// The paths inside one run directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunDir<'a>(&'a Path);
+
+impl<'a> RunDir<'a> {
+    /// Treats `dir` as a run directory, whether or not it is one.
+    pub fn new(dir: &'a Path) -> Self {
+        Self(dir)
+    }
+
+    /// The run directory that `dir` would be the [`code`](Self::code) directory of.
+    pub fn of_code(dir: &'a Path) -> Option<Self> {
+        if dir.ends_with(CODE_DIR) {
+            dir.parent().map(Self)
+        } else {
+            None
+        }
+    }
+
+    /// The run directory itself.
+    pub fn path(self) -> &'a Path {
+        self.0
+    }
+
+    /// The [`META_DIR`] of this run directory.
+    pub fn meta(self) -> PathBuf {
+        self.0.join(META_DIR)
+    }
+
+    /// The run's record. A directory that has this file is a run directory.
+    pub fn record(self) -> PathBuf {
+        self.in_meta("record.json")
+    }
+
+    /// A copy of the batch script, for the user to read.
+    pub fn script(self) -> PathBuf {
+        self.in_meta("script.sh")
+    }
+
+    /// What happened to the run, one event on each line.
+    pub fn history(self) -> PathBuf {
+        self.in_meta("history.jsonl")
+    }
+
+    /// The directory of the ranks' logs.
+    pub fn logs(self) -> PathBuf {
+        self.in_meta("logs")
+    }
+
+    /// The output of one rank, over all attempts.
+    pub fn rank_log(self, rank: u32) -> PathBuf {
+        self.logs().join(format!("rank-{rank}.log"))
+    }
+
+    /// Says what was copied in from the run that this one resumes.
+    pub fn carried(self) -> PathBuf {
+        self.in_meta("carried.json")
+    }
+
+    /// Says that `slurm-resume` found the training finished, whatever became of its last job.
+    pub fn already_finished(self) -> PathBuf {
+        self.in_meta("already-finished")
+    }
+
+    /// The directory in which the job sees its snapshot.
+    pub fn code(self) -> PathBuf {
+        self.0.join(CODE_DIR)
+    }
+
+    /// Says which snapshot [`code`](Self::code) shows, and which links in it are ours.
+    pub fn code_layout(self) -> PathBuf {
+        self.in_meta("code.json")
+    }
+
+    fn in_meta(self, name: &str) -> PathBuf {
+        let mut path = self.meta();
+        path.push(name);
+        path
+    }
+}
+
+/// A new directory to move the incomplete `checkpoint` into. Their names sort by time.
+pub fn incomplete_checkpoint_dir(checkpoint: &Path) -> PathBuf {
+    checkpoint
+        .with_file_name(INCOMPLETE_DIR)
+        .join(Uuid::now_v7().to_string())
+}
