@@ -8,6 +8,7 @@ mod sandbox;
 mod config;
 mod faults;
 mod freezing;
+mod layering;
 mod limits;
 mod pipes;
 mod refusals;

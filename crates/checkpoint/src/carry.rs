@@ -13,7 +13,7 @@ use super::repair::restorer;
 use super::scan::{self, name_of};
 use super::{Checkpoint, Inventory, Pattern, Search, names};
 use slurmline_core::options::Options;
-use slurmline_core::run::META_DIR;
+use slurmline_core::store::META_DIR;
 use slurmline_core::{fail, files};
 
 /// `carried.json`: what was copied in, relative to the run directory, with the time that each copy had.

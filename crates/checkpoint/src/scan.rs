@@ -10,7 +10,7 @@ use super::integrity::{self, Contents, Flaw, TRAINER_STATE};
 use super::pointer::Pointer;
 use super::{Checkpoint, Pattern, names};
 use slurmline_core::files::optional;
-use slurmline_core::run::META_DIR;
+use slurmline_core::store::META_DIR;
 
 const DEPTH: u32 = 6;
 

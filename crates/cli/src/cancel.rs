@@ -57,11 +57,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         };
         let is_whole = job
             .run()
-            .is_some_and(|run| arrays.contains(&run.origin.submission));
+            .is_some_and(|run| arrays.contains(&run.submission.uuid));
         let unmarked = job
             .run()
-            .filter(|run| !is_whole || marked_arrays.insert(run.origin.submission));
-        match unmarked.map_or(Ok(()), |run| run.mark_cancelled(how, is_whole)) {
+            .filter(|run| !is_whole || marked_arrays.insert(run.submission.uuid));
+        match unmarked.map_or(Ok(()), |run| {
+            if is_whole {
+                run.mark_array_cancelled(how)
+            } else {
+                run.mark_cancelled(how)
+            }
+        }) {
             Err(failure) if job.on_slurm().is_none() || how == Cancel::AfterSave => {
                 return Err(failure);
             }

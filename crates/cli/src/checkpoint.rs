@@ -131,7 +131,7 @@ fn search(word: &str) -> Result<Search> {
         Run::open(&dir)?
     };
     match run {
-        Some(run) => Search::new(&run.dir, &run.options()?),
+        Some(run) => Search::new(&run.dir, run.options()?),
         None if dir.is_dir() => Ok(Search {
             dir,
             pattern: None,

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use serde_json::Value;
 use slurmline_core::config::Config;
 use slurmline_core::error::suggest;
-use slurmline_core::options::Layer;
+use slurmline_core::resolve;
 use slurmline_core::{output, paths, usage_error};
 use slurmline_slurm::environment;
 
@@ -144,52 +144,17 @@ fn list() -> Result<()> {
 }
 
 fn config(sources: &Sources) -> Result<()> {
-    let config = Config::load(&paths::current_dir()?, sources.config.as_deref())?;
-    let mut layers: Vec<_> = config
-        .files
-        .iter()
-        .map(|file| (paths::text(&file.path), &file.options))
-        .collect();
-    for name in &sources.profile {
-        config.profile(name)?;
-        layers.extend(config.files.iter().filter_map(|file| {
-            Some((
-                format!("profile {name} in {}", file.path.display()),
-                file.profiles.get(name)?,
-            ))
-        }));
+    let config = Config::load(
+        &paths::current_dir()?,
+        sources.config.as_deref(),
+        &output::Stderr,
+    )?;
+    let explanation = resolve::explain(&config, &sources.profile)?;
+    for option in &explanation.explained {
+        let from = option.sources.join(", ");
+        output::line(format!("{} = {}  # {from}", option.name, option.value))?;
     }
-    let mut effective = Layer::default();
-    layers
-        .iter()
-        .for_each(|(_, layer)| effective.overlay(layer));
-    for (key, value) in effective
-        .iter()
-        .filter(|(key, _)| effective.get(key).is_some())
-    {
-        let shares = |own: &Value| {
-            own == value
-                || own
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .any(|item| value.as_array().is_some_and(|all| all.contains(item)))
-        };
-        let mut from: Vec<_> = layers
-            .iter()
-            .filter(|(_, layer)| layer.get(key).is_some_and(shares))
-            .map(|(name, _)| name.as_str())
-            .collect();
-        from.drain(
-            ..if value.is_array() {
-                0
-            } else {
-                from.len().saturating_sub(1)
-            },
-        );
-        output::line(format!("{key} = {value}  # {}", from.join(", ")))?;
-    }
-    for (name, value) in environment::defaults(&effective.parse()?) {
+    for (name, value) in environment::defaults(&explanation.options) {
         output::line(format!(
             "{} = {}  # ${name}",
             name.trim_start_matches("SBATCH_").to_lowercase(),
@@ -200,17 +165,30 @@ fn config(sources: &Sources) -> Result<()> {
     let roots = Value::from_iter(config.run_roots().iter().map(|root| paths::text(root)));
     output::line(format!(
         "run-roots = {roots}  # {}",
-        from(config.highest(|file| file.run_roots.as_ref().map(|_| &*file.path)))
+        from(
+            config
+                .files
+                .iter()
+                .rev()
+                .find_map(|file| file.run_roots.as_ref().map(|_| &*file.path))
+        )
     ))?;
-    if let Some((size, file)) = config.highest(|file| Some((file.snapshot_max_size?, &*file.path)))
+    if let Some((size, file)) = config
+        .files
+        .iter()
+        .rev()
+        .find_map(|file| Some((file.snapshot_max_size?, &*file.path)))
     {
         output::line(format!(
             "snapshot-max-size = \"{size}\"  # {}",
             from(Some(file))
         ))?;
     }
-    if let Some((count, file)) =
-        config.highest(|file| Some((file.snapshot_max_files?, &*file.path)))
+    if let Some((count, file)) = config
+        .files
+        .iter()
+        .rev()
+        .find_map(|file| Some((file.snapshot_max_files?, &*file.path)))
     {
         output::line(format!(
             "snapshot-max-files = {count}  # {}",

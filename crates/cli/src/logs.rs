@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             fail!("job {} has no logs of ours", job.label();
                 "it was not started by slurm-submit or slurm-run");
         };
-        let tasks = Shape::of(&run.options()?)?.tasks();
+        let tasks = Shape::of(run.options()?)?.tasks();
         if args.rank >= tasks {
             fail!("job {} has no rank {}", run.id, args.rank; "its ranks are 0 to {}", tasks - 1);
         }
@@ -92,10 +92,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let label = labels.into_iter().flatten().collect::<Vec<_>>().join(" ");
             let mut unread = section(run, rank, args.attempt)?;
             unread.start = args.lines.map_or(unread.start, |lines| {
-                last_lines(&run.log(rank), &unread, lines)
+                last_lines(&run.files().rank_log(rank), &unread, lines)
             });
             logs.push(Log {
-                path: run.log(rank),
+                path: run.files().rank_log(rank),
                 prefix: if label.is_empty() {
                     label
                 } else {
@@ -178,7 +178,7 @@ impl Follower {
                 String::new()
             };
             Log {
-                path: run.log(0),
+                path: run.files().rank_log(0),
                 prefix,
                 unread: section(run, 0, None).unwrap_or(WHOLE),
             }
@@ -248,8 +248,10 @@ impl Follower {
 /// Where a job's output is in a rank's log, or one attempt's. A fixed run directory's logs hold other
 /// jobs' too, and a log that starts with no header starts with the first job's attempt 0.
 pub(crate) fn section(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Range<u64>> {
-    let shared = attempt.is_some() || slurmline_core::run::is_fixed(&run.record);
-    let Some(file) = files::optional(fs_err::File::open(run.log(rank)))?.filter(|_| shared) else {
+    let shared = attempt.is_some() || run.job.has_fixed_dir();
+    let Some(file) =
+        files::optional(fs_err::File::open(run.files().rank_log(rank)))?.filter(|_| shared)
+    else {
         return Ok(WHOLE);
     };
     let (size, has_started) = (file.metadata()?.len(), !run.history()?.attempts.is_empty());

@@ -11,8 +11,9 @@ use slurmline_core::index::{Entry, Index};
 use slurmline_core::input::Input;
 use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
-use slurmline_core::run::{META_DIR, Run};
-use slurmline_core::submission::Origin;
+use slurmline_core::run::Run;
+use slurmline_core::store::META_DIR;
+use slurmline_core::submission::Submission;
 use slurmline_core::{fail, files, paths, usage_error};
 use slurmline_jobs::status::Job;
 use slurmline_slurm::client;
@@ -76,7 +77,7 @@ impl Finder {
                 found.extend(self.read(&pipe::stdin(allow_empty)?)?);
             } else {
                 let jobs = self.find(word)?;
-                let is_array = |job: &Job| job.run().is_some_and(|run| run.origin.array);
+                let is_array = |job: &Job| job.run().is_some_and(|run| run.submission.array);
                 let is_named = jobs.len() == 1
                     && (!is_array(&jobs[0])
                         || JobId::parse(word).is_none_or(|id| id.index.is_some()));
@@ -155,7 +156,7 @@ impl Finder {
         let cwd = paths::current_dir()?;
         for value in input.json_values()? {
             let jobs = if value.get().starts_with('{') {
-                Record::read_one(value, &cwd)
+                Record::read_one(value, &cwd, &slurmline_core::output::Stderr)
                     .and_then(|record| Ok((self.by_record(&record)?, Some(record))))
             } else {
                 self.find(&slurmline_core::input::as_typed(value))
@@ -173,7 +174,7 @@ impl Finder {
 
     fn by_record(&mut self, record: &Record) -> Result<Vec<Job>> {
         if let Some(job) = record
-            .origin
+            .submission
             .as_ref()
             .and_then(|_| Job::from_record(record.clone()))
         {
@@ -215,10 +216,14 @@ impl Finder {
                 "`slurm-status {}` lists its elements", id.whole());
         }
         // The index may be on another machine, and the run in its usual place.
-        let roots = Config::load(&paths::current_dir()?, None)
-            .map(|config| config.run_roots())
-            .unwrap_or_default();
-        let is_here = |run: &Run| run.id == id && is_on(&run.origin, cluster.as_deref());
+        let roots = Config::load(
+            &paths::current_dir()?,
+            None,
+            &slurmline_core::output::Stderr,
+        )
+        .map(|config| config.run_roots())
+        .unwrap_or_default();
+        let is_here = |run: &Run| run.id == id && is_on(&run.submission, cluster.as_deref());
         if let Some(run) = roots
             .iter()
             .filter_map(|root| Run::open(&root.join(id.to_string())).ok()?)
@@ -248,7 +253,7 @@ impl Finder {
             .filter_map(|by_id| by_id.get(&id))
             .flatten();
         let mut origins = entries
-            .filter_map(|entry| entry.origin().transpose())
+            .filter_map(|entry| entry.submission().transpose())
             .collect::<Result<Vec<_>>>()?;
         // Another cluster's job is meant only if this cluster has none by that id.
         let taken_here = || {
@@ -264,14 +269,13 @@ impl Finder {
         let Some(newest) = origins.first() else {
             return Ok(Vec::new());
         };
-        let together = |origin: &&Origin| {
-            origin.submission == newest.submission
-                || origin.element.is_some() && newest.element.is_some()
+        let together = |origin: &&Submission| {
+            origin.uuid == newest.uuid || origin.element.is_some() && newest.element.is_some()
         };
         let mut runs = origins
             .iter()
             .filter(together)
-            .map(|origin| origin.runs(id))
+            .map(|origin| slurmline_core::manifest::runs(origin, id))
             .collect::<Result<Vec<_>>>()?
             .concat();
         runs.sort_by_key(|run| run.id);
@@ -286,13 +290,12 @@ pub fn whole_arrays(jobs: &[Job]) -> HashSet<Uuid> {
     for run in jobs
         .iter()
         .filter_map(Job::run)
-        .filter(|run| run.origin.array)
+        .filter(|run| run.submission.array)
     {
-        named.entry(run.origin.submission).or_insert((run, 0)).1 += 1;
+        named.entry(run.submission.uuid).or_insert((run, 0)).1 += 1;
     }
     named.retain(|_, (run, count)| {
-        run.origin
-            .runs(run.id.whole())
+        slurmline_core::manifest::runs(&run.submission, run.id.whole())
             .is_ok_and(|all| all.len() == *count)
     });
     named.into_keys().collect()
@@ -329,19 +332,19 @@ fn by_directory(word: &str) -> Result<Job> {
 fn last() -> Result<Vec<Job>> {
     let (mut submissions, mut call) = (Vec::new(), None);
     for entry in Index::open()?.entries()? {
-        if call.is_some_and(|call| entry.submission < call) {
+        if call.is_some_and(|call| entry.uuid < call) {
             break;
         }
-        let is_here = |origin: &Origin| {
+        let is_here = |origin: &Submission| {
             is_on(origin, None)
                 && (origin.backend == Backend::Slurm || origin.cluster == paths::hostname())
         };
         if let Some(origin) = entry
-            .origin()?
+            .submission()?
             .filter(is_here)
             .filter(|origin| *call.get_or_insert(origin.call) == origin.call)
         {
-            submissions.push(origin.runs(entry.id)?);
+            submissions.push(slurmline_core::manifest::runs(&origin, entry.id)?);
         }
     }
     if submissions.is_empty() {
@@ -355,7 +358,7 @@ fn last() -> Result<Vec<Job>> {
         .collect())
 }
 
-fn is_on(origin: &Origin, cluster: Option<&str>) -> bool {
+fn is_on(origin: &Submission, cluster: Option<&str>) -> bool {
     let wanted = cluster.unwrap_or(client::cluster_name());
     origin.backend != Backend::Slurm
         || wanted.is_empty()

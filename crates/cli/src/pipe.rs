@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use slurmline_core::error::suggest;
 use slurmline_core::input::Input;
+use slurmline_core::job::JobSpec;
 use slurmline_core::record::Record;
 use slurmline_core::{fail, output, paths, usage_error};
 
@@ -80,13 +81,13 @@ pub fn stdin_is_piped() -> bool {
 pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec<Record>> {
     let cwd = paths::current_dir()?;
     if !piped {
-        return Ok(vec![Record::new(command.to_vec(), cwd)]);
+        return Ok(vec![JobSpec::new(command.to_vec(), cwd).into()]);
     }
     let input = stdin(allow_empty)?;
     let mut records = if input.lines().next().is_none() {
         Vec::new()
     } else {
-        Record::read_all(&input, &cwd)?
+        Record::read_all(&input, &cwd, &output::Stderr)?
     };
     for record in records.iter_mut().filter(|_| !command.is_empty()) {
         record.command = command.to_vec();

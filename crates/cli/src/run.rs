@@ -1,6 +1,6 @@
 //! `slurm-run`: supervise a job inside its allocation.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use slurmline_core::history::{Outcome, State};
 use slurmline_core::index::Index;
-use slurmline_core::job::Program;
-use slurmline_core::options::Backend;
+use slurmline_core::job::{JobSpec, Program};
 use slurmline_core::options::flags::JobFlags;
-use slurmline_core::record::Record;
-use slurmline_core::run::{self, Run};
-use slurmline_core::submission::Origin;
-use slurmline_core::{error, fail, output, paths, usage_error};
+use slurmline_core::options::{Backend, Key};
+use slurmline_core::resolve::{Resolved, Resolver};
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+use slurmline_core::{error, fail, manifest, output, paths, usage_error};
 use slurmline_jobs::local;
 use slurmline_jobs::status::{self, Job};
 use slurmline_slurm::allocation::Allocation;
@@ -23,7 +23,7 @@ use slurmline_supervise::{Host, supervisor};
 use slurmline_tree::executable;
 
 use crate::logs::Follower;
-use crate::settings::{self, Resolver, Sources};
+use crate::settings::Sources;
 use crate::submit::{self, Planned};
 
 /// Run a command in a hand-written sbatch script, and keep it alive as slurm-submit would
@@ -52,7 +52,7 @@ pub struct Args {
     /// Run the job of this submission, as its script does
     #[arg(long, hide = true)]
     submission: Option<PathBuf>,
-    /// Record that a --setup line ended the script with this status
+    /// JobSpec that a --setup line ended the script with this status
     #[arg(long, hide = true, requires = "submission")]
     setup_failed: Option<u8>,
     /// Be the local back end's queue for these submissions
@@ -100,17 +100,17 @@ fn hand_written(args: Args) -> Result<ExitCode> {
     }
     let script = allocation.script().unwrap_or_default();
     advise(&allocation, &script);
-    let record = Record::new(args.command.clone(), paths::current_dir()?);
+    let record = JobSpec::new(args.command.clone(), paths::current_dir()?);
     let run = match earlier(&allocation, &record)? {
         Some(run) => run,
         None => adopt(&allocation, record, &script, &args)?,
     };
     output::note(format!("slurmline: run directory: {}", run.dir.display()));
     // A container needs only the run root mounted, and an upgrade cannot reach a running job.
-    let (own, store) = (std::env::current_exe()?, run.origin.store());
+    let (own, store) = (std::env::current_exe()?, run.submission.run_root().store());
     let wrapper = executable::place(&own, &store)?;
     executable::freeze(&own, &wrapper)?;
-    let mut follower = Follower::from_end(&run.log(0));
+    let mut follower = Follower::from_end(&run.files().rank_log(0));
     let (running, ended) = mpsc::channel::<()>();
     let copier = std::thread::spawn(move || {
         while ended.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout)
@@ -146,13 +146,13 @@ fn advise(allocation: &Allocation, script: &str) {
 ///
 /// A script may call us several times, so the command tells the runs apart. It may also differ from
 /// one start to the next, by a port or a date, and then the unfinished run of the same script is meant.
-fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
+fn earlier(allocation: &Allocation, record: &JobSpec) -> Result<Option<Run>> {
     let entries = if allocation.restart == 0 {
         Vec::new()
     } else {
         Index::open()?.entries()?
     };
-    let is_ours = |origin: &Origin| {
+    let is_ours = |origin: &Submission| {
         origin.hand_written
             && origin.element == allocation.id.index
             && origin.cluster == client::cluster_name()
@@ -164,16 +164,16 @@ fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
     {
         runs.extend(
             entry
-                .origin()?
+                .submission()?
                 .filter(is_ours)
-                .map(|origin| origin.runs(allocation.id))
+                .map(|origin| manifest::runs(&origin, allocation.id))
                 .transpose()?
                 .unwrap_or_default(),
         );
     }
     let is_unfinished = |run: &&Run| {
-        let is_alike = run.record.command.len() == record.command.len()
-            && Program::of(&run.record.command).default_name()
+        let is_alike = run.job.spec.command.len() == record.command.len()
+            && Program::of(&run.job.spec.command).default_name()
                 == Program::of(&record.command).default_name();
         is_alike
             && run.history().is_ok_and(|history| {
@@ -184,79 +184,81 @@ fn earlier(allocation: &Allocation, record: &Record) -> Result<Option<Run>> {
     };
     let same = runs
         .iter()
-        .find(|run| run.record.command == record.command && run.record.cwd == record.cwd);
+        .find(|run| run.job.spec.command == record.command && run.job.spec.cwd == record.cwd);
     let mut run = same.or_else(|| runs.iter().find(is_unfinished)).cloned();
     run.iter_mut()
-        .for_each(|run| run.record.command.clone_from(&record.command));
+        .for_each(|run| run.job.spec.command.clone_from(&record.command));
     Ok(run)
 }
 
 /// Makes the submission that `slurm-submit` would have made.
-fn adopt(allocation: &Allocation, mut record: Record, script: &str, args: &Args) -> Result<Run> {
-    let mut resolver = Resolver::new(&args.sources, &args.flags)?;
+fn adopt(allocation: &Allocation, mut record: JobSpec, script: &str, args: &Args) -> Result<Run> {
+    let overrides = args
+        .sources
+        .overrides(args.flags.check(&paths::current_dir()?)?);
+    let mut resolver = Resolver::new(&overrides, submit::cargo::manifest_of, &output::Stderr);
     // What Slurm granted is a fact that no config file can change.
     for key in [
-        "gres",
-        "gpus-per-node",
-        "cpus-per-gpu",
-        "cpus-per-task",
-        "mem-per-gpu",
-        "time",
-        "backend",
-        "dependency",
+        Key::Gres,
+        Key::GpusPerNode,
+        Key::CpusPerGpu,
+        Key::CpusPerTask,
+        Key::MemPerGpu,
+        Key::Time,
+        Key::Backend,
+        Key::Dependency,
     ] {
-        record.options.insert(key, "");
+        record.options.unset(key);
     }
     record.options.overlay(&allocation.options());
-    if resolver
-        .typed_now
-        .get("per-node")
-        .is_some_and(|set| set == true)
-    {
-        record.options.insert("ntasks-per-node", 1);
+    if overrides.flags.layer.parse()?.per_node {
+        record.options.set(Key::NtasksPerNode, "1", &record.cwd)?;
     }
     record.name = paths::variable("SLURM_JOB_NAME");
-    let settings = resolver.resolve(&mut record)?;
-    if !settings.options.setup.is_empty() {
+    let Resolved { mut job, location } = resolver.resolve(record)?;
+    if !job.options().setup.is_empty() {
         output::warn("--setup lines are not run here; put them in the script");
     }
     let mut checks = submit::check::Checks::default();
-    checks.options(&settings, Backend::Slurm, !args.no_check)?;
-    checks.job(&record, &settings, None, !args.no_check)?;
-    record.name = Some(settings::final_name(&record, &settings.options)?);
-    record.options = resolver.typed_now.clone();
-    refuse_live_owner(&record)?;
+    checks.options(
+        &job.settings,
+        &location.run_root,
+        Backend::Slurm,
+        !args.no_check,
+    )?;
+    checks.job(&job, None, !args.no_check)?;
+    job.spec.options = overrides.flags.layer.clone();
+    refuse_live_owner(&job)?;
     let mut job = Planned {
-        record,
-        settings: settings.clone(),
+        job,
+        location: location.clone(),
         backend: Backend::Slurm,
-        name_pattern: None,
     };
-    submit::create_root(&settings)?;
+    submit::create_root(&location)?;
     crate::snapshot::freeze_for([&mut job].into_iter())?;
-    let origin = Origin::new(
+    let origin = Submission::new(
         Backend::Slurm,
         client::cluster_name().into(),
-        settings.root.clone(),
-        settings.config.project.clone(),
+        location.run_root.clone(),
+        location.config.project.clone(),
     );
-    let origin = Origin {
+    let origin = Submission {
         hand_written: true,
         element: allocation.id.index,
         ..origin
     };
-    origin.write(&[&job.record], script)?;
-    origin.claim_id(allocation.id)?;
+    manifest::write(&origin, &[&job.job], script)?;
+    origin.claim_job_id(allocation.id)?;
     if let Err(failure) = Index::open().and_then(|index| index.add(&origin, allocation.id)) {
         fail!("a restart could not find this run again: {}", error::one_line(&failure);
             "set XDG_STATE_HOME to a shared directory that the nodes can write to");
     }
-    Ok(Run::locate(origin, allocation.id, job.record))
+    Ok(Run::locate(origin, allocation.id, job.job.into()))
 }
 
-fn refuse_live_owner(record: &Record) -> Result<()> {
-    let dir: &Path = &run::directory(record, "");
-    let owner = if run::is_fixed(record) {
+fn refuse_live_owner(job: &slurmline_core::job::Job) -> Result<()> {
+    let dir = &job.run_dir("");
+    let owner = if job.settings.run_dir.is_fixed() {
         Run::open(dir)?
     } else {
         None

@@ -7,16 +7,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use slurmline_core::config::Config;
-use slurmline_core::options::Layer;
-use slurmline_core::record::{Record, Snapshot};
-use slurmline_core::submission::STORE;
-use slurmline_core::{fail, files, output, paths, run, usage_error};
+use slurmline_core::options::{Key, Layer, Options};
+use slurmline_core::record::Snapshot;
+use slurmline_core::resolve::Layering;
+use slurmline_core::store::STORE_DIR as STORE;
+use slurmline_core::{fail, files, output, paths, usage_error};
 use slurmline_tree::snapshot::{Kind, Limits, Request};
 
 use crate::lookup::Finder;
 use crate::pipe::{self, Format};
-use crate::settings::{Resolver, Sources};
-use crate::submit::Planned;
+use crate::settings::Sources;
+use crate::submit::{Planned, cargo};
 
 /// Freeze a project's working tree, and print records of jobs that run the frozen code
 #[derive(clap::Parser)]
@@ -89,11 +90,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         &args.command,
         args.allow_empty,
     )?;
-    let (no_flags, mut frozen, mut links) = (Default::default(), HashMap::new(), Layer::default());
-    let mut resolver = Resolver::new(&args.sources, &no_flags)?;
+    let (mut frozen, mut links) = (HashMap::new(), Layer::default());
     if !args.link.is_empty() {
-        links.set("link", &args.link.clone().into(), &cwd)?;
+        links.set_list(Key::Link, &args.link, &cwd)?;
     }
+    let overrides = args.sources.overrides(links.clone().into());
+    let mut layering = Layering::new(&overrides, cargo::manifest_of, &output::Stderr);
     for record in &mut records {
         let earlier = record.snapshot.take().unwrap_or_default();
         let source = paths::project_root(dir.as_ref().unwrap_or(&record.cwd));
@@ -104,21 +106,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             };
         }
         record.options.overlay(&links);
-        let config = resolver.config(&record.cwd)?;
-        let mut options = config.options();
-        args.sources.profile.iter().try_for_each(|name| {
-            config
-                .profile(name)
-                .map(|profile| options.overlay(&profile))
-        })?;
-        options.overlay(&record.options);
+        let layered = layering.combine(&record.cwd, &record.options, record.resume.as_ref())?;
+        let config = &layered.config;
         let store = match &args.store {
             Some(store) => paths::absolute(store, &cwd),
-            None => default_store(
-                &options
-                    .text("run-dir")
-                    .map_or_else(|| config.run_root(), |pattern| Ok(run::root(pattern)))?,
-            ),
+            None => default_store(&layered.run_root()?),
         };
         let excluded = args
             .exclude
@@ -139,11 +131,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             store,
             rules,
         };
-        let order = order.without_links(&options);
+        let order = order.without_links(&layered.in_force.parse()?);
         if args.dry_run {
-            return dry_run(&order.request(&config));
+            return dry_run(&order.request(config));
         }
-        record.snapshot = Some(order.freeze(&config, &mut frozen)?);
+        record.snapshot = Some(order.freeze(config, &mut frozen)?);
     }
     pipe::remind_of_dash(if args.format.get.is_some() {
         &[]
@@ -156,19 +148,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Freezes the code of the jobs that ask for it and have no snapshot.
 pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Result<()> {
     let mut frozen = HashMap::new();
-    for Planned {
-        record, settings, ..
-    } in jobs.filter(|job| job.settings.options.snapshot && job.record.snapshot.is_none())
+    for Planned { job, location, .. } in
+        jobs.filter(|job| job.job.options().snapshot && job.job.spec.snapshot.is_none())
     {
         let order = Order {
-            source: settings.config.project.clone(),
-            store: default_store(&settings.root),
+            source: location.config.project.clone(),
+            store: default_store(&location.run_root),
             rules: Vec::new(),
         };
-        record.snapshot = Some(
+        job.spec.snapshot = Some(
             order
-                .without_links(&settings.effective)
-                .freeze(&settings.config, &mut frozen)?,
+                .without_links(job.options())
+                .freeze(&location.config, &mut frozen)?,
         );
     }
     Ok(())
@@ -176,14 +167,11 @@ pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Res
 
 impl Order {
     /// What the job reaches through `--link` need not be frozen, and is often large.
-    fn without_links(mut self, options: &Layer) -> Self {
-        let links = options
-            .get("link")
-            .and_then(|links| links.as_array())
-            .into_iter()
-            .flatten();
-        for inner in
-            links.filter_map(|link| Path::new(link.as_str()?).strip_prefix(&self.source).ok())
+    fn without_links(mut self, options: &Options) -> Self {
+        for inner in options
+            .link
+            .iter()
+            .filter_map(|link| link.strip_prefix(&self.source).ok())
         {
             let line = format!("/{}", globset::escape(&paths::text(inner)));
             if !self.rules.contains(&line) && line != "/" {
@@ -196,13 +184,11 @@ impl Order {
     fn request(&self, config: &Config) -> Request<'_> {
         let usual = Limits::default();
         let bytes = config
-            .highest(|file| file.snapshot_max_size)
+            .snapshot_max_size()
             .map_or(usual.bytes, |size| size.0);
         let limits = Limits {
             bytes,
-            files: config
-                .highest(|file| file.snapshot_max_files)
-                .unwrap_or(usual.files),
+            files: config.snapshot_max_files().unwrap_or(usual.files),
         };
         Request {
             source: &self.source,
@@ -281,7 +267,7 @@ fn dry_run(request: &Request) -> Result<ExitCode> {
 
 fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
     let jobs = Finder::default().find(word)?;
-    let record: Option<&Record> = jobs.first().and_then(|job| Some(&job.run()?.record));
+    let record = jobs.first().and_then(|job| Some(&job.run()?.job.spec));
     let Some(snapshot) = record.and_then(|record| record.snapshot.as_ref()) else {
         fail!("job {word} has no snapshot"; "its code was not frozen; submit with --snapshot next time");
     };
@@ -292,7 +278,7 @@ fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
         rules: snapshot.rules.clone(),
     };
     let differences = order
-        .request(&Config::load(&order.source, None)?)
+        .request(&Config::load(&order.source, None, &output::Stderr)?)
         .differences(&snapshot.path)?;
     for (path, change) in &differences {
         output::line(format!(

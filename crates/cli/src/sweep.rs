@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::input::{Input, TABLE_LIMIT};
+use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::record::Record;
 use slurmline_core::sweep::{self, Axes};
@@ -72,22 +73,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if factors.is_empty() {
         usage_error!("there is nothing to sweep"; "give NAME=VALUES, --list or --table");
     }
-    let mut typed = args.flags.layer(&paths::current_dir()?)?;
-    let name = typed
-        .remove("job-name")
-        .and_then(|name| name.as_str().map(String::from));
-    let mut records = pipe::records(
+    let flags = args.flags.check(&paths::current_dir()?)?;
+    let records = pipe::records(
         args.axes.iter().any(|word| word == "-"),
         &args.command,
         args.allow_empty,
     )?;
-    for record in &mut records {
-        record.reset();
-        record.options.overlay(&typed);
-        args.flags.apply_vram(&mut record.options)?;
-        record.name = name.clone().or(record.name.take());
+    let mut specs: Vec<_> = records.into_iter().map(JobSpec::from).collect();
+    for spec in &mut specs {
+        spec.add_flags(&flags);
     }
-    let jobs = sweep::multiply(records, &factors)?;
+    let jobs = sweep::multiply(specs, &factors)?;
+    let jobs: Vec<_> = jobs.into_iter().map(Record::from).collect();
     warn_of_twins(&jobs);
     pipe::remind_of_dash(&jobs);
     args.format.print(&jobs).map(|()| ExitCode::SUCCESS)

@@ -2,6 +2,7 @@
 //!
 //! Every entry is a link that appears in one step, so hosts that share a home need no lock.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,61 +10,60 @@ use fs_err as fs;
 use uuid::Uuid;
 
 use crate::id::JobId;
-use crate::submission::Origin;
+use crate::store::IndexDir;
+use crate::submission::Submission;
 use crate::{files, paths};
 
+/// The index of the current user.
 pub struct Index {
-    dir: PathBuf,
+    dir: IndexDir,
 }
 
 /// A submission that got an id.
 #[derive(Clone)]
 pub struct Entry {
+    /// The id of its job or array.
     pub id: JobId,
-    pub submission: Uuid,
+    /// Its [`Submission::uuid`].
+    pub uuid: Uuid,
     link: PathBuf,
 }
 
 impl Index {
+    /// Finds the index. Its directories are made when something is first added.
     pub fn open() -> Result<Self> {
-        let state =
+        let state_home =
             paths::xdg("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?;
         Ok(Self {
-            dir: state.join("slurmline"),
+            dir: IndexDir::in_state_home(&state_home),
         })
     }
 
-    pub fn add(&self, origin: &Origin, id: JobId) -> Result<()> {
-        self.claim(
-            &format!("jobs/{}.{}", id.whole(), origin.submission),
-            &paths::text(&origin.dir()),
-        )
-        .map(drop)
+    /// The paths in the index.
+    pub fn files(&self) -> &IndexDir {
+        &self.dir
     }
 
-    /// Newest first.
+    /// Notes that `submission` got the id `id`.
+    pub fn add(&self, submission: &Submission, id: JobId) -> Result<()> {
+        self.link_to(submission, &self.dir.job(id.whole(), submission.uuid))
+    }
+
+    /// Every submission that got an id, newest first.
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let entry = |link: PathBuf| {
-            let (id, submission) = link.file_name()?.to_str()?.split_once('.')?;
-            Some(Entry {
-                id: JobId::parse(id)?,
-                submission: submission.parse().ok()?,
-                link,
-            })
-        };
-        let mut entries: Vec<_> = self.list("jobs")?.into_iter().filter_map(entry).collect();
-        entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.submission));
+        let links = list(&self.dir.jobs())?;
+        let mut entries: Vec<_> = links.into_iter().filter_map(Entry::of_link).collect();
+        entries.sort_unstable_by_key(|entry| Reverse(entry.uuid));
         Ok(entries)
     }
 
     /// Takes the next unused `local-N`.
     pub fn next_local_id(&self) -> Result<JobId> {
-        let taken = self.list("local")?;
-        let numbers = taken
-            .iter()
-            .filter_map(|link| link.file_name()?.to_str()?.parse::<u64>().ok());
-        let (mut number, token) = (numbers.max().unwrap_or(0) + 1, Uuid::new_v4().to_string());
-        while self.claim(&format!("local/{number}"), &token)? != token {
+        let claims = list(&self.dir.local_ids())?;
+        let numbers = claims.iter().filter_map(|claim| number_in_name(claim));
+        let mut number = numbers.max().unwrap_or(0) + 1;
+        let token = Uuid::new_v4().to_string();
+        while self.claim(&self.dir.local_id(number), &token)? != token {
             number += 1;
         }
         Ok(JobId {
@@ -73,78 +73,94 @@ impl Index {
         })
     }
 
-    /// Notes that the run named by `key` is continued by job `id`. The old run itself is not touched.
-    pub fn mark_resumed(&self, key: &str, id: JobId) -> Result<()> {
-        self.claim(&resumed(key), &id.to_string()).map(drop)
+    /// Notes that job `id` continues the run with this key. The old run itself is not touched.
+    pub fn mark_resumed(&self, run_key: &str, id: JobId) -> Result<()> {
+        self.claim(&self.dir.resumed(run_key), &id.to_string())?;
+        Ok(())
     }
 
-    pub fn resumed_as(&self, key: &str) -> Option<String> {
-        files::claimed(&self.dir.join(resumed(key)))
+    /// The id of the job that continues the run with this key, if there is one.
+    pub fn resumed_as(&self, run_key: &str) -> Option<String> {
+        files::claimed(&self.dir.resumed(run_key))
     }
 
-    /// Notes a submission whose run directories have no id in them, and so can be asked for twice.
-    pub fn mark_fixed(&self, origin: &Origin) -> Result<()> {
-        self.claim(
-            &format!("fixed/{}", origin.submission),
-            &paths::text(&origin.dir()),
-        )
-        .map(drop)
+    /// Notes a submission whose run directories have no id in their names, so that a later submit
+    /// can find out that they are in use.
+    pub fn mark_fixed(&self, submission: &Submission) -> Result<()> {
+        self.link_to(submission, &self.dir.fixed_submission(submission.uuid))
     }
 
-    pub fn unmark_fixed(&self, origin: &Origin) {
-        let _ = fs::remove_file(self.dir.join(format!("fixed/{}", origin.submission)));
+    /// Undoes [`mark_fixed`](Self::mark_fixed). A mark that stays only costs a later look.
+    pub fn unmark_fixed(&self, submission: &Submission) {
+        let _ = fs::remove_file(self.dir.fixed_submission(submission.uuid));
     }
 
-    /// The marked submissions that still exist.
-    pub fn fixed(&self) -> Result<Vec<Origin>> {
-        Ok(self
-            .list("fixed")?
-            .iter()
-            .filter_map(|link| origin_at(link).ok()?)
-            .collect())
+    /// The submissions marked with [`mark_fixed`](Self::mark_fixed) that can still be read.
+    pub fn fixed(&self) -> Result<Vec<Submission>> {
+        let mut submissions = Vec::new();
+        for link in list(&self.dir.fixed_submissions())? {
+            if let Ok(Some(submission)) = follow(&link) {
+                submissions.push(submission);
+            }
+        }
+        Ok(submissions)
     }
 
-    /// Takes the claim `name` for `holder` unless it is held, and returns its holder either way.
-    pub fn claim(&self, name: &str, holder: &str) -> Result<String> {
-        let path = self.path(name);
-        files::claim(&path, holder).or_else(|_| {
-            fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
-            files::claim(&path, holder)
-        })
+    /// Takes the claim at `path` for `holder` unless it is held, and returns its holder either way.
+    ///
+    /// `path` is one of [`files`](Self::files).
+    pub fn claim(&self, path: &Path, holder: &str) -> Result<String> {
+        // The directory is nearly always there, so it is made only after a failure.
+        if let Ok(holder) = files::claim(path, holder) {
+            return Ok(holder);
+        }
+        fs::create_dir_all(path.parent().unwrap_or(self.dir.path()))?;
+        files::claim(path, holder)
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.dir.join(name)
-    }
-
-    fn list(&self, name: &str) -> Result<Vec<PathBuf>> {
-        let entries = files::optional(fs::read_dir(self.dir.join(name)))?;
-        entries
-            .into_iter()
-            .flatten()
-            .map(|entry| Ok(entry?.path()))
-            .collect()
+    fn link_to(&self, submission: &Submission, link: &Path) -> Result<()> {
+        self.claim(link, &paths::text(&submission.dir()))?;
+        Ok(())
     }
 }
 
 impl Entry {
-    /// `None` once its run root has been deleted, or where that is not mounted.
-    pub fn origin(&self) -> Result<Option<Origin>> {
-        origin_at(&self.link)
+    /// Reads the submission. `None` once its run root has been deleted, or where it is not mounted.
+    pub fn submission(&self) -> Result<Option<Submission>> {
+        follow(&self.link)
+    }
+
+    fn of_link(link: PathBuf) -> Option<Self> {
+        let (id, uuid) = IndexDir::parse_job_link(&link)?;
+        let id = JobId::parse(id)?;
+        Some(Self { id, uuid, link })
     }
 }
 
-fn origin_at(link: &Path) -> Result<Option<Origin>> {
+/// The submission that `link` points to, if both exist.
+fn follow(link: &Path) -> Result<Option<Submission>> {
     let Some(dir) = files::optional(fs::read_link(link))? else {
         return Ok(None);
     };
-    match Origin::read(&dir) {
+    match Submission::read(&dir) {
+        Ok(submission) => Ok(Some(submission)),
         Err(_) if !dir.exists() => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }
 
-/// Keys come from records, which anyone can write, so they stay inside the directory.
-fn resumed(key: &str) -> String {
-    format!("resumed/{}", key.replace('/', "_"))
+/// The entries of a directory that may not exist.
+fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let Some(entries) = files::optional(fs::read_dir(dir))? else {
+        return Ok(Vec::new());
+    };
+    let mut paths = Vec::new();
+    for entry in entries {
+        paths.push(entry?.path());
+    }
+    Ok(paths)
+}
+
+fn number_in_name(path: &Path) -> Option<u64> {
+    path.file_name()?.to_str()?.parse().ok()
 }

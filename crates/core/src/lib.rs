@@ -1,4 +1,4 @@
-//! What every slurmline program shares: records, options, run directories and checkpoint rules.
+//! What every slurmline program shares: jobs, their options, and the files that runs keep.
 //!
 //! This crate starts no process and knows nothing of Slurm's programs.
 
@@ -12,17 +12,21 @@ pub mod id;
 pub mod index;
 pub mod input;
 pub mod job;
+pub mod manifest;
 pub mod options;
 pub mod output;
+pub mod params;
 pub mod paths;
 pub mod placeholder;
 pub mod processes;
 pub mod record;
 pub mod report;
+pub mod resolve;
 pub mod run;
 pub mod store;
 pub mod submission;
 pub mod sweep;
 pub mod text;
 pub mod units;
+pub mod version;
 pub mod world;

@@ -1,6 +1,6 @@
 //! `{name}` placeholders: expanded once, per argument, with no shell.
 
-use crate::error::nearest;
+use crate::text::nearest;
 
 /// Every placeholder that is not a sweep parameter or `{stage.NAME}`.
 pub const BUILT_IN: &[&str] = &[

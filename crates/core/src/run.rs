@@ -5,286 +5,253 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use fs_err as fs;
 
+use crate::files;
 use crate::history::History;
 use crate::id::JobId;
+use crate::job::{Settings, StoredJob};
 use crate::options::Options;
 use crate::record::Record;
-use crate::submission::Origin;
-use crate::{files, paths, placeholder};
+use crate::store::RunDir;
+use crate::submission::Submission;
 
-pub use crate::store::META_DIR;
+/// How the line starts that opens an attempt in each rank's log. The attempt's number follows.
+pub const ATTEMPT_HEADER: &str = "[slurmline] attempt ";
 
+/// A job that has been submitted.
 #[derive(Clone, Debug)]
 pub struct Run {
-    pub origin: Origin,
+    /// What it runs.
+    pub job: StoredJob,
+    /// Where and when it was submitted.
+    pub submission: Submission,
+    /// The id that it got.
     pub id: JobId,
+    /// Its run directory. An element of an array has none until it starts.
     pub dir: PathBuf,
-    pub record: Record,
+}
+
+/// Whose the run directory is after [`Run::create`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DirOwner {
+    /// The run's own.
+    ThisRun,
+    /// The directory has a fixed name, and a job that was submitted later has taken it.
+    LaterRun,
+}
+
+/// How `slurm-cancel` wants a job to stop. The more urgent request is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cancel {
+    /// Warn the trainer, and give it time to save.
+    AfterSave,
+    /// Stop at once.
+    Now,
 }
 
 impl Run {
-    /// Finds where a job of a manifest has, or will have, its directory.
-    pub fn locate(origin: Origin, id: JobId, record: Record) -> Self {
-        let mut run = Self::expected(origin, id, record);
-        if !is_fixed(&run.record) {
-            // Ids repeat, on other clusters and after a wrap, so the directory may be another run's.
-            let tail = run.origin.submission.as_u128() as u32;
-            let own = PathBuf::from(format!("{}-{tail:08x}", run.dir.display()));
-            if !run.owns_dir()
-                && (run.dir.symlink_metadata().is_ok() && !run.owns_dir() || own.exists())
-            {
-                run.dir = own;
-            }
+    /// The run with the directory that its pattern gives. Touches no file.
+    ///
+    /// Another run may have that directory; [`locate`](Self::locate) checks.
+    pub fn expected(submission: Submission, id: JobId, job: StoredJob) -> Self {
+        Self {
+            dir: job.run_dir(&id.to_string()),
+            job,
+            submission,
+            id,
+        }
+    }
+
+    /// The run with the directory that it has, or will have.
+    pub fn locate(submission: Submission, id: JobId, job: StoredJob) -> Self {
+        let mut run = Self::expected(submission, id, job);
+        if run.job.has_fixed_dir() || run.owns_dir() {
+            return run;
+        }
+        // Ids repeat, on other clusters and after Slurm's counter wraps, so the directory may be
+        // another run's. The owner is read again because this run may have just made it.
+        let is_taken = run.dir.symlink_metadata().is_ok() && !run.owns_dir();
+        let alternative = RunDir::new(&run.dir).alternative(run.submission.uuid);
+        if is_taken || alternative.exists() {
+            run.dir = alternative;
         }
         run
     }
 
-    /// The run as it is if no other has taken its directory; touches no file.
-    pub fn expected(origin: Origin, id: JobId, record: Record) -> Self {
-        Self {
-            dir: directory(&record, &id.to_string()),
-            origin,
-            id,
-            record,
-        }
-    }
-
-    /// The run whose directory `dir` is, wherever it has been moved.
+    /// The run whose directory `dir` is, wherever it has been moved. `None` if it is no run's.
     pub fn open(dir: &Path) -> Result<Option<Self>> {
-        let path = dir.join(META_DIR).join("record.json");
+        let path = RunDir::new(dir).record();
         let Some(mut record) = files::read_json::<Record>(&path)? else {
             return Ok(None);
         };
-        let id = record.id.take().and_then(|id| JobId::parse(&id));
-        let (id, origin) = id
-            .zip(record.origin.take())
-            .with_context(|| format!("{} is damaged", path.display()))?;
+        let id = record.id.as_deref().and_then(JobId::parse);
+        let (Some(id), Some(submission)) = (id, record.submission.take()) else {
+            anyhow::bail!("{} is damaged", path.display());
+        };
         Ok(Some(Self {
-            origin,
+            job: record.into(),
+            submission,
             id,
             dir: dir.to_owned(),
-            record,
         }))
     }
 
-    /// Makes the run directory, or takes over a fixed one. False if a later job has it.
-    pub fn create(&mut self) -> Result<bool> {
-        if !is_fixed(&self.record) {
-            // The submitter and the job both do this, and the slower one finds it done.
-            if !self.owns_dir() {
-                fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
-                let made = files::replace_with(&self.dir, |dir| self.fill(&dir.join(META_DIR)));
-                return if made.is_ok() || self.owns_dir() {
-                    Ok(true)
-                } else {
-                    made.map(|()| true)
-                };
-            }
-        } else if let Some(previous) = Self::open(&self.dir)? {
-            self.record.run_id.clone_from(&previous.record.run_id);
-            if previous.origin.submission != self.origin.submission {
-                if previous.origin.submission > self.origin.submission {
-                    return Ok(false);
-                }
-                self.fill(&self.ours())?;
-            }
-        } else {
-            self.fill(&self.ours())?;
+    /// The run that a record describes. `None` if the record is not of a submitted job of ours.
+    pub fn from_record(mut record: Record) -> Option<Self> {
+        let id = JobId::parse(record.id.as_deref()?)?;
+        let submission = record.submission.take()?;
+        let dir = record.run_dir.take();
+        let job = StoredJob::from(record);
+        match dir {
+            Some(dir) if dir.exists() => Some(Self {
+                job,
+                submission,
+                id,
+                dir,
+            }),
+            _ => Some(Self::locate(submission, id, job)),
         }
-        Ok(true)
     }
 
-    /// The record with all that submitting added.
-    pub fn full_record(&self) -> Record {
-        let (id, run_dir) = (Some(self.id.to_string()), Some(self.dir.clone()));
+    /// The job's record, with all that submitting added.
+    pub fn to_record(&self) -> Record {
         Record {
-            id,
-            run_dir,
-            origin: Some(self.origin.clone()),
-            ..self.record.clone()
+            id: Some(self.id.to_string()),
+            run_dir: Some(self.dir.clone()),
+            submission: Some(self.submission.clone()),
+            ..self.job.to_record()
         }
     }
 
+    /// The job's name.
     pub fn name(&self) -> &str {
-        self.record.name.as_deref().unwrap_or_default()
+        self.job.name()
     }
 
     /// Names this run among all of the user's.
     pub fn key(&self) -> String {
-        format!("{}.{}", self.origin.submission, self.id)
+        format!("{}.{}", self.submission.uuid, self.id)
     }
 
-    pub fn options(&self) -> Result<Options> {
-        self.record
-            .settings
-            .parse()
-            .with_context(|| format!("the record of job {} is damaged", self.id))
+    /// The settings in force. Fails if this release would refuse them.
+    pub fn settings(&self) -> Result<&Settings> {
+        let settings = self.job.settings();
+        settings.with_context(|| format!("the record of job {} is damaged", self.id))
     }
 
-    pub fn ours(&self) -> PathBuf {
-        self.dir.join(META_DIR)
+    /// The options of its [`settings`](Self::settings).
+    pub fn options(&self) -> Result<&Options> {
+        Ok(&self.settings()?.options)
     }
 
-    pub fn log(&self, rank: u32) -> PathBuf {
-        log(&self.dir, rank)
+    /// The paths in its run directory.
+    pub fn files(&self) -> RunDir<'_> {
+        RunDir::new(&self.dir)
     }
 
+    /// The output of its batch script. It is there even if the run directory is not.
     pub fn batch_log(&self) -> PathBuf {
-        self.origin
-            .batch_log(self.id.index.map(|index| index.to_string()))
+        self.submission.files().batch_log(self.id.index)
     }
 
+    /// Reads what has happened to it.
     pub fn history(&self) -> Result<History> {
-        History::read(
-            &self.ours().join("history.jsonl"),
-            self.origin.submission,
-            self.id,
-        )
+        History::read(&self.files().history(), self.submission.uuid, self.id)
     }
 
-    /// A file about this job that exists whether or not its directory does.
-    pub fn marker(&self, name: &str) -> PathBuf {
-        self.origin.dir().join(
-            self.id
-                .index
-                .map_or(name.to_owned(), |index| format!("{name}-{index}")),
-        )
+    /// Makes the run directory, or takes over one with a fixed name.
+    ///
+    /// The submitter and the job both do this, and the slower one finds it done.
+    pub fn create(&mut self) -> Result<DirOwner> {
+        if self.job.has_fixed_dir() {
+            return self.take_over_fixed_dir();
+        }
+        if !self.owns_dir() {
+            self.create_new_dir()?;
+        }
+        Ok(DirOwner::ThisRun)
     }
 
-    /// Whether `slurm-cancel` has been here, and how it wants the job to stop.
+    /// Whether `slurm-cancel` has marked this job or its array, and how it wants the job to stop.
     pub fn cancellation(&self) -> Option<Cancel> {
-        let whole = || {
-            self.id
-                .index
-                .and_then(|_| files::claimed(&self.origin.dir().join("cancel")))
-        };
-        let marks = [files::claimed(&self.marker("cancel")), whole()];
-        marks
-            .iter()
-            .flatten()
-            .map(|mark| {
-                if mark == "save" {
-                    Cancel::AfterSave
-                } else {
-                    Cancel::Now
-                }
-            })
-            .max()
+        let dir = self.submission.files();
+        let own = Cancel::read(&dir.cancel(self.id.index));
+        if self.id.index.is_none() {
+            return own;
+        }
+        let of_array = Cancel::read(&dir.cancel(None));
+        own.max(of_array)
     }
 
-    /// Leaves the mark that keeps a job from ever starting again; on its `whole` array if asked.
-    pub fn mark_cancelled(&self, how: Cancel, whole: bool) -> Result<()> {
-        let path = if whole {
-            self.origin.dir().join("cancel")
-        } else {
-            self.marker("cancel")
-        };
-        let mark = if how == Cancel::AfterSave {
-            "save"
-        } else {
-            "now"
-        };
-        files::replace_with(&path, |temporary| {
-            Ok(fs::os::unix::fs::symlink(mark, temporary)?)
-        })
+    /// Leaves the mark that keeps this job from ever starting again.
+    pub fn mark_cancelled(&self, how: Cancel) -> Result<()> {
+        how.write(&self.submission.files().cancel(self.id.index))
+    }
+
+    /// Like [`mark_cancelled`](Self::mark_cancelled), for every job of this run's submission.
+    pub fn mark_array_cancelled(&self, how: Cancel) -> Result<()> {
+        how.write(&self.submission.files().cancel(None))
     }
 
     fn owns_dir(&self) -> bool {
-        matches!(Self::open(&self.dir), Ok(Some(owner)) if owner.origin.submission == self.origin.submission)
+        match Self::open(&self.dir) {
+            Ok(Some(owner)) => owner.submission.uuid == self.submission.uuid,
+            Ok(None) | Err(_) => false,
+        }
     }
 
-    fn fill(&self, ours: &Path) -> Result<()> {
-        fs::create_dir_all(ours.join("logs"))?;
-        files::replace(&ours.join("script.sh"), fs::read(self.origin.script())?)?;
-        files::replace(
-            &ours.join("record.json"),
-            self.full_record().to_line()? + "\n",
-        )
+    /// The directory appears in one step, with the record that says whose it is.
+    fn create_new_dir(&self) -> Result<()> {
+        fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
+        let result = files::replace_with(&self.dir, |dir| self.write_files(RunDir::new(dir)));
+        if result.is_err() && self.owns_dir() {
+            // The other process that creates this run was faster.
+            return Ok(());
+        }
+        result
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cancel {
-    AfterSave,
-    Now,
-}
+    fn take_over_fixed_dir(&mut self) -> Result<DirOwner> {
+        if let Some(owner) = Self::open(&self.dir)? {
+            // The training in the directory goes on, so it keeps its id.
+            self.job.run_id = owner.job.run_id;
+            if owner.submission.uuid == self.submission.uuid {
+                return Ok(DirOwner::ThisRun);
+            }
+            if owner.submission.uuid > self.submission.uuid {
+                return Ok(DirOwner::LaterRun);
+            }
+        }
+        self.write_files(self.files())?;
+        Ok(DirOwner::ThisRun)
+    }
 
-/// How the line starts that opens an attempt in each rank's log; its number follows.
-pub const ATTEMPT_HEADER: &str = "[slurmline] attempt ";
-
-pub fn log(run_dir: &Path, rank: u32) -> PathBuf {
-    run_dir.join(format!("{META_DIR}/logs/rank-{rank}.log"))
-}
-
-/// The directory of a submitted record that has the id `id`.
-pub fn directory(record: &Record, id: &str) -> PathBuf {
-    let value = |name: &str| match name {
-        "job_id" => Some(id.to_owned()),
-        "name" => record.name.clone(),
-        "run_id" => record.run_id.clone(),
-        _ => record.param(name),
-    };
-    let literal = |text: &str, expanded: &mut String| {
-        *expanded += &text
-            .split("%%")
-            .map(|part| part.replace("%j", id))
-            .collect::<Vec<_>>()
-            .join("%");
-    };
-    placeholder::expand_with(
-        record.settings.text("run-dir").unwrap_or_default(),
-        value,
-        literal,
-    )
-    .into()
-}
-
-/// Whether the record's directory is the same whatever id it gets, which means "continue here".
-pub fn is_fixed(record: &Record) -> bool {
-    !has_id(record.settings.text("run-dir").unwrap_or_default())
-}
-
-pub fn has_id(pattern: &str) -> bool {
-    pattern.split("%%").any(|part| part.contains("%j"))
-        || placeholder::names(pattern).any(|name| name == "job_id")
-}
-
-/// The pattern that means exactly `dir`.
-pub fn literal(dir: &Path) -> String {
-    placeholder::escape(&paths::text(dir)).replace("%j", "%%j")
-}
-
-/// The run root of a pattern: what comes before its first varying part.
-pub fn root(pattern: &str) -> PathBuf {
-    let varies = |part: &str| has_id(part) || placeholder::names(part).next().is_some();
-    let steady: Vec<_> = pattern
-        .split('/')
-        .take_while(|part| !varies(part))
-        .collect();
-    let dir =
-        PathBuf::from(placeholder::expand(&steady.join("/"), |_| None).replace("%%", "%") + "/");
-    let dir: PathBuf = dir.components().collect();
-    match dir.parent() {
-        Some(parent) if !varies(pattern) && paths::writable(parent) => parent.to_owned(),
-        _ => dir,
+    fn write_files(&self, dir: RunDir) -> Result<()> {
+        fs::create_dir_all(dir.logs())?;
+        files::replace(&dir.script(), fs::read(self.submission.script())?)?;
+        files::replace(&dir.record(), self.to_record().to_line()? + "\n")
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Cancel {
+    const AFTER_SAVE_MARK: &str = "save";
+    const NOW_MARK: &str = "now";
 
-    #[test]
-    fn a_pattern_expands_once() {
-        let mut record = Record::default();
-        record.params.insert("lr".into(), "%j{name}".into());
-        let pattern = format!("{}/{{lr}}/job_%j", literal(Path::new("/a%j/{rank}")));
-        record.settings.insert("run-dir", pattern.clone());
-        assert_eq!(
-            directory(&record, "4_2"),
-            Path::new("/a%j/{rank}/%j{name}/job_4_2")
-        );
-        assert_eq!(root(&pattern), Path::new("/a%j/{rank}"));
-        assert!(!has_id(&literal(Path::new("/a%j"))));
+    fn read(path: &Path) -> Option<Self> {
+        if files::claimed(path)? == Self::AFTER_SAVE_MARK {
+            Some(Self::AfterSave)
+        } else {
+            Some(Self::Now)
+        }
+    }
+
+    /// The mark is a link, like a claim, but it replaces an earlier one.
+    fn write(self, path: &Path) -> Result<()> {
+        let mark = match self {
+            Self::AfterSave => Self::AFTER_SAVE_MARK,
+            Self::Now => Self::NOW_MARK,
+        };
+        files::replace_with(path, |temporary| {
+            Ok(fs::os::unix::fs::symlink(mark, temporary)?)
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! What one call of sbatch queued: `ROOT/.slurmline/<uuid>/`, written before the job has an id.
+//! What one call of sbatch queued: one job, or one array of jobs.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -8,34 +8,38 @@ use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::files;
 use crate::id::JobId;
 use crate::options::Backend;
-use crate::record::{Record, Version};
-use crate::run::Run;
+use crate::store::{self, RunRoot, SubmissionDir};
+use crate::version::Version;
+use crate::{clock, files, paths};
 
-pub use crate::store::STORE_DIR as STORE;
-
-const MANIFEST: &str = "manifest.jsonl";
-
-/// Where and when a job or array was submitted. It is the first line of the manifest, whose other
-/// lines are the records of its jobs.
+/// Where and when a job or an array was submitted.
+///
+/// It is the first line of the [manifest](crate::manifest), and the `origin` key of a record.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
-pub struct Origin {
+pub struct Submission {
+    /// The version of the format.
     pub version: Version,
-    /// Unique where job ids are not, and ordered by time.
-    pub submission: Uuid,
+    /// Unique, which job ids are not. A later submission has a greater one.
+    #[serde(rename = "submission")]
+    pub uuid: Uuid,
     /// Shared by the submissions of one `slurm-submit`.
     pub call: Uuid,
+    /// The run root that holds its directory.
     pub root: PathBuf,
+    /// Where it runs. Never [`Backend::Auto`].
     pub backend: Backend,
     /// The Slurm cluster, or the host of a local job. Empty if unknown.
     pub cluster: String,
+    /// When it was made, in seconds since the epoch.
     pub time: f64,
+    /// The root of the project that it was submitted from.
     pub project: PathBuf,
     /// The virtual or conda environment that was active.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<PathBuf>,
+    /// Whether its jobs are the elements of an array.
     pub array: bool,
     /// Made by `slurm-run` inside a script that plain sbatch queued.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -45,19 +49,18 @@ pub struct Origin {
     pub element: Option<u32>,
 }
 
-impl Origin {
-    /// A submission of one job, made now.
+impl Submission {
+    /// A submission of one job, made now. Nothing is written yet.
     pub fn new(backend: Backend, cluster: String, root: PathBuf, project: PathBuf) -> Self {
-        let (submission, time) = (Uuid::now_v7(), crate::clock::now());
-        let (version, call) = (Version, submission);
+        let uuid = Uuid::now_v7();
         Self {
-            version,
-            submission,
-            call,
+            version: Version,
+            uuid,
+            call: uuid,
             root,
             backend,
             cluster,
-            time,
+            time: clock::now(),
             project,
             environment: active_environment(),
             array: false,
@@ -66,147 +69,112 @@ impl Origin {
         }
     }
 
-    /// Reads the first line of the manifest in `dir`.
+    /// Reads the submission whose directory is `dir`.
     pub fn read(dir: &Path) -> Result<Self> {
+        let manifest = fs::File::open(SubmissionDir::new(dir).manifest())?;
         let mut line = String::new();
-        BufReader::new(fs::File::open(dir.join(MANIFEST))?).read_line(&mut line)?;
-        let mut origin: Self = serde_json::from_str(&line).with_context(|| damaged(dir))?;
+        BufReader::new(manifest).read_line(&mut line)?;
+        let mut submission: Self = serde_json::from_str(&line).with_context(|| unreadable(dir))?;
         // The root may have been moved, or be mounted elsewhere on this machine.
-        if let Some(root) = dir.ancestors().nth(2) {
-            root.clone_into(&mut origin.root);
+        if let Some(root) = RunRoot::of_submission(dir) {
+            root.path().clone_into(&mut submission.root);
         }
-        Ok(origin)
+        Ok(submission)
     }
 
-    pub fn store(&self) -> PathBuf {
-        self.root.join(STORE)
+    /// The paths in its run root.
+    pub fn run_root(&self) -> RunRoot<'_> {
+        RunRoot::new(&self.root)
     }
 
+    /// The paths in its own directory.
+    pub fn files(&self) -> SubmissionDir {
+        self.run_root().submission(self.uuid)
+    }
+
+    /// Its own directory.
     pub fn dir(&self) -> PathBuf {
-        self.store().join(self.submission.to_string())
+        self.files().into_path()
     }
 
+    /// Its batch script. Slurm shows this path, so it tells which submission a job belongs to.
     pub fn script(&self) -> PathBuf {
-        self.dir().join("script.sh")
-    }
-
-    /// Where the batch step's own output goes. `element` may be Slurm's `%a`.
-    pub fn batch_log(&self, element: Option<String>) -> PathBuf {
-        self.dir()
-            .join(element.map_or("batch.log".into(), |element| format!("batch-{element}.log")))
-    }
-
-    pub fn write(&self, records: &[&Record], script: &str) -> Result<()> {
-        let mut manifest =
-            serde_json::to_vec(self).context("a directory's name is not UTF-8; rename it")?;
-        for record in records {
-            manifest.push(b'\n');
-            serde_json::to_writer(&mut manifest, record)?;
-        }
-        manifest.push(b'\n');
-        files::create_ignored(&self.store())?;
-        // No one learns the directory's name before it is complete.
-        fs::create_dir_all(self.dir())?;
-        fs::write(self.dir().join(MANIFEST), manifest)?;
-        Ok(fs::write(self.script(), script)?)
-    }
-
-    /// Removes a submission that got no job, and the directories below `existed` that were made for it.
-    pub fn withdraw(&self, existed: &Path) {
-        let _ = files::remove(&self.dir());
-        let store = self.store();
-        for dir in store.ancestors().take_while(|dir| *dir != existed) {
-            // Another submit may be moving in. Only rmdir can tell in one step, so ours is set aside for it.
-            let ours = if dir == store {
-                &[".gitignore", "bin"][..]
-            } else {
-                &[".gitignore"]
-            };
-            let aside: Vec<_> = ours
-                .iter()
-                .map(|name| (dir.join(name), files::sibling(dir)))
-                .collect();
-            aside
-                .iter()
-                .for_each(|(path, aside)| _ = fs::rename(path, aside));
-            let in_use = files::optional(fs::remove_dir(dir)).is_err();
-            for (path, aside) in aside {
-                let _ = in_use.then(|| fs::rename(&aside, path));
-                let _ = files::remove(&aside);
-            }
-            if in_use {
-                return;
-            }
-        }
-    }
-
-    /// Corrects the cluster, when Slurm has sent the job to another than this machine's.
-    pub fn move_to(&mut self, cluster: String) -> Result<()> {
-        if cluster == self.cluster {
-            return Ok(());
-        }
-        self.cluster = cluster;
-        let path = self.dir().join(MANIFEST);
-        let manifest = fs::read_to_string(&path)?;
-        files::replace(
-            &path,
-            serde_json::to_string(self)? + &manifest[manifest.find('\n').unwrap_or(0)..],
-        )
+        self.files().script()
     }
 
     /// Records the id that the job got, and returns the one that was recorded first.
     ///
-    /// The submitter and the job both do this, so that neither depends on the other, and so that a
-    /// second job from the same request finds that it is one.
-    pub fn claim_id(&self, id: JobId) -> Result<JobId> {
-        let first = files::claim(&self.dir().join("job-id"), &id.whole().to_string())?;
-        JobId::parse(&first).with_context(|| damaged(&self.dir()))
+    /// The submitter and the job both do this, so that neither depends on the other. If Slurm made
+    /// two jobs of one request, the second finds that out here.
+    pub fn claim_job_id(&self, id: JobId) -> Result<JobId> {
+        let first = files::claim(&self.files().job_id(), &id.whole().to_string())?;
+        JobId::parse(&first).with_context(|| unreadable(&self.dir()))
     }
 
-    pub fn id(&self) -> Option<JobId> {
-        JobId::parse(&files::claimed(&self.dir().join("job-id"))?)
+    /// The id of the job or array, once that has been recorded.
+    pub fn job_id(&self) -> Option<JobId> {
+        JobId::parse(&files::claimed(&self.files().job_id())?)
     }
 
-    /// The runs that `id` means: one, or all the elements of an array.
-    pub fn runs(&self, id: JobId) -> Result<Vec<Run>> {
-        if id.index.is_some() && !self.array && id.index != self.element {
-            return Ok(Vec::new());
+    /// Corrects the stored cluster, when Slurm has sent the job to another than this machine's.
+    pub fn set_cluster(&mut self, cluster: String) -> Result<()> {
+        if cluster == self.cluster {
+            return Ok(());
         }
-        let lines = BufReader::new(fs::File::open(self.dir().join(MANIFEST))?)
-            .lines()
-            .skip(1);
-        let (skipped, taken) = id
-            .index
-            .filter(|_| self.array)
-            .map_or((0, usize::MAX), |index| (index as usize, 1));
-        let run = |(index, line): (u32, std::io::Result<String>)| {
-            let record = serde_json::from_str(&line?).with_context(|| damaged(&self.dir()))?;
-            Ok(Run::locate(
-                self.clone(),
-                JobId {
-                    index: self.array.then_some(index).or(self.element),
-                    ..id
-                },
-                record,
-            ))
-        };
-        (0..)
-            .zip(lines)
-            .skip(skipped)
-            .take(taken)
-            .map(run)
-            .collect()
+        self.cluster = cluster;
+        let path = self.files().manifest();
+        let manifest = fs::read_to_string(&path)?;
+        let end_of_first_line = manifest.find('\n').unwrap_or(0);
+        let first_line = serde_json::to_string(self)?;
+        files::replace(&path, first_line + &manifest[end_of_first_line..])
     }
+
+    /// Removes a submission that got no job, and the directories that were made only for it.
+    ///
+    /// `existed` is the deepest directory on the way to it that was there before.
+    pub fn withdraw(&self, existed: &Path) {
+        let _ = files::remove(&self.dir());
+        let store_dir = self.run_root().store();
+        for dir in store_dir.ancestors().take_while(|dir| *dir != existed) {
+            let mut our_entries = vec![dir.join(store::GITIGNORE)];
+            if dir == store_dir {
+                our_entries.push(self.run_root().programs());
+            }
+            if !remove_if_unused(dir, &our_entries) {
+                return;
+            }
+        }
+    }
+}
+
+/// Removes `dir` if it holds nothing but `our_entries`, and returns whether it is gone.
+///
+/// Another submit may be starting to use the directory. Only rmdir checks and removes in one step,
+/// and it needs an empty directory. So our entries are moved out first, and moved back if it fails.
+fn remove_if_unused(dir: &Path, our_entries: &[PathBuf]) -> bool {
+    let mut moved = Vec::new();
+    for entry in our_entries {
+        let temporary = store::temporary_sibling(dir);
+        let _ = fs::rename(entry, &temporary);
+        moved.push((entry, temporary));
+    }
+    let is_gone = files::optional(fs::remove_dir(dir)).is_ok();
+    for (entry, temporary) in moved {
+        if !is_gone {
+            let _ = fs::rename(&temporary, entry);
+        }
+        let _ = files::remove(&temporary);
+    }
+    is_gone
 }
 
 /// The virtual or conda environment of this process.
 pub fn active_environment() -> Option<PathBuf> {
-    ["VIRTUAL_ENV", "CONDA_PREFIX"]
-        .into_iter()
-        .find_map(crate::paths::variable)
-        .map(PathBuf::from)
+    let dir = paths::variable("VIRTUAL_ENV").or_else(|| paths::variable("CONDA_PREFIX"));
+    dir.map(PathBuf::from)
 }
 
-fn damaged(dir: &Path) -> String {
+/// The message for a damaged file in the submission directory `dir`.
+pub(crate) fn unreadable(dir: &Path) -> String {
     format!("cannot read the submission in {}", dir.display())
 }

@@ -5,8 +5,11 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use slurmline_core::input::Input;
+use slurmline_core::job::JobSpec;
+use slurmline_core::options::Key;
 use slurmline_core::placeholder;
 use slurmline_core::record::Record;
+use slurmline_core::report::Silent;
 use slurmline_core::units::{Size, TimeSpan};
 
 proptest! {
@@ -47,11 +50,11 @@ proptest! {
 
     #[test]
     fn a_record_survives_a_pipe(command in prop::collection::vec("[^\0]*", 1..4), value in "[^\0]+", comment in "[^\0]*") {
-        let mut record = Record::new(command, "/work dir".into());
+        let mut record = Record::from(JobSpec::new(command, "/work dir".into()));
         record.params.insert("a.b".into(), value.clone().into());
         record.extra.insert("theirs".into(), serde_json::json!({"deep": [value]}));
-        record.options.set("comment", &comment.into(), Path::new("/")).unwrap();
+        record.options.set(Key::Comment, &comment, Path::new("/")).unwrap();
         let input = Input::read("pipe".into(), std::io::Cursor::new(record.to_line().unwrap()), 1 << 20).unwrap();
-        prop_assert_eq!(Record::read_all(&input, Path::new("/")).unwrap(), [record]);
+        prop_assert_eq!(Record::read_all(&input, Path::new("/"), &Silent).unwrap(), [record]);
     }
 }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use slurmline_core::history::{AttemptEnd, EndCause, Event, History, Outcome, State};
 use slurmline_core::output;
-use slurmline_core::run::Run;
+use slurmline_core::run::{DirOwner, Run};
 
 /// Ends a run that has no supervisor to do it, unless it has ended. Returns its exit code.
 pub fn abandon(mut run: Run, outcome: Outcome) -> Result<u8> {
-    if !run.create()? {
+    if run.create()? == DirOwner::LaterRun {
         return Ok(1);
     }
     let mut history = run.history()?;

@@ -51,22 +51,11 @@ pub struct Watch {
 
 impl Job {
     /// The job of a record that has been submitted.
-    pub fn from_record(mut record: Record) -> Option<Self> {
-        let id = JobId::parse(&record.id.take()?)?;
-        Some(match record.origin.take() {
-            Some(origin) => Self::Run(Box::new(
-                match record.run_dir.take().filter(|dir| dir.exists()) {
-                    Some(dir) => Run {
-                        origin,
-                        id,
-                        dir,
-                        record,
-                    },
-                    None => Run::locate(origin, id, record),
-                },
-            )),
-            None => Self::Foreign(id, String::new()),
-        })
+    pub fn from_record(record: Record) -> Option<Self> {
+        if record.submission.is_some() {
+            return Some(Self::Run(Box::new(Run::from_record(record)?)));
+        }
+        Some(Self::Foreign(JobId::parse(&record.id?)?, String::new()))
     }
 
     /// What `slurm-submit` printed for it.
@@ -88,8 +77,8 @@ impl Job {
     /// Its id and cluster, if it is Slurm's.
     pub fn on_slurm(&self) -> Option<(JobId, &str)> {
         match self {
-            Self::Run(run) if run.origin.backend == Backend::Slurm => {
-                Some((run.id, &run.origin.cluster))
+            Self::Run(run) if run.submission.backend == Backend::Slurm => {
+                Some((run.id, &run.submission.cluster))
             }
             Self::Foreign(id, cluster) => Some((*id, cluster)),
             _ => None,
@@ -99,10 +88,10 @@ impl Job {
     /// Whether the controller's `job` is this one, and not another with its id.
     pub fn is(&self, job: &Queued) -> bool {
         self.run().is_none_or(|run| {
-            let is_anothers = job.script.contains(slurmline_core::submission::STORE)
+            let is_anothers = job.script.contains(slurmline_core::store::STORE_DIR)
                 || job.uid != rustix::process::getuid().as_raw();
-            job.script.contains(&run.origin.submission.to_string())
-                || !is_anothers && (run.origin.hand_written || job.name == run.name())
+            job.script.contains(&run.submission.uuid.to_string())
+                || !is_anothers && (run.submission.hand_written || job.name == run.name())
         })
     }
 }
@@ -187,7 +176,7 @@ pub fn of(jobs: &[Job]) -> Vec<Status> {
 pub(crate) fn remember(run: &Run, attempts: usize, outcome: &Outcome) {
     // Someone else's run, or a full disk: then Slurm is asked again next time.
     let _ = files::replace(
-        &run.marker("ended"),
+        &run.submission.files().ended(run.id.index),
         serde_json::json!([attempts, outcome]).to_string(),
     );
 }
@@ -207,10 +196,11 @@ fn on_disk(job: &Job) -> Status {
         }
     };
     // Seen to be dead before the history is read, it cannot have written more since.
-    let keeper_is_gone = run.origin.backend != Backend::Slurm
-        && local::keeper(&run.origin).map_or(clock::now() > run.origin.time + 60.0, |keeper| {
-            keeper.is_dead_process()
-        });
+    let keeper_is_gone = run.submission.backend != Backend::Slurm
+        && local::keeper(&run.submission)
+            .map_or(clock::now() > run.submission.time + 60.0, |keeper| {
+                keeper.is_dead_process()
+            });
     let history = match run.history() {
         Ok(history) => history,
         Err(failure) => {
@@ -224,7 +214,8 @@ fn on_disk(job: &Job) -> Status {
     let last = status.attempts.last();
     let remembered = || {
         let (attempts, outcome) =
-            files::read_json::<(usize, Outcome)>(&run.marker("ended")).ok()??;
+            files::read_json::<(usize, Outcome)>(&run.submission.files().ended(run.id.index))
+                .ok()??;
         (attempts == status.attempts.len()).then_some(outcome)
     };
     // With the mark there, no attempt can start.
@@ -247,7 +238,7 @@ fn on_disk(job: &Job) -> Status {
         .or_else(lost)
     {
         status.end(outcome);
-    } else if run.origin.backend != Backend::Slurm && last.is_some() {
+    } else if run.submission.backend != Backend::Slurm && last.is_some() {
         status.state = State::Running;
     }
     status
@@ -323,7 +314,7 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
             accounted
                 .get(id)?
                 .iter()
-                .rfind(|row| job.run().is_none_or(|run| row.is_of(&run.origin)))
+                .rfind(|row| job.run().is_none_or(|run| row.is_of(&run.submission)))
         };
         let elements = || {
             accounted

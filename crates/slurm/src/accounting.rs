@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use slurmline_core::id::JobId;
-use slurmline_core::options::Layer;
-use slurmline_core::submission::Origin;
+use slurmline_core::options::{Key, Layer};
+use slurmline_core::submission::Submission;
 
 use crate::client::{Client, SEPARATOR, rows};
 use crate::state::{self, JobState};
@@ -62,8 +62,8 @@ impl Client {
 
 impl Accounted {
     /// Whether this row is about `origin`'s job, and not another that had its id.
-    pub fn is_of(&self, origin: &Origin) -> bool {
-        if self.submit_line.contains(slurmline_core::submission::STORE) {
+    pub fn is_of(&self, origin: &Submission) -> bool {
+        if self.submit_line.contains(slurmline_core::store::STORE_DIR) {
             return self.names(origin);
         }
         // A site's wrapper, or a script written by hand: only the time can tell. A hand-written job
@@ -82,8 +82,8 @@ impl Accounted {
         self.request[0].is_empty()
     }
 
-    fn names(&self, origin: &Origin) -> bool {
-        self.submit_line.contains(&origin.submission.to_string())
+    fn names(&self, origin: &Submission) -> bool {
+        self.submit_line.contains(&origin.uuid.to_string())
     }
 
     /// The job's request, as our options.
@@ -104,33 +104,33 @@ impl Accounted {
         let memory =
             amount("mem").and_then(|size| size.parse::<slurmline_core::units::Size>().ok());
         let wanted = [
-            ("partition", Some(partition.clone())),
-            ("account", Some(account.clone())),
-            ("qos", Some(qos.clone())),
-            ("time", Some(limit.clone())),
-            ("constraint", Some(constraint.clone())),
-            ("nodes", Some(nodes.to_string())),
+            (Key::Partition, Some(partition.clone())),
+            (Key::Account, Some(account.clone())),
+            (Key::Qos, Some(qos.clone())),
+            (Key::Time, Some(limit.clone())),
+            (Key::Constraint, Some(constraint.clone())),
+            (Key::Nodes, Some(nodes.to_string())),
             (
-                "gpus-per-node",
+                Key::GpusPerNode,
                 gpus.map(|gpus| {
                     typed.map_or(gpus.to_string(), |(kind, _)| format!("{kind}:{gpus}"))
                 }),
             ),
             // The request is for the whole job, and does not say how many tasks shared it.
             (
-                "cpus-per-gpu",
+                Key::CpusPerGpu,
                 count("cpu")
                     .zip(gpus)
                     .map(|(cpus, gpus)| (cpus / nodes / gpus).max(1).to_string()),
             ),
             (
-                "cpus-per-task",
+                Key::CpusPerTask,
                 count("cpu")
                     .filter(|_| gpus.is_none())
                     .map(|cpus| (cpus / nodes).max(1).to_string()),
             ),
             (
-                "mem",
+                Key::Mem,
                 memory.map(|total| slurmline_core::units::Size(total.0 / nodes).to_string()),
             ),
         ];
@@ -138,7 +138,7 @@ impl Accounted {
         for (key, value) in wanted {
             if let Some(value) = value.filter(|value| !value.is_empty()) {
                 // A value that is no request, such as the limit `Partition_Limit`, is left unset.
-                let _ = layer.set(key, &value.into(), &self.work_dir);
+                let _ = layer.set(key, &value, &self.work_dir);
             }
         }
         layer

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use slurmline_core::history::EndCause;
 use slurmline_core::id::JobId;
-use slurmline_core::options::Layer;
+use slurmline_core::options::{Key, Layer};
 use slurmline_core::paths::variable;
-use slurmline_core::submission::Origin;
+use slurmline_core::submission::Submission;
 
 use crate::client::Client;
 use crate::queue::Queued;
@@ -81,7 +81,7 @@ impl Allocation {
     }
 
     /// Why the job's run that was going at `time` ended, where accounting has heard of that yet.
-    pub fn earlier_end(&self, origin: &Origin, time: f64) -> Option<EndCause> {
+    pub fn earlier_end(&self, origin: &Submission, time: f64) -> Option<EndCause> {
         let rows = self.client.accounting(&[self.id]).ok()?;
         // Each requeue resets the submit time.
         let row = rows
@@ -116,24 +116,24 @@ impl Allocation {
             )
         };
         let wanted = [
-            ("partition", variable("SLURM_JOB_PARTITION")),
-            ("account", variable("SLURM_JOB_ACCOUNT")),
-            ("qos", variable("SLURM_JOB_QOS")),
+            (Key::Partition, variable("SLURM_JOB_PARTITION")),
+            (Key::Account, variable("SLURM_JOB_ACCOUNT")),
+            (Key::Qos, variable("SLURM_JOB_QOS")),
             (
-                "ntasks-per-node",
+                Key::NtasksPerNode,
                 variable("SLURM_NTASKS_PER_NODE")
                     .or_else(spread)
                     .or(Some("1".into())),
             ),
-            ("nodes", nodes),
-            ("cpus-per-task", variable("SLURM_CPUS_PER_TASK")),
-            ("gpus-per-node", gpus),
-            ("mem", megabytes("SLURM_MEM_PER_NODE")),
+            (Key::Nodes, nodes),
+            (Key::CpusPerTask, variable("SLURM_CPUS_PER_TASK")),
+            (Key::GpusPerNode, gpus),
+            (Key::Mem, megabytes("SLURM_MEM_PER_NODE")),
             (
-                "mem-per-cpu",
+                Key::MemPerCpu,
                 megabytes("SLURM_MEM_PER_CPU").filter(|_| variable("SLURM_MEM_PER_NODE").is_none()),
             ),
-            ("time", limit),
+            (Key::Time, limit),
         ];
         let mut layer = Layer::default();
         for (key, value) in wanted
@@ -141,7 +141,7 @@ impl Allocation {
             .filter_map(|(key, value)| Some((key, value?)))
         {
             // A site may give these in forms that we have no option for; they then stay unset.
-            let _ = layer.set(key, &value.into(), "/".as_ref());
+            let _ = layer.set(key, &value, "/".as_ref());
         }
         layer
     }

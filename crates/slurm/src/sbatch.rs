@@ -7,7 +7,7 @@ use std::time::Duration;
 use slurmline_core::id::JobId;
 use slurmline_core::options::Options;
 use slurmline_core::output;
-use slurmline_core::submission::Origin;
+use slurmline_core::submission::Submission;
 
 use crate::client::Client;
 use crate::{environment, script};
@@ -35,7 +35,7 @@ const TRIES: u32 = 3;
 
 /// Queues the script of `origin`, which starts in `cwd`. Returns the id, and the cluster if Slurm names it.
 pub fn submit(
-    origin: &Origin,
+    origin: &Submission,
     options: &Options,
     log: &Path,
     cwd: &Path,
@@ -87,17 +87,17 @@ pub fn submit(
 }
 
 /// The job that runs `origin`'s script, if Slurm has one.
-pub fn find(origin: &Origin) -> anyhow::Result<Option<JobId>> {
-    let token = origin.submission.to_string();
+pub fn find(origin: &Submission) -> anyhow::Result<Option<JobId>> {
+    let token = origin.uuid.to_string();
     let queued = Client::of(&origin.cluster)
         .queue(&[])?
         .into_iter()
         .find(|job| job.script.contains(&token));
-    Ok(queued.map(|job| job.id.whole()).or_else(|| origin.id()))
+    Ok(queued.map(|job| job.id.whole()).or_else(|| origin.job_id()))
 }
 
 /// A request that timed out may still be waiting in the controller, so one look is not enough.
-fn search(origin: &Origin) -> anyhow::Result<Option<JobId>> {
+fn search(origin: &Submission) -> anyhow::Result<Option<JobId>> {
     let mut last = Ok(None);
     for pause in [0.2, 1.0, 3.0] {
         std::thread::sleep(Duration::from_secs_f64(pause));

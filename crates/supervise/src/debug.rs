@@ -24,7 +24,7 @@ use slurmline_jobs::owner::Owner;
 
 /// Runs the job once, with no clock and no restart, and returns its exit code.
 pub fn run(mut run: Run) -> Result<u8> {
-    slurmline_jobs::local::set_keeper(&run.origin, std::process::id())?;
+    slurmline_jobs::local::set_keeper(&run.submission, std::process::id())?;
     run.create()?;
     let (mut history, job) = (run.history()?, Job::new(run)?);
     let outcome = attempt(&job, &mut history)

@@ -34,7 +34,7 @@ pub struct Prepared {
 
 impl Job {
     pub fn new(run: Run) -> Result<Self> {
-        let options = run.options()?;
+        let options = run.options()?.clone();
         Ok(Self {
             shape: Shape::of(&options)?,
             search: Search::new(&run.dir, &options)?,
@@ -46,7 +46,8 @@ impl Job {
     pub fn prepare(&self, history: &History, owner: &Owner) -> Result<Prepared> {
         let (run, options) = (&self.run, &self.options);
         let code = run
-            .record
+            .job
+            .spec
             .snapshot
             .as_ref()
             .map(|snapshot| Code::new(snapshot, &run.dir));
@@ -58,7 +59,7 @@ impl Job {
                     .find(|dir| placeholder::names(&paths::text(dir)).next().is_none())
             });
             code.lay_out(
-                &Vec::from_iter(plain.into_iter().chain([run.record.cwd.as_path()])),
+                &Vec::from_iter(plain.into_iter().chain([run.job.spec.cwd.as_path()])),
                 &options.link,
             )?;
         }
@@ -86,7 +87,9 @@ impl Job {
             );
         }
         let literal = |path: &Path| placeholder::escape(&paths::text(path));
-        let with_params = |word: &str| placeholder::expand(word, |name| run.record.param(name));
+        let with_params = |word: &str| {
+            placeholder::expand(word, |name| run.job.spec.param(name).map(String::from))
+        };
         let frozen = |word: &String| match code
             .as_ref()
             .and_then(|code| code.redirect(&with_params(word)))
@@ -100,7 +103,7 @@ impl Job {
             (None, code) => literal(
                 &code
                     .as_ref()
-                    .map_or(run.record.cwd.clone(), |code| code.map(&run.record.cwd)),
+                    .map_or(run.job.spec.cwd.clone(), |code| code.map(&run.job.spec.cwd)),
             ),
         };
         let typed_path = options
@@ -123,7 +126,7 @@ impl Job {
             }
         };
         let plan = Plan {
-            command: run.record.command.iter().map(frozen).collect(),
+            command: run.job.spec.command.iter().map(frozen).collect(),
             resume_args: checkpoint
                 .iter()
                 .flat_map(|_| options.resume_arg.clone())
@@ -131,7 +134,8 @@ impl Job {
             env: options.env.clone(),
             cwd,
             params: run
-                .record
+                .job
+                .spec
                 .params
                 .keys()
                 .map(|name| format!("{name}={}", values[name]))
@@ -144,7 +148,7 @@ impl Job {
             python_path: code.as_ref().map(|code| code.python_path(&inherited)),
             warn_signal: options.warn_signal,
             uses_stop_file: options
-                .texts(&run.record.command)
+                .texts(&run.job.spec.command)
                 .flat_map(placeholder::names)
                 .any(|name| name == "stop_file"),
             heartbeat: options
@@ -171,7 +175,7 @@ impl Job {
     /// `slurm-resume` drops the old job's `--resume-from` once that job has a checkpoint, so one that is set wins.
     fn carry(&self) -> Result<()> {
         let run = &self.run;
-        if let Some(resume) = &run.record.resume
+        if let Some(resume) = &run.job.spec.resume
             && let Some(old) = resume.dir.as_ref().filter(|old| **old != run.dir)
             && self.options.resume_from.is_none()
         {
@@ -202,13 +206,13 @@ impl Job {
         checkpoint: Option<&Path>,
         code: Option<&Code>,
     ) -> BTreeMap<String, String> {
-        let record = &self.run.record;
+        let record = &self.run.job.spec;
         let path = |path: Option<&Path>| path.map(paths::text).unwrap_or_default();
         let start = checkpoint.or(self.options.init.as_deref());
         let built_in = [
             ("run_dir", paths::text(&self.run.dir)),
             ("job_id", self.run.id.to_string()),
-            ("run_id", record.run_id.clone().unwrap_or_default()),
+            ("run_id", self.run.job.run_id.clone().unwrap_or_default()),
             ("name", self.run.name().to_owned()),
             ("attempt", history.attempts.len().to_string()),
             ("nodes", self.shape.nodes.to_string()),
@@ -230,17 +234,19 @@ impl Job {
                 paths::text(&code.map_or(record.cwd.clone(), |code| code.map(&record.cwd))),
             ),
         ];
-        let params = record
-            .params
-            .keys()
-            .map(|name| (name.clone(), record.param(name).unwrap_or_default()));
+        let params = record.params.keys().map(|name| {
+            (
+                name.clone(),
+                record.param(name).unwrap_or_default().to_owned(),
+            )
+        });
         params
             .chain(built_in.map(|(name, value)| (name.to_owned(), value)))
             .collect()
     }
 
     fn rendezvous(&self, owner: &Owner) -> Result<PathBuf> {
-        let all = self.run.origin.store().join("rendezvous");
+        let all = self.run.submission.run_root().store().join("rendezvous");
         owner::sweep(&all, &owner.to_string());
         let dir = all.join(owner.to_string());
         fs::create_dir_all(&dir)?;

@@ -8,8 +8,8 @@ use slurmline_core::history::{AttemptEnd, AttemptStart, EndCause, Event, History
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
-use slurmline_core::run::Run;
-use slurmline_core::submission::Origin;
+use slurmline_core::run::{DirOwner, Run};
+use slurmline_core::submission::Submission;
 use slurmline_core::{clock, error, output, paths};
 use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::srun;
@@ -44,7 +44,7 @@ struct Supervisor<'a> {
 /// The run that this process was started for by the script of the submission in `dir`.
 /// `None` if another job already answers that request.
 pub fn claim(dir: &Path) -> Result<Option<(Run, Host)>> {
-    let origin = Origin::read(dir)?;
+    let origin = Submission::read(dir)?;
     let allocation = Allocation::from_environment().filter(|_| origin.backend == Backend::Slurm);
     let id = allocation
         .as_ref()
@@ -53,15 +53,14 @@ pub fn claim(dir: &Path) -> Result<Option<(Run, Host)>> {
     let id = id.context(
         "this script runs only as the job that it was submitted as; to run it again, use slurm-resume",
     )?;
-    let first = origin.claim_id(id)?;
+    let first = origin.claim_job_id(id)?;
     if first != id.whole() {
         output::note(format!(
             "slurmline: job {first} already runs this submission; use slurm-resume to continue it"
         ));
         return Ok(None);
     }
-    let run = origin
-        .runs(id)?
+    let run = slurmline_core::manifest::runs(&origin, id)?
         .pop()
         .with_context(|| format!("job {id} is not in the manifest"))?;
     // The submitter does this too, unless it was killed first. Nodes may not be able to.
@@ -76,7 +75,7 @@ pub fn claim(dir: &Path) -> Result<Option<(Run, Host)>> {
 /// Supervises `run`, with `wrapper` as each task's wrapper, and returns the job's exit code.
 pub fn supervise(mut run: Run, host: Host, wrapper: &Path) -> Result<u8> {
     let inbox = Inbox::listen()?;
-    if !run.create()? {
+    if run.create()? == DirOwner::LaterRun {
         output::note(format!(
             "slurmline: a later job has taken over {}",
             run.dir.display()
@@ -235,9 +234,14 @@ impl Supervisor<'_> {
             Host::Slurm(allocation) => {
                 let count = allocation
                     .tasks()
-                    .filter(|_| job.run.origin.hand_written && !job.options.per_node);
-                let count =
-                    count.filter(|_| job.run.record.options.get("ntasks-per-node").is_none());
+                    .filter(|_| job.run.submission.hand_written && !job.options.per_node);
+                let count = count.filter(|_| {
+                    !job.run
+                        .job
+                        .spec
+                        .options
+                        .is_set(slurmline_core::options::Key::NtasksPerNode)
+                });
                 let mut options: Vec<_> = job
                     .options
                     .srun
@@ -325,7 +329,7 @@ impl Supervisor<'_> {
         };
         let asked = || match &self.host {
             Host::Slurm(allocation) => {
-                allocation.earlier_end(&self.job.run.origin, attempt.started)
+                allocation.earlier_end(&self.job.run.submission, attempt.started)
             }
             Host::Local { .. } => None,
         };

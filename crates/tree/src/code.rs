@@ -10,7 +10,7 @@ use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use slurmline_core::record::Snapshot;
-use slurmline_core::run::META_DIR;
+use slurmline_core::store::META_DIR;
 use slurmline_core::{fail, files, paths};
 
 use crate::snapshot;

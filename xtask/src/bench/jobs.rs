@@ -8,10 +8,12 @@ use slurmline_core::clock;
 use slurmline_core::history::{AttemptEnd, AttemptStart, EndCause, Event, Outcome, State};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
+use slurmline_core::job::{Job, JobSpec, Settings};
+use slurmline_core::manifest;
 use slurmline_core::options::Backend;
-use slurmline_core::record::Record;
+use slurmline_core::options::{Layer, RunDirPattern};
 use slurmline_core::run::Run;
-use slurmline_core::submission::Origin;
+use slurmline_core::submission::Submission;
 
 use super::submitit;
 use super::timing::{Contender, Samples, memory, race, row, shell};
@@ -261,27 +263,27 @@ pub fn status() -> Result<()> {
 
 /// Writes what a job that was submitted alone and finished leaves.
 fn past_run(root: &Path, number: u64) -> Result<()> {
-    let origin = Origin::new(
+    let origin = Submission::new(
         Backend::Slurm,
         "test".into(),
         root.to_owned(),
         root.to_owned(),
     );
-    let mut record = Record {
+    let spec = JobSpec {
         name: Some(format!("run-{number}")),
-        ..Record::new(vec!["true".into()], root.to_owned())
+        ..JobSpec::new(vec!["true".into()], root.to_owned())
     };
-    record
-        .settings
-        .insert("run-dir", format!("{}/%j", root.display()));
+    let mut layer = Layer::default();
+    layer.set_run_dir(RunDirPattern::under_root(root));
+    let job = Job::new(spec, Settings::new(layer)?.into(), format!("r{number}"))?;
     let id = JobId {
         local: false,
         number: 1_000_000 + number,
         index: None,
     };
-    origin.write(&[&record], "")?;
+    manifest::write(&origin, &[&job], "")?;
     Index::open()?.add(&origin, id)?;
-    let mut run = Run::expected(origin, id, record);
+    let mut run = Run::expected(origin, id, job.into());
     run.create()?;
     fs_err::write(run.dir.join("checkpoint.pth"), "weights")?;
     let mut history = run.history()?;

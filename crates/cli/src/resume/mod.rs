@@ -9,10 +9,11 @@ use anyhow::Result;
 use slurmline_checkpoint::{Pattern, Search};
 use slurmline_core::history::State;
 use slurmline_core::index::Index;
-use slurmline_core::options::Layer;
+use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
+use slurmline_core::options::{Key, Layer, RunDirPattern};
 use slurmline_core::record::{Record, Resume};
-use slurmline_core::run::{self, Run};
+use slurmline_core::run::Run;
 use slurmline_core::{error, fail, output, paths, submission, usage_error};
 use slurmline_jobs::status::{self, Job};
 use slurmline_slurm::client;
@@ -24,14 +25,14 @@ use crate::submit::{self, Call};
 use names::Known;
 
 /// What belonged to the old job's submission, and not to its training.
-const SPENT: [&str; 7] = [
-    "job-name",
-    "after",
-    "dependency",
-    "hold",
-    "max-parallel",
-    "snapshot",
-    "bin",
+const SPENT: [Key; 7] = [
+    Key::JobName,
+    Key::After,
+    Key::Dependency,
+    Key::Hold,
+    Key::MaxParallel,
+    Key::Snapshot,
+    Key::Bin,
 ];
 
 /// Print the record of the job that continues each ended one from its newest good checkpoint
@@ -106,16 +107,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "add --submit, or give them to slurm-submit");
     }
     let name_only = !args.submit && args.format.get.as_deref() == Some("name");
+    let flags = args.flags.check(&paths::current_dir()?)?;
     let request = Request {
         how: &args.how,
         command: &args.command,
-        typed: args.flags.layer(&paths::current_dir()?)?,
+        typed: flags.layer.clone(),
         name_only,
     };
     let mut records = request.records(args.selection.find()?)?;
-    records
-        .iter_mut()
-        .try_for_each(|record| args.flags.apply_vram(&mut record.options))?;
+    for record in &mut records {
+        flags.apply_vram(&mut record.options);
+    }
     if args.submit {
         return submit::submit(
             records,
@@ -213,16 +215,14 @@ impl Request<'_> {
             .transpose()?
             .or(dir);
         let mut typed = self.typed.clone();
-        let name = typed
-            .remove("job-name")
-            .and_then(|name| name.as_str().map(String::from));
+        let name = typed.take_text(Key::JobName);
         record.name =
             name.or_else(|| names::current(job, known).map(|name| names::continued(&name, &id)));
         if let Some(dir) = dir.as_ref().filter(|_| self.how.in_place) {
-            record.options.insert("run-dir", run::literal(dir));
+            record.options.set_run_dir(RunDirPattern::exactly(dir));
         }
-        let inherited_start = record.options.remove("resume-from");
-        record.options.overlay(&typed);
+        let inherited_start = record.options.take_text(Key::ResumeFrom);
+        record.options.overlay_on_record(&[&typed]);
         if !self.command.is_empty() {
             record.command = self.command.to_vec();
         }
@@ -233,11 +233,11 @@ impl Request<'_> {
         let mut resume = Resume {
             carry: self.how.carry.clone(),
             key,
-            settled: job.run().is_some(),
+            ignores_config: job.run().is_some(),
             forced: self.how.force,
             ..Resume::default()
         };
-        resume.run_id = job.run().and_then(|run| run.record.run_id.clone());
+        resume.run_id = job.run().and_then(|run| run.job.run_id.clone());
         if !self.name_only {
             resume.checkpoint = dir
                 .as_ref()
@@ -248,13 +248,13 @@ impl Request<'_> {
             // A job that ended before it could copy its checkpoint in hands that on.
             match (
                 &resume.checkpoint,
-                job.run().and_then(|run| run.record.resume.clone()),
+                job.run().and_then(|run| run.job.spec.resume.clone()),
                 inherited_start,
             ) {
                 (Some(_), ..) => {}
-                (None, _, _) if record.options.get("resume-from").is_some() => {}
-                (None, _, Some(start)) if start != "" => {
-                    record.options.insert("resume-from", start)
+                (None, _, _) if record.options.is_set(Key::ResumeFrom) => {}
+                (None, _, Some(start)) if !start.is_empty() => {
+                    record.options.set(Key::ResumeFrom, &start, &record.cwd)?
                 }
                 (None, Some(earlier), _)
                     if earlier
@@ -291,7 +291,7 @@ impl Request<'_> {
         }
         // A script written by hand activates its own, which the resumed job has to get from this shell.
         let (had, active) = (
-            job.run().map(|run| &run.origin.environment),
+            job.run().map(|run| &run.submission.environment),
             submission::active_environment(),
         );
         let real = |environment: &Option<PathBuf>| {
@@ -334,7 +334,7 @@ impl Request<'_> {
             fail!("slurmline did not start job {id}, so its command and checkpoints are not known";
                 "give them: slurm-resume {id} --from DIR -- COMMAND");
         }
-        let mut record = Record::new(Vec::new(), paths::current_dir()?);
+        let mut record = Record::from(JobSpec::new(Vec::new(), paths::current_dir()?));
         match &known.accounted {
             Some(row) => record.options = row.options(),
             None if self.name_only => {}
@@ -362,26 +362,23 @@ impl Request<'_> {
 /// The old job again, with all that was in force for it, so that a changed config file changes nothing.
 fn continuation(run: &Run, piped: Option<&Record>) -> Record {
     // A filter may have edited the options or added keys of its own.
-    let mut record = run.record.clone();
-    let mut options = record.settings.clone();
+    let mut record = run.job.spec.clone();
+    let mut options = run.job.settings_layer().clone();
     if let Some(piped) = piped {
-        options.overlay(&piped.options);
+        options.overlay_on_record(&[&piped.options]);
         record.extra.extend(piped.extra.clone());
     }
-    SPENT.iter().for_each(|key| _ = options.remove(key));
-    if run::is_fixed(&record) {
-        options.insert("run-dir", format!("{}_%j", run::literal(&run.dir)));
-    } else if let Some(pattern) = options
-        .text("run-dir")
-        .filter(|pattern| pattern.contains("{name}"))
-    {
-        options.insert(
-            "run-dir",
-            pattern.replace("{name}", &run::literal(run.name().as_ref())),
-        );
+    for key in SPENT {
+        options.remove(key);
     }
-    record.reset();
-    Record { options, ..record }
+    let pattern = run.job.run_dir_pattern();
+    options.set_run_dir(if pattern.is_fixed() {
+        RunDirPattern::beside(&run.dir)
+    } else {
+        pattern.with_name(run.name())
+    });
+    record.remove_status_keys();
+    JobSpec { options, ..record }.into()
 }
 
 fn say_which_code(records: &[Record]) {

@@ -9,7 +9,7 @@ use slurmline_slurm::accounting::Accounted;
 use slurmline_slurm::client::Client;
 use slurmline_slurm::queue::Queued;
 
-use crate::settings::LONGEST_NAME;
+use slurmline_core::job::MAX_NAME_BYTES;
 
 const SUFFIX: &str = "_resumed_from_";
 /// The database cuts names to this many bytes without a word.
@@ -29,7 +29,7 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
     for (at, job) in jobs
         .iter()
         .enumerate()
-        .filter(|(_, job)| job.run().is_none_or(|run| !run.origin.array))
+        .filter(|(_, job)| job.run().is_none_or(|run| !run.submission.array))
     {
         job.on_slurm()
             .into_iter()
@@ -62,7 +62,7 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
             let run = jobs[*at].run();
             known[*at].accounted = rows
                 .iter()
-                .rfind(|row| row.id == *id && run.is_none_or(|run| row.is_of(&run.origin)))
+                .rfind(|row| row.id == *id && run.is_none_or(|run| row.is_of(&run.submission)))
                 .cloned();
             // For a job that is not ours, only the controller can show that the row is an older job's.
             run.is_none()
@@ -90,7 +90,7 @@ pub fn ask(jobs: &[&Job]) -> Vec<Known> {
 pub fn current(job: &Job, known: &Known) -> Option<String> {
     let recorded = job.run().map(|run| run.name().to_owned());
     // Slurm has one name for all the elements of an array.
-    if job.on_slurm().is_none() || job.run().is_some_and(|run| run.origin.array) {
+    if job.on_slurm().is_none() || job.run().is_some_and(|run| run.submission.array) {
         return recorded;
     }
     let (stored, controller) = (
@@ -120,7 +120,7 @@ pub fn current(job: &Job, known: &Known) -> Option<String> {
 /// `<name>_resumed_from_<id>`, without its oldest suffixes if Slurm could not take it whole.
 pub fn continued(name: &str, id: &str) -> String {
     let (mut name, suffix) = (name.to_owned(), format!("{SUFFIX}{id}"));
-    while name.len() + suffix.len() > LONGEST_NAME {
+    while name.len() + suffix.len() > MAX_NAME_BYTES {
         match name.find(SUFFIX) {
             Some(oldest) => {
                 let after = oldest + SUFFIX.len();
@@ -132,7 +132,7 @@ pub fn continued(name: &str, id: &str) -> String {
                     "",
                 );
             }
-            None => name.truncate(name.floor_char_boundary(LONGEST_NAME - suffix.len())),
+            None => name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())),
         }
     }
     name + &suffix
@@ -159,7 +159,7 @@ mod tests {
             continued("a|b c_resumed_from_1", "2"),
             "a|b c_resumed_from_1_resumed_from_2"
         );
-        let stem = "x".repeat(LONGEST_NAME - 35);
+        let stem = "x".repeat(MAX_NAME_BYTES - 35);
         let name = continued(&format!("{stem}_resumed_from_1_resumed_from_2_7"), "3");
         assert_eq!(name, format!("{stem}_resumed_from_2_7_resumed_from_3"));
     }

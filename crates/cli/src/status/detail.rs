@@ -19,13 +19,15 @@ pub fn whole(job: &Job, status: &Status) -> Vec<String> {
         run.dir.display()
     )));
     lines.extend(
-        run.record
+        run.job
+            .spec
             .resumed_from
             .iter()
             .map(|old| single_line(&format!("  resumed from: {old}"))),
     );
     lines.extend(
-        run.record
+        run.job
+            .spec
             .snapshot
             .iter()
             .map(|snapshot| single_line(&format!("  snapshot: {}", snapshot.id))),
@@ -124,7 +126,7 @@ fn log_tail(run: &Run, status: &Status) -> Vec<String> {
     let mut lines = Vec::new();
     let rank = failure.map_or(0, |failure| failure.rank);
     let own = logs::section(run, rank, None).unwrap_or(logs::WHOLE);
-    for (path, part) in [(run.log(rank), own)]
+    for (path, part) in [(run.files().rank_log(rank), own)]
         .into_iter()
         .chain(batch.map(|path| (path, logs::WHOLE)))
     {
@@ -150,7 +152,7 @@ fn next_step(run: &Run, status: &Status) -> String {
 
 /// The one that the run would resume from.
 pub(super) fn checkpoint(run: &Run) -> Option<Checkpoint> {
-    let inventory = Search::new(&run.dir, &run.options().ok()?)
+    let inventory = Search::new(&run.dir, run.options().ok()?)
         .ok()?
         .inventory()
         .ok()?;

@@ -124,7 +124,7 @@ pub(crate) fn refuse_unknown(jobs: &[Job], statuses: &[Status]) -> Result<()> {
 /// A job's record. One that is no run of ours has only what `described` says.
 pub(crate) fn record_of(job: &Job, described: Option<&Record>) -> Record {
     let run_dir = match job {
-        Job::Run(run) => return run.full_record(),
+        Job::Run(run) => return run.to_record(),
         Job::Foreign(..) => None,
         Job::Done(dir) => Some(dir.clone()),
     };
@@ -179,10 +179,10 @@ fn listed(all: bool) -> Result<Vec<Job>> {
     // Without git or a config file, a project is wherever its jobs were submitted from, and below.
     let is_ours = |of: &Path| all || of == project || project == cwd && cwd.starts_with(of);
     let runs = |entry: &Entry| {
-        let runs = entry.origin().and_then(|origin| {
+        let runs = entry.submission().and_then(|origin| {
             origin
                 .filter(|origin| is_ours(&origin.project))
-                .map(|origin| origin.runs(entry.id))
+                .map(|origin| slurmline_core::manifest::runs(&origin, entry.id))
                 .transpose()
         });
         runs.inspect_err(|failure| output::warn(error::one_line(failure)))
@@ -200,7 +200,7 @@ fn listed(all: bool) -> Result<Vec<Job>> {
 
 /// Keeps the latest submissions, and older ones that still have a live job.
 fn keep_recent(shown: &mut Vec<(Job, Status)>) {
-    let submission = |job: &Job| job.run().map(|run| run.origin.submission);
+    let submission = |job: &Job| job.run().map(|run| run.submission.uuid);
     let mut kept: Vec<_> = shown.iter().rev().map(|(job, _)| submission(job)).collect();
     kept.dedup();
     kept.truncate(RECENT);

@@ -16,8 +16,8 @@ const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPO
 pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
     let array = |job: &Job| {
         job.run()
-            .filter(|run| fold && run.origin.array)
-            .map(|run| run.origin.submission)
+            .filter(|run| fold && run.submission.array)
+            .map(|run| run.submission.uuid)
     };
     let groups: Vec<_> = jobs
         .chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0))

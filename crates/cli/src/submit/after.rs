@@ -25,7 +25,7 @@ pub struct Prerequisites {
 pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
     let (mut awaited, mut finder) = (Awaited::new(), Finder::default());
     for job in jobs {
-        let words = &job.settings.options.after;
+        let words = &job.job.settings.options.after;
         if !awaited.contains_key(words) {
             let all = finder
                 .find_all(words, false)?
@@ -63,7 +63,7 @@ fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
         // One id for a whole array keeps the dependency within Slurm's limit on its length.
         let whole = job
             .run()
-            .is_some_and(|run| arrays.contains(&run.origin.submission));
+            .is_some_and(|run| arrays.contains(&run.submission.uuid));
         ids.extend(
             job.on_slurm()
                 .map(|(id, _)| if whole { id.whole() } else { id }),

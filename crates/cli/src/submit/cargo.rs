@@ -7,36 +7,32 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use cargo_metadata::{Message, MetadataCommand, Package};
-use slurmline_core::options::{Layer, Options};
-use slurmline_core::submission::STORE;
-use slurmline_core::{fail, files, output, paths, placeholder, usage_error};
+use slurmline_core::options::{Key, Layer, Options};
+use slurmline_core::resolve::CargoTarget;
+use slurmline_core::store::STORE_DIR as STORE;
+use slurmline_core::{fail, files, output, paths, usage_error};
 use slurmline_tree::executable;
 
 use super::Planned;
 
-const KEYS: [&str; 5] = ["bin", "example", "package", "features", "debug"];
-
 pub fn is_wanted(options: &Layer) -> bool {
-    KEYS[..3].iter().any(|key| options.get(key).is_some())
+    [Key::Bin, Key::Example, Key::Package]
+        .into_iter()
+        .any(|key| options.is_set(key))
 }
 
 /// The manifest of the workspace's package of that name, else of the one that has `target`.
 /// What goes wrong here is for the build to report.
-pub fn manifest_of(package: Option<&str>, target: Option<&str>, cwd: &Path) -> Option<PathBuf> {
-    package.or(target)?;
+pub fn manifest_of(target: CargoTarget, cwd: &Path) -> Option<PathBuf> {
     let workspace = MetadataCommand::new()
         .no_deps()
         .current_dir(cwd)
         .exec()
         .ok()?;
-    let has_target = |member: &Package| {
-        member
-            .targets
-            .iter()
-            .any(|built| Some(built.name.as_str()) == target)
+    let is_meant = |member: &Package| match target {
+        CargoTarget::Package(name) => *member.name == name,
+        CargoTarget::Executable(name) => member.targets.iter().any(|built| built.name == name),
     };
-    let is_meant =
-        |member: &Package| package.map_or_else(|| has_target(member), |name| *member.name == name);
     workspace
         .packages
         .into_iter()
@@ -47,30 +43,24 @@ pub fn manifest_of(package: Option<&str>, target: Option<&str>, cwd: &Path) -> O
 /// Puts the frozen executable before each job's arguments. A resumed job then needs no build.
 pub fn build(jobs: &mut [Planned]) -> Result<()> {
     let mut built = HashMap::new();
-    for Planned {
-        record, settings, ..
-    } in jobs
+    for Planned { job, location, .. } in jobs
         .iter_mut()
-        .filter(|job| is_wanted(&job.settings.effective))
+        .filter(|job| job.job.options().cargo_target().is_some())
     {
         let key = (
-            arguments(&settings.options)?,
-            record.cwd.clone(),
-            settings.root.join(STORE),
+            arguments(job.options())?,
+            job.spec.cwd.clone(),
+            location.run_root.join(STORE),
         );
         if !built.contains_key(&key) {
             let program = compile(&key.0, &key.1)?;
             let frozen = executable::place(&program, &key.2)?;
-            super::queue::create_root(settings)?;
+            super::queue::create_root(location)?;
             files::create_ignored(&key.2)?;
             executable::freeze(&program, &frozen)?;
-            built.insert(key.clone(), placeholder::escape(&paths::text(&frozen)));
+            built.insert(key.clone(), frozen);
         }
-        record.command.insert(0, built[&key].clone());
-        for key in KEYS {
-            record.settings.remove(key);
-            record.options.remove(key);
-        }
+        job.use_built_program(&built[&key]);
     }
     Ok(())
 }

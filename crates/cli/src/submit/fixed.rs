@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use slurmline_core::index::Index;
 use slurmline_core::options::Backend;
-use slurmline_core::run::{self, Run};
-use slurmline_core::submission::Origin;
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
 use slurmline_core::{fail, files, paths, usage_error};
 use slurmline_jobs::owner::Owner;
 use slurmline_jobs::status::{self, Job};
@@ -16,7 +16,6 @@ use slurmline_slurm::sbatch;
 
 use super::Planned;
 
-const CLAIM: &str = "submitting";
 /// Longer than sbatch retries by itself.
 const ABANDONED: Duration = Duration::from_secs(300);
 
@@ -32,8 +31,7 @@ impl Drop for Claim {
 /// Fails if two of `jobs` have one directory, or a live job has one of theirs.
 pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
     let mut dirs = HashSet::new();
-    for job in jobs.iter().filter(|job| run::is_fixed(&job.record)) {
-        let dir = run::directory(&job.record, "");
+    for dir in jobs.iter().filter_map(|job| job.job.fixed_dir()) {
         if dir.exists() && !dir.is_dir() {
             fail!("the run directory {} is a file", dir.display(); "choose another --run-dir");
         }
@@ -81,7 +79,7 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
     Ok(claim)
 }
 
-fn runs_of(origin: &Origin) -> Result<Vec<Run>> {
+fn runs_of(origin: &Submission) -> Result<Vec<Run>> {
     // Its submitter was killed around its call of sbatch, or Slurm would not say.
     let unrecorded = || {
         if origin.backend == Backend::Slurm {
@@ -91,18 +89,20 @@ fn runs_of(origin: &Origin) -> Result<Vec<Run>> {
         }
     };
     origin
-        .id()
+        .job_id()
         .map_or_else(unrecorded, |id| Ok(Some(id)))?
-        .map_or(Ok(Vec::new()), |id| origin.runs(id))
+        .map_or(Ok(Vec::new()), |id| {
+            slurmline_core::manifest::runs(origin, id)
+        })
 }
 
 fn take(index: &Index) -> Result<Claim> {
     let (own, path) = (
         Owner::process(std::process::id()).to_string(),
-        index.path(CLAIM),
+        index.files().submitting(),
     );
     loop {
-        let holder = index.claim(CLAIM, &own)?;
+        let holder = index.claim(&path, &own)?;
         if holder == own {
             return Ok(Claim(path));
         }

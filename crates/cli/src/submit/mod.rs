@@ -10,15 +10,17 @@ mod summary;
 
 use std::collections::HashSet;
 use std::process::ExitCode;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use slurmline_checkpoint::Search;
 use slurmline_core::index::Index;
-use slurmline_core::options::Backend;
+use slurmline_core::job::{self, JobSpec, Settings};
 use slurmline_core::options::flags::JobFlags;
+use slurmline_core::options::{Backend, Key};
 use slurmline_core::record::Record;
-use slurmline_core::{fail, output, run, usage_error};
+use slurmline_core::resolve::{Location, Resolved, Resolver};
+use slurmline_core::{fail, output, paths, usage_error};
 use slurmline_jobs::status::Job;
 use slurmline_slurm::{client, environment};
 use slurmline_supervise::debug;
@@ -26,7 +28,7 @@ use slurmline_supervise::debug;
 pub(crate) use queue::create_root;
 
 use crate::pipe::{self, Format};
-use crate::settings::{self, Resolver, Settings, Sources};
+use crate::settings::Sources;
 use crate::{logs, resume, snapshot, wait};
 
 /// Queue jobs, on Slurm or on this machine, and print an id for each
@@ -83,16 +85,14 @@ pub struct Call {
 
 /// A job that is ready to be queued.
 pub(crate) struct Planned {
-    pub record: Record,
-    pub settings: Rc<Settings>,
+    pub job: job::Job,
+    pub location: Arc<Location>,
     pub backend: Backend,
-    /// The name before parameters were filled in.
-    pub name_pattern: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let has_program =
-        !args.command.is_empty() || cargo::is_wanted(&args.call.flags.layer(".".as_ref())?);
+        !args.command.is_empty() || cargo::is_wanted(&args.call.flags.check(".".as_ref())?.layer);
     let records = match &args.resume_job {
         Some(job) => resume::records_for(job, &args.command)?,
         None if args.input.is_empty() && !has_program && !pipe::stdin_is_piped() => {
@@ -137,7 +137,7 @@ pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
     let mut debugged = queued
         .iter()
         .filter_map(Job::run)
-        .filter(|run| run.origin.backend == Backend::Debug);
+        .filter(|run| run.submission.backend == Backend::Debug);
     match debugged.next() {
         Some(run) => debug::run(run.clone()).map(ExitCode::from),
         None if call.dry_run || !(call.wait || call.follow) => Ok(ExitCode::SUCCESS),
@@ -150,43 +150,43 @@ pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
 
 /// Resolves and checks every job, and changes nothing.
 fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
-    let mut resolver = Resolver::new(&call.sources, &call.flags)?;
+    let overrides = call
+        .sources
+        .overrides(call.flags.check(&paths::current_dir()?)?);
+    let mut resolver = Resolver::new(&overrides, cargo::manifest_of, &output::Stderr);
     let (count, mut checks) = (records.len(), check::Checks::default());
     let mut jobs: Vec<Planned> = Vec::with_capacity(count);
-    for (number, mut record) in (1..).zip(records) {
-        let mut plan_one = || {
-            // A snapshot that is asked for now, or declined now, beats the one in the record.
-            if resolver.typed_now.get("snapshot").is_some() {
-                record.snapshot = None;
-            }
-            let settings = resolver.resolve(&mut record)?;
-            let backend = match jobs
-                .last()
-                .filter(|previous| Rc::ptr_eq(&previous.settings, &settings))
-            {
-                Some(previous) => previous.backend,
-                None => backend(&settings).and_then(|backend| {
-                    checks
-                        .options(&settings, backend, !call.no_check)
-                        .map(|()| backend)
-                })?,
+    for (number, record) in (1..).zip(records) {
+        let mut spec = JobSpec::from(record);
+        // A snapshot that is asked for now, or declined now, beats the one in the record.
+        if overrides.flags.layer.is_set(Key::Snapshot) {
+            spec.snapshot = None;
+        }
+        let plan_one = || {
+            let Resolved { job, location } = resolver.resolve(spec)?;
+            let backend = match jobs.last() {
+                Some(previous) if Arc::ptr_eq(&previous.job.settings, &job.settings) => {
+                    previous.backend
+                }
+                _ => {
+                    let backend = backend(&job.settings)?;
+                    checks.options(&job.settings, &location.run_root, backend, !call.no_check)?;
+                    backend
+                }
             };
-            let name_pattern = settings::name_pattern(&record, &settings.options);
-            checks.job(&record, &settings, name_pattern.as_deref(), !call.no_check)?;
-            record.name = Some(settings::final_name(&record, &settings.options)?);
-            anyhow::Ok((settings, backend, name_pattern))
+            checks.job(&job, job.name_pattern(), !call.no_check)?;
+            anyhow::Ok(Planned {
+                job,
+                location,
+                backend,
+            })
         };
-        let (settings, backend, name_pattern) = if count == 1 {
+        let planned = if count == 1 {
             plan_one()?
         } else {
             plan_one().with_context(|| format!("record {number}"))?
         };
-        jobs.push(Planned {
-            record,
-            settings,
-            backend,
-            name_pattern,
-        });
+        jobs.push(planned);
     }
     if count > 1 && jobs.iter().any(|job| job.backend == Backend::Debug) {
         usage_error!("the debug back end runs one job, and there are {count}";
@@ -200,7 +200,7 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
     };
     if call.format.get.as_deref().is_some_and(|key| !is_added(key)) {
         jobs.iter()
-            .try_for_each(|job| call.format.render(&job.record).map(drop))?;
+            .try_for_each(|job| call.format.render(&job.job.to_record()).map(drop))?;
     }
     Ok(jobs)
 }
@@ -208,7 +208,8 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
 /// A record of `slurm-resume` may have been saved, and be submitted again.
 fn refuse_doubles(jobs: &[Planned]) -> Result<()> {
     let mut seen = HashSet::new();
-    for Planned { record, .. } in jobs {
+    for Planned { job, .. } in jobs {
+        let record = &job.spec;
         let Some(resume) = record.resume.as_ref().filter(|resume| !resume.forced) else {
             continue;
         };
@@ -254,14 +255,13 @@ fn backend(settings: &Settings) -> Result<Backend> {
 
 /// Whether the job's directory is known already, and `--finished` matches there.
 fn is_finished(job: &Planned) -> Result<bool> {
-    if job.settings.options.finished.is_none() || !run::is_fixed(&job.record) {
-        return Ok(false);
+    let options = job.job.options();
+    if options.finished.is_some()
+        && let Some(dir) = job.job.fixed_dir()
+    {
+        return Ok(Search::new(&dir, options)?.finished()?.is_some());
     }
-    Ok(
-        Search::new(&run::directory(&job.record, ""), &job.settings.options)?
-            .finished()?
-            .is_some(),
-    )
+    Ok(false)
 }
 
 fn dash(word: &str) -> Result<String, String> {

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
-use slurmline_core::job::Program;
+use slurmline_core::job::{Program, StoredJob};
 use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
-use slurmline_core::run::{self, Run};
-use slurmline_core::submission::Origin;
-use slurmline_core::{error, fail, files, output, paths};
+use slurmline_core::resolve::Location;
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+use slurmline_core::{error, fail, files, manifest, output, paths};
 use slurmline_jobs::local;
 use slurmline_jobs::status::Job;
 use slurmline_slurm::client;
@@ -22,7 +23,6 @@ use slurmline_tree::executable;
 use super::after::Awaited;
 use super::{Call, Planned, arrays, summary};
 use crate::lookup;
-use crate::settings::Settings;
 
 /// Each element reads its array's manifest up to its own line, which this keeps short.
 const LARGEST_ARRAY: usize = 10_000;
@@ -39,7 +39,7 @@ struct Queuer<'a> {
     first: Option<uuid::Uuid>,
     /// With `--max-parallel`, the job that last took each place.
     lanes: VecDeque<JobId>,
-    local: Vec<(PathBuf, Origin)>,
+    local: Vec<(PathBuf, Submission)>,
     /// Jobs that Slurm may have taken without saying so.
     uncertain: Vec<usize>,
 }
@@ -69,7 +69,7 @@ pub fn all(
         uncertain: Vec::new(),
     };
     for at in (0..jobs.len()).filter(|at| finished[*at]) {
-        let dir = run::directory(&jobs[at].record, "");
+        let dir = jobs[at].job.run_dir("");
         output::note(format!(
             "{} is finished already; no job is queued for it",
             dir.display()
@@ -100,9 +100,9 @@ pub fn all(
 }
 
 /// Makes the run root. The project's own `runs/` is told to ignore itself in git.
-pub(crate) fn create_root(settings: &Settings) -> Result<()> {
-    if settings.root == settings.config.project.join("runs") {
-        files::create_ignored(&settings.root)?;
+pub(crate) fn create_root(location: &Location) -> Result<()> {
+    if location.run_root == location.config.project.join("runs") {
+        files::create_ignored(&location.run_root)?;
     }
     Ok(())
 }
@@ -130,44 +130,50 @@ impl Queuer<'_> {
     /// False if the array is too large for the site.
     fn part(&mut self, part: &[usize], array: bool) -> Result<bool> {
         let first = &self.jobs[part[0]];
-        let (settings, backend) = (&first.settings, first.backend);
+        let (settings, location, backend) = (&first.job.settings, &first.location, first.backend);
         let cluster = if backend == Backend::Slurm {
             client::cluster_name().to_owned()
         } else {
             paths::hostname()
         };
-        let mut origin = Origin {
+        let mut origin = Submission {
             array,
-            ..Origin::new(
+            ..Submission::new(
                 backend,
                 cluster,
-                settings.root.clone(),
-                settings.config.project.clone(),
+                location.run_root.clone(),
+                location.config.project.clone(),
             )
         };
-        origin.call = *self.first.get_or_insert(origin.submission);
+        origin.call = *self.first.get_or_insert(origin.uuid);
         let (supervisor, log) = (
-            executable::place(&self.program, &origin.store())?,
-            origin.batch_log(array.then(|| "%a".into())),
+            executable::place(&self.program, &origin.run_root().store())?,
+            if array {
+                origin.files().array_batch_log_pattern()
+            } else {
+                origin.files().batch_log(None)
+            },
         );
         let script = self.script(part, &origin, &supervisor, &log)?;
         if self.call.dry_run {
             summary::planned(first, part.len());
             return output::bytes(script.as_bytes()).map(|()| true);
         }
-        let records: Vec<&Record> = part.iter().map(|at| &self.jobs[*at].record).collect();
-        let (index, existed) = (Index::open()?, paths::existing(&origin.store()).to_owned());
-        let written = create_root(settings)
-            .and_then(|()| origin.write(&records, &script))
+        let jobs: Vec<_> = part.iter().map(|at| &self.jobs[*at].job).collect();
+        let (index, existed) = (
+            Index::open()?,
+            paths::existing(&origin.run_root().store()).to_owned(),
+        );
+        let written = create_root(location)
+            .and_then(|()| manifest::write(&origin, &jobs, &script))
             .and_then(|()| executable::freeze(&self.program, &supervisor));
         let marked = written.and_then(|()| {
-            records
-                .iter()
-                .any(|record| run::is_fixed(record))
+            jobs.iter()
+                .any(|job| job.settings.run_dir.is_fixed())
                 .then(|| index.mark_fixed(&origin))
                 .transpose()
         });
-        let withdraw = |origin: &Origin| {
+        let withdraw = |origin: &Submission| {
             index.unmark_fixed(origin);
             origin.withdraw(&existed);
         };
@@ -179,10 +185,10 @@ impl Queuer<'_> {
                 &origin,
                 &settings.options,
                 &log,
-                paths::existing(&first.record.cwd),
+                paths::existing(&first.job.spec.cwd),
             ) {
                 Ok((id, cluster)) => {
-                    cluster.map_or(Ok(id), |cluster| origin.move_to(cluster).map(|()| id))?
+                    cluster.map_or(Ok(id), |cluster| origin.set_cluster(cluster).map(|()| id))?
                 }
                 Err(Refusal::ArrayTooLarge) if array => {
                     withdraw(&origin);
@@ -218,11 +224,11 @@ impl Queuer<'_> {
     }
 
     /// Records a job that exists. Nothing may fail now: the job repeats all of this when it starts.
-    fn adopt(&mut self, part: &[usize], origin: &Origin, id: JobId, index: &Index) {
+    fn adopt(&mut self, part: &[usize], origin: &Submission, id: JobId, index: &Index) {
         let tolerate = |result: Result<()>| {
             result.unwrap_or_else(|failure| output::warn(error::one_line(&failure)))
         };
-        let first = origin.claim_id(id).unwrap_or(id);
+        let first = origin.claim_job_id(id).unwrap_or(id);
         if first != id {
             // An earlier call of sbatch got through after all.
             tolerate(client::Client::of(&origin.cluster).cancel(&[id]));
@@ -234,10 +240,11 @@ impl Queuer<'_> {
                     index: origin.array.then_some(element),
                     ..first
                 },
-                self.jobs[*at].record.clone(),
+                StoredJob::from(self.jobs[*at].job.clone()),
             );
             tolerate(
                 record
+                    .spec
                     .resume
                     .as_ref()
                     .map_or(Ok(()), |resume| index.mark_resumed(&resume.key, id)),
@@ -257,6 +264,7 @@ impl Queuer<'_> {
             self.queued[*at] = Some(Job::Run(Box::new(run)));
         }
         if let Some(most) = self.jobs[part[0]]
+            .job
             .settings
             .options
             .max_parallel
@@ -276,17 +284,12 @@ impl Queuer<'_> {
     fn script(
         &self,
         part: &[usize],
-        origin: &Origin,
+        origin: &Submission,
         supervisor: &std::path::Path,
         log: &std::path::Path,
     ) -> Result<String> {
-        let Planned {
-            record,
-            settings,
-            name_pattern,
-            ..
-        } = &self.jobs[part[0]];
-        let options = &settings.options;
+        let job = &self.jobs[part[0]].job;
+        let (record, options) = (&job.spec, job.options());
         let command =
             output::single_line(&shlex::try_join(record.command.iter().map(String::as_str))?);
         let comment = format!(
@@ -314,17 +317,12 @@ impl Queuer<'_> {
                 .iter()
                 .map(|id| format!("afterany:{id}")),
         );
-        let stem = name_pattern
-            .as_deref()
+        let stem = job
+            .name_pattern()
             .and_then(|pattern| pattern.split('{').next())
             .map(|stem| stem.trim_end_matches(['-', '_', '=', ' ']));
         let name = match stem.filter(|stem| !stem.is_empty()) {
-            _ if part
-                .iter()
-                .all(|at| self.jobs[*at].record.name == record.name) =>
-            {
-                record.name.clone().unwrap_or_default()
-            }
+            _ if part.iter().all(|at| self.jobs[*at].job.name == job.name) => job.name.clone(),
             Some(stem) => stem.to_owned(),
             None => Program::of(&record.command).default_name(),
         };
@@ -346,8 +344,13 @@ impl Queuer<'_> {
         {
             if let Some(job) = slot {
                 let format = &self.call.format;
-                let record =
-                    || crate::status::record_of(job, Some(&self.jobs[self.printed].record));
+                let record = || match job.run() {
+                    Some(run) => run.to_record(),
+                    None => crate::status::record_of(
+                        job,
+                        Some(&self.jobs[self.printed].job.to_record()),
+                    ),
+                };
                 output::line(if format.wants_records() {
                     format.render(&record())?
                 } else {
@@ -363,7 +366,9 @@ impl Queuer<'_> {
     fn save_the_rest(&self, failure: anyhow::Error) -> anyhow::Error {
         let rest = (0..self.jobs.len())
             .filter(|at| self.queued[*at].is_none() && !self.uncertain.contains(at));
-        let rest: Vec<_> = rest.map(|at| self.jobs[at].record.clone()).collect();
+        let rest: Vec<_> = rest
+            .map(|at| Record::from(self.jobs[at].job.to_spec()))
+            .collect();
         let Some(run) = self
             .queued
             .iter()
@@ -373,15 +378,9 @@ impl Queuer<'_> {
         else {
             return failure;
         };
-        let path = run
-            .origin
-            .store()
-            .join(format!("unsubmitted-{}.jsonl", run.origin.call));
+        let path = run.submission.run_root().unsubmitted(run.submission.call);
         let count = output::count(rest.len(), "job");
-        let line = |mut record: Record| {
-            record.reset();
-            record.to_line().map(|line| line + "\n")
-        };
+        let line = |record: Record| record.to_line().map(|line| line + "\n");
         let hint = match rest
             .into_iter()
             .map(line)

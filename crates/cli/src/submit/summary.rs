@@ -4,12 +4,12 @@ use slurmline_core::clock;
 use slurmline_core::job::Shape;
 use slurmline_core::options::{Backend, Options};
 use slurmline_core::output::{self, count, single_line, some_of};
-use slurmline_core::run::{self, Run};
+use slurmline_core::run::Run;
 
 use super::Planned;
 
 pub fn queued(job: &Planned, run: &Run, jobs: usize) {
-    let what = if run.origin.array {
+    let what = if run.submission.array {
         format!("array {} of {}", run.id.whole(), count(jobs, "job"))
     } else {
         format!("job {}", run.id)
@@ -30,19 +30,19 @@ pub fn planned(job: &Planned, jobs: usize) {
     let mut lines = describe(job, &format!("dry run of {}", count(jobs, "job")));
     lines.push(format!(
         "  run directory: {}",
-        run::directory(&job.record, "%j").display()
+        job.job.run_dir("%j").display()
     ));
     show(&lines);
 }
 
 fn describe(job: &Planned, what: &str) -> Vec<String> {
-    let options = &job.settings.options;
+    let options = &job.job.settings.options;
     let why = if options.backend == Backend::Auto && job.backend == Backend::Local {
         " (sbatch was not found)"
     } else {
         ""
     };
-    let name = job.record.name.as_deref().unwrap_or_default();
+    let name = &job.job.name;
     let shape = if job.backend == Backend::Debug {
         "one task".to_owned()
     } else {
@@ -52,7 +52,7 @@ fn describe(job: &Planned, what: &str) -> Vec<String> {
         "{what} ({name}) on the {} back end{why}: {shape}",
         job.backend.name()
     )];
-    match &job.record.snapshot {
+    match &job.job.spec.snapshot {
         Some(snapshot) => {
             lines.push(format!("  code: frozen as snapshot {}", snapshot.id));
             let typed = options
@@ -72,7 +72,7 @@ fn describe(job: &Planned, what: &str) -> Vec<String> {
             );
         }
         None if options.snapshot => lines.push("  code: would be frozen".into()),
-        None if super::cargo::is_wanted(&job.settings.effective) => {
+        None if options.cargo_target().is_some() => {
             lines.push("  code: the executable is frozen, and the files beside it are not".into())
         }
         None => {

@@ -6,113 +6,150 @@ use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::Value;
 
-use super::{Kind, Layer, SPECS, Spec};
+use super::gres::gpus_in_gres;
+use super::layer::Layer;
+use super::spec::{Kind, Spec};
+use super::table::{Key, SPECS};
 use crate::units::digits;
 use crate::usage_error;
 
-/// The options of a job as they were typed. A program that only passes them on keeps them `HIDDEN` from its help.
-#[derive(Debug, Default)]
-pub struct JobFlags<const HIDDEN: bool = false>(Vec<(String, Vec<String>)>);
-
-/// The flags that `-h` shows; `--help` shows all.
-const COMMON: &[&str] = &[
-    "job-name",
-    "partition",
-    "nodes",
-    "time",
-    "gpus-per-node",
-    "ntasks-per-node",
-    "cpus-per-task",
-    "mem",
-    "setup",
-    "env",
-    "per-node",
-    "run-dir",
-    "backend",
-    "retries",
-    "resume-arg",
-    "snapshot",
-    "stage",
-    "after",
+/// The flags that `-h` shows. `--help` shows all.
+const COMMON: &[Key] = &[
+    Key::JobName,
+    Key::Partition,
+    Key::Nodes,
+    Key::Time,
+    Key::GpusPerNode,
+    Key::NtasksPerNode,
+    Key::CpusPerTask,
+    Key::Mem,
+    Key::Setup,
+    Key::Env,
+    Key::PerNode,
+    Key::RunDir,
+    Key::Backend,
+    Key::Retries,
+    Key::ResumeArg,
+    Key::Snapshot,
+    Key::Stage,
+    Key::After,
 ];
 
-/// Other launchers' flags that mean more than a different name.
-const TRANSLATED: &[&str] = &["use_volta32", "vram", "mem_per_gpu", "folder"];
+// Other launchers' flags that are more than another name for one of ours.
+const USE_VOLTA32: &str = "use_volta32";
+const VRAM: &str = "vram";
+const MEM_PER_GPU: &str = "mem_per_gpu";
+const FOLDER: &str = "folder";
+const TRANSLATED: [&str; 4] = [USE_VOLTA32, VRAM, MEM_PER_GPU, FOLDER];
+
+/// The options of a job as they were typed, to flatten into a program's arguments.
+///
+/// A program that only passes them on keeps them `HIDDEN` from its help.
+#[derive(Debug, Default)]
+pub struct JobFlags<const HIDDEN: bool = false>(Vec<TypedFlag>);
+
+/// One flag, with the value of each time that it was given.
+#[derive(Debug)]
+struct TypedFlag {
+    name: String,
+    values: Vec<String>,
+}
+
+/// The options that were typed, checked.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    /// All of them but `--vram`.
+    pub layer: Layer,
+    /// The GPU memory that `--vram` asks for.
+    vram: Option<String>,
+}
 
 impl<const HIDDEN: bool> JobFlags<HIDDEN> {
-    /// Checks the flags; paths start at `base`.
-    pub fn layer(&self, base: &Path) -> Result<Layer> {
-        let mut layer = Layer::default();
-        for (key, values) in &self.0 {
-            let last = values.last().map_or("", String::as_str);
-            let (key, value) = match key.as_str() {
-                "vram" => continue,
-                "use_volta32" => ("constraint", "volta32gb".into()),
-                "folder" => ("run-dir", format!("{last}/job_%j").into()),
-                "mem_per_gpu" if digits::<u32>(last).is_some() => {
-                    ("mem-per-gpu", format!("{last}G").into())
-                }
-                key if Spec::find(key).is_some_and(|spec| spec.kind.is_list()) => {
-                    (key, values.clone().into())
-                }
-                key => (key, Value::from(last)),
-            };
-            layer.set(key, &value, base)?;
+    /// Checks the flags. Relative paths start at `base`.
+    pub fn check(&self, base: &Path) -> Result<Flags> {
+        let mut flags = Flags::default();
+        for flag in &self.0 {
+            if flag.name == VRAM {
+                flags.vram = Some(checked_vram(flag.last_value())?);
+            } else {
+                let (name, value) = flag.as_option();
+                flags.layer.add_written(name, &value, base)?;
+            }
         }
-        Ok(layer)
+        Ok(flags)
+    }
+}
+
+impl TypedFlag {
+    fn last_value(&self) -> &str {
+        self.values.last().map_or("", String::as_str)
     }
 
-    /// Applies `--vram`, which rewrites the GPU request of whichever layer made it.
-    pub fn apply_vram(&self, settings: &mut Layer) -> Result<()> {
-        let Some(vram) = self
-            .0
-            .iter()
-            .find(|(key, _)| key == "vram")
-            .and_then(|(_, values)| values.last())
-        else {
-            return Ok(());
+    /// The name and the value of the option that this flag sets.
+    fn as_option(&self) -> (&str, Value) {
+        let last = self.last_value();
+        match self.name.as_str() {
+            USE_VOLTA32 => ("constraint", "volta32gb".into()),
+            FOLDER => ("run-dir", format!("{last}/job_%j").into()),
+            // A bare number is gigabytes in this spelling, and megabytes in Slurm's.
+            MEM_PER_GPU if digits::<u32>(last).is_some() => {
+                ("mem-per-gpu", format!("{last}G").into())
+            }
+            name if Spec::find(name).is_some_and(|spec| spec.kind.is_list()) => {
+                (name, self.values.clone().into())
+            }
+            name => (name, last.into()),
+        }
+    }
+}
+
+fn checked_vram(vram: &str) -> Result<String> {
+    if vram.contains(',') {
+        usage_error!(
+            "`{vram}` is not an amount of GPU memory",
+            hint = "write it like 12GB"
+        );
+    }
+    Ok(vram.to_owned())
+}
+
+impl Flags {
+    /// Applies `--vram` to combined `options`, whichever layer their GPU request came from.
+    ///
+    /// GPU memory can be asked for only in `--gres`, so the request for GPUs moves there too.
+    pub fn apply_vram(&self, options: &mut Layer) {
+        let Some(vram) = &self.vram else {
+            return;
         };
-        if vram.contains(',') {
-            usage_error!("`{vram}` is not an amount of GPU memory"; "write it like 12GB");
+        let gres = options.text(Key::Gres).unwrap_or_default().to_owned();
+        let mut items = Vec::new();
+        for item in gres.split(',') {
+            if !item.is_empty() && !item.starts_with("VRAM:") {
+                items.push(item.to_owned());
+            }
         }
-        let gres = settings.text("gres").unwrap_or_default().to_owned();
-        let mut parts: Vec<_> = gres
-            .split(',')
-            .filter(|part| !part.is_empty() && !part.starts_with("VRAM:"))
-            .map(String::from)
-            .collect();
-        if let Some(gpus) = settings
-            .remove("gpus-per-node")
-            .as_ref()
-            .and_then(Value::as_str)
-        {
-            parts.retain(|part| crate::job::gpus_in_gres(part).is_none());
-            parts.insert(0, format!("gpu:{gpus}"));
-        } else if crate::job::gpus_in_gres(&gres).is_none() {
-            parts.insert(0, "gpu:1".into());
+        if let Some(gpus) = options.take_text(Key::GpusPerNode) {
+            items.retain(|item| gpus_in_gres(item).is_none());
+            items.insert(0, format!("gpu:{gpus}"));
+        } else if gpus_in_gres(&gres).is_none() {
+            items.insert(0, "gpu:1".to_owned());
         }
-        parts.push(format!("VRAM:{vram}"));
-        settings.insert("gres", parts.join(","));
-        Ok(())
+        items.push(format!("VRAM:{vram}"));
+        options.insert(Key::Gres, items.join(",").into());
+    }
+}
+
+impl From<Layer> for Flags {
+    fn from(layer: Layer) -> Self {
+        Self { layer, vram: None }
     }
 }
 
 impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
     fn augment_args(command: Command) -> Command {
-        let translated = TRANSLATED.iter().map(|name| {
-            let arg = Arg::new(name)
-                .long(name)
-                .hide(true)
-                .action(ArgAction::Append);
-            if *name == "use_volta32" {
-                arg.num_args(0).default_missing_value("true")
-            } else {
-                arg
-            }
-        });
         command
-            .args(SPECS.iter().map(|spec| flag(spec).hide(HIDDEN)))
-            .args(translated)
+            .args(SPECS.iter().map(|spec| option_flag(spec).hide(HIDDEN)))
+            .args(TRANSLATED.map(translated_flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -122,15 +159,15 @@ impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
 
 impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let keys = SPECS
-            .iter()
-            .map(Spec::key)
-            .chain(TRANSLATED.iter().map(ToString::to_string));
-        let typed = keys.filter_map(|key| {
-            let values = matches.get_many::<String>(&key)?.cloned().collect();
-            Some((key, values))
-        });
-        Ok(Self(typed.collect()))
+        let names = SPECS.iter().map(Spec::key);
+        let mut typed = Vec::new();
+        for name in names.chain(TRANSLATED.map(String::from)) {
+            if let Some(values) = matches.get_many::<String>(&name) {
+                let values = values.cloned().collect();
+                typed.push(TypedFlag { name, values });
+            }
+        }
+        Ok(Self(typed))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -139,28 +176,41 @@ impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
     }
 }
 
-fn flag(spec: &Spec) -> Arg {
-    let key = spec.key();
+fn option_flag(spec: &Spec) -> Arg {
+    let name = spec.key();
     let help = match spec.kind {
         Kind::Choice(choices) => format!("{} [{}]", spec.help.trim(), choices.join(", ")),
         _ => spec.help.trim().to_owned(),
     };
-    let arg = Arg::new(key.clone())
-        .hide_short_help(!COMMON.contains(&key.as_str()))
-        .long(key)
+    let is_common = COMMON.iter().any(|key| key.spec().field == spec.field);
+    let flag = Arg::new(name.clone())
+        .long(name)
         .short(spec.short())
         .aliases(spec.aliases())
         .help(help)
         .help_heading(spec.heading)
+        .hide_short_help(!is_common)
         .action(ArgAction::Append);
-    match spec.kind {
-        Kind::Flag => arg
+    if spec.kind == Kind::Flag {
+        return flag
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true")
-            .value_name("BOOL"),
-        _ => arg
-            .value_name(spec.value_name)
-            .allow_hyphen_values(matches!(spec.value_name, "OPT" | "ARG")),
+            .value_name("BOOL");
+    }
+    let takes_other_programs_flags = matches!(spec.value_name, "OPT" | "ARG");
+    flag.value_name(spec.value_name)
+        .allow_hyphen_values(takes_other_programs_flags)
+}
+
+fn translated_flag(name: &'static str) -> Arg {
+    let flag = Arg::new(name)
+        .long(name)
+        .hide(true)
+        .action(ArgAction::Append);
+    if name == USE_VOLTA32 {
+        flag.num_args(0).default_missing_value("true")
+    } else {
+        flag
     }
 }

@@ -1,4 +1,4 @@
-//! The options that one source set, checked, and how sources combine.
+//! The options that one source set, and how the options of two sources combine.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,257 +7,239 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Kind, Options, SPECS, Spec};
-use crate::error::suggest;
-use crate::id::JobId;
-use crate::units::{Size, TimeSpan, digits};
-use crate::{paths, placeholder, usage_error};
+use super::check::stored_form;
+use super::gres::gpus_in_gres;
+use super::run_dir::RunDirPattern;
+use super::spec::{Kind, Spec};
+use super::table::{Key, Options, SPECS};
+use crate::text::suggest;
+use crate::usage_error;
 
-/// Options keyed by long flag. An empty value unsets what a lower layer set.
+/// Ways to ask for the same thing. A layer that uses one way replaces a lower layer's use of any.
+const ALTERNATIVES: &[&[Key]] = &[
+    &[Key::Mem, Key::MemPerGpu, Key::MemPerCpu],
+    &[Key::CpusPerTask, Key::CpusPerGpu],
+    &[Key::Bin, Key::Example],
+];
+
+/// The options that one source set: the flags, a profile, a record or a config file.
 ///
-/// The jobs of a sweep share one until it is changed.
+/// Values keep their spelling and their order, since records show them. An empty value unsets what
+/// a lower layer set. Clones are cheap: they share their contents until one of them is changed.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
 pub struct Layer(Arc<Map<String, Value>>);
 
-/// Ways to ask for one thing. A layer that uses one way replaces a lower layer's use of any.
-const RIVALS: &[&[&str]] = &[
-    &["mem", "mem-per-gpu", "mem-per-cpu"],
-    &["cpus-per-task", "cpus-per-gpu"],
-    &["bin", "example"],
-];
-
 impl Layer {
-    /// Checks `value` and stores it under the option that `name` means. Paths start at `base`.
-    pub fn set(&mut self, name: &str, value: &Value, base: &Path) -> Result<()> {
-        let Some(spec) = Spec::find(name) else {
-            let keys: Vec<_> = SPECS.iter().map(Spec::key).collect();
-            let hint = suggest(
-                name,
-                keys.iter().map(String::as_str),
-                "keys are slurm-submit's long flags",
-            );
-            usage_error!("unknown option `{name}`"; "{hint}");
-        };
-        let key = spec.key();
-        let value = checked(spec, value, base).with_context(|| format!("invalid --{key}"))?;
-        if self.0.get(&key).is_some_and(|earlier| *earlier != value) {
-            usage_error!("`{name}` sets `{key}` a second time"; "keep one");
-        }
-        self.own().insert(key, value);
-        Ok(())
-    }
-
-    /// Stores a value that the program made itself.
-    pub fn insert(&mut self, key: &str, value: impl Into<Value>) {
-        self.own().insert(key.to_owned(), value.into());
-    }
-
-    pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0
-            .contains_key(key)
-            .then(|| self.own().shift_remove(key))?
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.get(key).filter(|value| *value != "")
-    }
-
-    pub fn text(&self, key: &str) -> Option<&str> {
-        self.get(key)?.as_str()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.0.iter()
-    }
-
+    /// Whether the layer neither sets nor unsets anything.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Whether the option has a value here, even if that is `false`.
+    pub fn is_set(&self, key: Key) -> bool {
+        self.value(key).is_some()
+    }
+
+    /// The value of an option that is a text or a path.
+    pub fn text(&self, key: Key) -> Option<&str> {
+        self.value(key)?.as_str()
+    }
+
+    /// The value of `--run-dir`.
+    pub fn run_dir(&self) -> Option<RunDirPattern> {
+        let text = self.text(Key::RunDir)?;
+        Some(RunDirPattern(text.to_owned()))
+    }
+
+    /// All the options, with their types.
+    pub fn parse(&self) -> Result<Options> {
+        let mut values = Map::clone(&self.0);
+        values.retain(|_, value| !is_unset(value));
+        Ok(serde_json::from_value(Value::Object(values))?)
+    }
+
+    /// Sets an option to `text`, which is checked as if it followed the flag.
+    ///
+    /// Relative paths start at `base`. After an error the layer is unchanged.
+    pub fn set(&mut self, key: Key, text: &str, base: &Path) -> Result<()> {
+        let value = checked(key.spec(), &text.into(), base)?;
+        self.insert(key, value);
+        Ok(())
+    }
+
+    /// Like [`set`](Self::set), for an option that can be given several times.
+    pub fn set_list(&mut self, key: Key, items: &[String], base: &Path) -> Result<()> {
+        let value = checked(key.spec(), &items.into(), base)?;
+        self.insert(key, value);
+        Ok(())
+    }
+
+    /// Sets `--run-dir`.
+    pub fn set_run_dir(&mut self, pattern: RunDirPattern) {
+        self.insert(Key::RunDir, pattern.0.into());
+    }
+
+    /// Makes this layer unset what lower layers give the option.
+    pub fn unset(&mut self, key: Key) {
+        self.insert(key, "".into());
+    }
+
+    /// Makes this layer say nothing about the option.
+    pub fn remove(&mut self, key: Key) {
+        self.take(key);
+    }
+
+    /// Removes an option that is a text or a path, and returns it. It is empty if it was unset.
+    pub fn take_text(&mut self, key: Key) -> Option<String> {
+        match self.take(key)? {
+            Value::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// Puts `higher` on top of this layer.
     pub fn overlay(&mut self, higher: &Self) {
-        for rivals in RIVALS
-            .iter()
-            .filter(|rivals| rivals.iter().any(|key| higher.get(key).is_some()))
-        {
-            self.own().retain(|key, _| !rivals.contains(&key.as_str()));
-        }
-        if higher.counts_gpus_in_gres() {
-            self.remove("gpus-per-node");
-        }
-        for (key, value) in higher.iter() {
-            let kind = Spec::find(key).map(|spec| spec.kind);
-            match (self.own().get_mut(key), value) {
-                (Some(Value::Array(lower)), Value::Array(new))
-                    if !new.is_empty() && kind != Some(Kind::Arguments) =>
-                {
-                    let by_name = matches!(kind, Some(Kind::Variables | Kind::NamedPaths));
-                    let name = |item: &Value| {
-                        item.as_str()
-                            .and_then(|text| text.split('=').next())
-                            .map(str::to_owned)
-                    };
-                    if by_name {
-                        lower.retain(|old| !new.iter().any(|item| name(item) == name(old)));
-                    }
-                    let added: Vec<_> = new
-                        .iter()
-                        .filter(|item| !lower.contains(item))
-                        .cloned()
-                        .collect();
-                    lower.extend(added);
+        self.remove_alternatives_to(higher);
+        for (name, value) in higher.entries() {
+            let entries = self.entries_mut();
+            match (entries.get_mut(name), value) {
+                // An empty list is not merged: it unsets the lower one.
+                (Some(Value::Array(list)), Value::Array(items)) if !items.is_empty() => {
+                    merge_lists(kind_of(name), list, items);
                 }
-                _ => drop(self.own().insert(key.clone(), value.clone())),
+                _ => {
+                    entries.insert(name.clone(), value.clone());
+                }
             }
         }
     }
 
-    pub fn parse(&self) -> Result<Options> {
-        let set: Map<_, _> = Map::clone(&self.0)
-            .into_iter()
-            .filter(|(_, value)| value != "")
-            .collect();
-        Ok(serde_json::from_value(Value::Object(set))?)
+    /// Puts layers, lowest first, on top of the options of a record, which may hold them already.
+    ///
+    /// A record holds the flags and profiles of the stages that it came through, and users give the
+    /// same ones again when they resume or resubmit it. So where a list such as `setup` already
+    /// ends with the first items that `higher` adds, those items are not added a second time.
+    pub fn overlay_on_record(&mut self, higher: &[&Self]) {
+        let mut added = Self::default();
+        for layer in higher {
+            added.overlay(layer);
+        }
+        for (name, value) in added.entries() {
+            if let Value::Array(items) = value
+                && kind_of(name) == Some(Kind::Sequence)
+                && let Some(Value::Array(list)) = self.entries_mut().get_mut(name)
+            {
+                list.truncate(list.len() - overlap(list, items));
+            }
+        }
+        for layer in higher {
+            self.overlay(layer);
+        }
     }
 
-    fn own(&mut self) -> &mut Map<String, Value> {
+    /// Checks and adds an option that a user wrote, under any of its names.
+    pub(crate) fn add_written(&mut self, name: &str, value: &Value, base: &Path) -> Result<()> {
+        let Some(spec) = Spec::find(name) else {
+            let keys: Vec<_> = SPECS.iter().map(Spec::key).collect();
+            let keys = keys.iter().map(String::as_str);
+            let hint = suggest(name, keys, "keys are slurm-submit's long flags");
+            usage_error!("unknown option `{name}`", hint = "{hint}");
+        };
+        let key = spec.key();
+        let value = checked(spec, value, base)?;
+        if self.0.get(&key).is_some_and(|earlier| *earlier != value) {
+            usage_error!("`{name}` sets `{key}` a second time", hint = "keep one");
+        }
+        self.entries_mut().insert(key, value);
+        Ok(())
+    }
+
+    /// The values by long flag, with the empty ones.
+    pub(crate) fn entries(&self) -> &Map<String, Value> {
+        &self.0
+    }
+
+    /// Stores a value that needs no check.
+    pub(super) fn insert(&mut self, key: Key, value: Value) {
+        self.entries_mut().insert(key.spec().key(), value);
+    }
+
+    fn entries_mut(&mut self) -> &mut Map<String, Value> {
         Arc::make_mut(&mut self.0)
     }
 
-    fn counts_gpus_in_gres(&self) -> bool {
-        self.text("gres")
-            .is_some_and(|gres| crate::job::gpus_in_gres(gres).is_some())
+    /// A layer has few entries, so comparing them all is faster than building the key's name.
+    fn entry(&self, key: Key) -> Option<(&String, &Value)> {
+        self.0.iter().find(|(name, _)| key.spec().has_key(name))
+    }
+
+    fn value(&self, key: Key) -> Option<&Value> {
+        let (_, value) = self.entry(key)?;
+        if is_unset(value) { None } else { Some(value) }
+    }
+
+    fn take(&mut self, key: Key) -> Option<Value> {
+        // Looking first keeps the contents shared when there is nothing to remove.
+        let name = self.entry(key)?.0.clone();
+        self.entries_mut().shift_remove(&name)
+    }
+
+    fn remove_alternatives_to(&mut self, higher: &Self) {
+        for alternatives in ALTERNATIVES {
+            if alternatives.iter().any(|key| higher.is_set(*key)) {
+                for key in *alternatives {
+                    self.remove(*key);
+                }
+            }
+        }
+        if higher.text(Key::Gres).and_then(gpus_in_gres).is_some() {
+            self.remove(Key::GpusPerNode);
+        }
     }
 }
 
 fn checked(spec: &Spec, value: &Value, base: &Path) -> Result<Value> {
-    if !spec.kind.is_list() {
-        let text = scalar(value)?;
-        return if text.is_empty() {
-            Ok("".into())
-        } else {
-            checked_text(spec.kind, &text, base)
-        };
-    }
-    let items: Vec<String> = match value {
-        Value::Array(items) => items.iter().map(scalar).collect::<Result<_>>()?,
-        Value::Object(table) if matches!(spec.kind, Kind::Variables | Kind::NamedPaths) => table
-            .iter()
-            .map(|(name, value)| Ok(format!("{name}={}", scalar(value)?)))
-            .collect::<Result<_>>()?,
-        Value::Null => Vec::new(),
-        one => vec![scalar(one)?],
-    };
-    let wanted =
-        |item: &&String| !item.is_empty() || matches!(spec.kind, Kind::Jobs | Kind::Arguments);
-    items
-        .iter()
-        .filter(wanted)
-        .map(|item| checked_text(spec.kind, item, base))
-        .collect()
+    stored_form(spec.kind, value, base).with_context(|| format!("invalid --{}", spec.key()))
 }
 
-fn scalar(value: &Value) -> Result<String> {
-    match value {
-        Value::String(text) if text.contains('\0') => {
-            usage_error!("it holds a NUL byte"; "remove it")
+fn is_unset(value: &Value) -> bool {
+    value == ""
+}
+
+/// `None` for an option of a later release, which a stored record may hold.
+fn kind_of(name: &str) -> Option<Kind> {
+    Spec::find(name).map(|spec| spec.kind)
+}
+
+/// Adds the items of a higher layer to the `list` of a lower one.
+fn merge_lists(kind: Option<Kind>, list: &mut Vec<Value>, items: &[Value]) {
+    match kind {
+        Some(Kind::Sequence) => {}
+        Some(Kind::Arguments) => list.clear(),
+        Some(Kind::Variables | Kind::NamedPaths) => {
+            list.retain(|old| !items.iter().any(|new| pair_name(new) == pair_name(old)));
         }
-        Value::String(text) => Ok(text.clone()),
-        Value::Null => Ok(String::new()),
-        Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
         _ => {
-            usage_error!("expected one value, not a list or a table"; "write it as you would after the flag")
+            let new_items = items.iter().filter(|item| !list.contains(item));
+            let new_items: Vec<_> = new_items.cloned().collect();
+            list.extend(new_items);
+            return;
         }
     }
+    list.extend_from_slice(items);
 }
 
-fn checked_text(kind: Kind, text: &str, base: &Path) -> Result<Value> {
-    let word = text.trim();
-    let number = |low: u32, high: u32| match digits::<u32>(word.strip_suffix(".0").unwrap_or(word))
-    {
-        Some(number) if (low..=high).contains(&number) => Ok(Value::from(number)),
-        _ => {
-            usage_error!("`{text}` is not a whole number from {low} to {high}"; "write one in that range")
-        }
-    };
-    Ok(match kind {
-        Kind::Text | Kind::Texts | Kind::Arguments => text.into(),
-        Kind::Flag => match word.to_lowercase().as_str() {
-            "true" | "yes" | "1" => true.into(),
-            "false" | "no" | "0" => false.into(),
-            _ => usage_error!("`{text}` is not a truth value"; "write true or false"),
-        },
-        Kind::Count => number(0, 1_000_000)?,
-        Kind::Positive => number(1, 1_000_000)?,
-        Kind::Port => number(1, 65_535)?,
-        Kind::Gpus => match word.rsplit(':').next().and_then(digits::<u16>) {
-            Some(_) => word.into(),
-            None => usage_error!("`{text}` is not a number of GPUs"; "write it like 8 or a100:8"),
-        },
-        Kind::Time => word.parse::<TimeSpan>().map(|_| word.into())?,
-        Kind::Bytes => word.parse::<Size>().map(|_| word.into())?,
-        Kind::Choice(choices) => {
-            let bare = word.strip_prefix("SIG").unwrap_or(word);
-            match choices
-                .iter()
-                .find(|choice| choice.eq_ignore_ascii_case(bare))
-            {
-                Some(choice) => (*choice).into(),
-                None => {
-                    usage_error!("`{text}` is not a choice"; "write one of {}", choices.join(", "))
-                }
-            }
-        }
-        Kind::Glob => crate::glob::Pattern::new(inner(text)?)
-            .and(inner(text))?
-            .into(),
-        Kind::OnNode if text.starts_with('$') => text.into(),
-        Kind::Path | Kind::Paths | Kind::OnNode => paths::text(&paths::absolute(text, base)).into(),
-        Kind::Inner => paths::expand_home(inner(text)?).into(),
-        Kind::Pattern => pattern(text, base).into(),
-        Kind::Jobs if word.is_empty() => {
-            usage_error!("the job is empty, as it is after a failed submit"; "check the command that gave the id")
-        }
-        Kind::Jobs if word == "-" || word == "last" || JobId::parse_printed(word).is_some() => {
-            word.into()
-        }
-        Kind::Jobs => paths::text(&paths::absolute(text, base)).into(),
-        Kind::Variables | Kind::NamedPaths => match text.split_once('=') {
-            Some((name, _)) if kind == Kind::Variables && placeholder::is_name(name) => text.into(),
-            Some((name, path)) if placeholder::is_name(name) && !path.is_empty() => {
-                format!("{name}={}", paths::absolute(path, base).display()).into()
-            }
-            _ => usage_error!("`{text}` is not NAME=VALUE"; "put a name and `=` before the value"),
-        },
-    })
+fn pair_name(pair: &Value) -> Option<&str> {
+    pair.as_str()?.split('=').next()
 }
 
-/// A path or glob that is relative to the run directory, whether or not it says so.
-fn inner(text: &str) -> Result<&str> {
-    let text = if text == "{run_dir}" {
-        "."
-    } else {
-        text.strip_prefix("{run_dir}/").unwrap_or(text)
-    };
-    match placeholder::names(text).next() {
-        Some(name) => {
-            usage_error!("it takes no placeholder such as {{{name}}}";
-                "write it relative to the run directory, with * in a glob")
-        }
-        None => Ok(text),
+/// The largest number of items with which `first` ends and `second` starts.
+fn overlap(first: &[Value], second: &[Value]) -> usize {
+    let mut length = second.len();
+    while !first.ends_with(&second[..length]) {
+        length -= 1;
     }
-}
-
-/// Makes a pattern absolute without letting the directory it was typed in act as a pattern.
-fn pattern(text: &str, base: &Path) -> String {
-    if ["{run_dir}", "{code_dir}", "{resumed_dir}", "{stage."]
-        .iter()
-        .any(|start| text.starts_with(start))
-    {
-        return text.to_owned();
-    }
-    let base = crate::run::literal(base);
-    paths::text(&paths::absolute(text, Path::new(&base)))
+    length
 }
 
 #[cfg(test)]
@@ -269,29 +251,56 @@ mod tests {
     fn layer(options: Value) -> Layer {
         let mut layer = Layer::default();
         for (key, value) in options.as_object().unwrap() {
-            layer.set(key, value, Path::new("/base")).unwrap();
+            layer.add_written(key, value, Path::new("/base")).unwrap();
         }
         layer
     }
 
     #[test]
     fn a_higher_layer_replaces_memory_of_any_kind_and_variables_by_name() {
-        let mut lower =
-            layer(json!({"mem": "8G", "env": {"A": 1, "B": 2}, "setup": "one", "partition": "p"}));
-        lower.overlay(&layer(
-            json!({"mem_per_gpu": "4G", "env": ["A=3"], "setup": ["two"], "partition": ""}),
-        ));
-        let expected = json!({"env": ["B=2", "A=3"], "setup": ["one", "two"], "partition": "", "mem-per-gpu": "4G"});
+        let mut lower = layer(json!({
+            "mem": "8G", "env": {"A": 1, "B": 2}, "setup": "one", "partition": "p",
+        }));
+        lower.overlay(&layer(json!({
+            "mem_per_gpu": "4G", "env": ["A=3"], "setup": ["two"], "partition": "",
+        })));
+        let expected = json!({
+            "env": ["B=2", "A=3"], "setup": ["one", "two"], "partition": "", "mem-per-gpu": "4G",
+        });
         assert_eq!(json!(lower), expected);
         assert_eq!(lower.parse().unwrap().partition, None);
     }
 
     #[test]
     fn paths_become_absolute_where_they_are_typed() {
-        let set = layer(
-            json!({"init": "w/../a.pt", "chdir": "{run_dir}", "stage": "d=data", "checkpoint-dir": "o"}),
-        );
-        let expected = json!({"init": "/base/a.pt", "chdir": "{run_dir}", "stage": ["d=/base/data"], "checkpoint-dir": "o"});
+        let set = layer(json!({
+            "init": "w/../a.pt", "chdir": "{run_dir}", "stage": "d=data", "checkpoint-dir": "o",
+        }));
+        let expected = json!({
+            "init": "/base/a.pt", "chdir": "{run_dir}", "stage": ["d=/base/data"],
+            "checkpoint-dir": "o",
+        });
         assert_eq!(json!(set), expected);
+    }
+
+    #[test]
+    fn repeats_are_kept_only_in_lists_whose_order_matters() {
+        for name in ["setup", "sbatch", "srun"] {
+            let mut lower = layer(json!({name: ["a", "b"], "features": ["a", "b"]}));
+            lower.overlay(&layer(json!({name: ["b", "a"], "features": ["b", "c"]})));
+            let expected = json!({name: ["a", "b", "b", "a"], "features": ["a", "b", "c"]});
+            assert_eq!(json!(lower), expected);
+        }
+    }
+
+    #[test]
+    fn a_record_does_not_grow_when_it_gets_the_same_layers_again() {
+        let profile = layer(json!({"setup": ["p"]}));
+        let flags = layer(json!({"setup": ["a", "a"]}));
+        let mut record = layer(json!({"setup": ["a", "b"]}));
+        for _ in 0..3 {
+            record.overlay_on_record(&[&profile, &flags]);
+            assert_eq!(json!(record), json!({"setup": ["a", "b", "p", "a", "a"]}));
+        }
     }
 }

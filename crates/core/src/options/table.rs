@@ -4,21 +4,34 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::Kind::*;
-use super::{Backend, Pair, Rendezvous, Spec, WarnSignal};
+use super::run_dir::RunDirPattern;
+use super::spec::Kind::*;
+use super::spec::Spec;
+use super::values::{Backend, Pair, Rendezvous, WarnSignal};
 use crate::units::{Size, TimeSpan};
 
+/// Makes [`Key`], [`Options`] and [`SPECS`] from the table below.
 macro_rules! options {
     ($($heading:literal {
-        $(#[doc = $help:literal] $field:ident: $type:ty = $kind:expr, $value:literal $(, $other:literal)*;)+
+        $(
+            #[doc = $help:literal]
+            $key:ident $field:ident: $type:ty = $kind:expr, $value:literal $(, $other:literal)*;
+        )+
     })+) => {
-        /// A job's options, parsed. An unset one is never asked of Slurm.
+        /// Names one option.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Key {
+            $($(#[doc = $help] $key,)+)+
+        }
+
+        /// A job's options, parsed. Slurm is never asked for one that is not set.
         #[derive(Clone, Debug, Default, Deserialize)]
         #[serde(default, rename_all = "kebab-case")]
         pub struct Options {
             $($(#[doc = $help] pub $field: $type,)+)+
         }
 
+        /// The rows of the table, in the order of [`Key`].
         pub const SPECS: &[Spec] = &[$($(Spec {
             field: stringify!($field),
             kind: $kind,
@@ -30,132 +43,177 @@ macro_rules! options {
     };
 }
 
-// After the value's name come the short flag, then the names that other launchers use.
+// Each row is:
+//     /// Help
+//     Key field: Type = Kind, "VALUE NAME", "short flag", "names that other launchers use";
 options! {
-    "As in sbatch" {
-        /// Name of the job [default: the script's]
-        job_name: Option<String> = Text, "NAME", "J", "name", "jobname";
+    "Slurm options, as in sbatch" {
+        /// Name of the job [default: the name of the script]
+        JobName job_name: Option<String> = Text, "NAME", "J", "name", "jobname";
         /// Partition to run in
-        partition: Option<String> = Text, "NAME", "p", "slurm_partition";
+        Partition partition: Option<String> = Text, "NAME", "p", "slurm_partition";
         /// Number of nodes
-        nodes: Option<u32> = Positive, "N", "N", "num-machines";
+        Nodes nodes: Option<u32> = Positive, "N", "N", "num-machines";
         /// Time limit of each attempt: minutes, 1-12:00:00, 90s, 36h or 2d
-        time: Option<TimeSpan> = Time, "TIME", "t", "timeout";
+        Time time: Option<TimeSpan> = Time, "TIME", "t", "timeout";
         /// GPUs on each node
-        gpus_per_node: Option<String> = Gpus, "[TYPE:]N", "ngpus", "num_gpus", "num-gpus";
+        GpusPerNode gpus_per_node: Option<String> = Gpus, "[TYPE:]N", "ngpus", "num_gpus", "num-gpus";
         /// Tasks on each node [default: one per GPU, or one]
-        ntasks_per_node: Option<u32> = Positive, "N", "tasks-per-node";
+        NtasksPerNode ntasks_per_node: Option<u32> = Positive, "N", "tasks-per-node";
         /// CPUs for each task
-        cpus_per_task: Option<u32> = Positive, "N", "c";
-        /// CPUs for each GPU, multiplied into --cpus-per-task
-        cpus_per_gpu: Option<u32> = Positive, "N";
+        CpusPerTask cpus_per_task: Option<u32> = Positive, "N", "c";
+        /// CPUs for each GPU; sets --cpus-per-task
+        CpusPerGpu cpus_per_gpu: Option<u32> = Positive, "N";
         /// Memory on each node, such as 40G
-        mem: Option<Size> = Bytes, "SIZE";
+        Mem mem: Option<Size> = Bytes, "SIZE";
         /// Memory for each GPU
-        mem_per_gpu: Option<Size> = Bytes, "SIZE";
+        MemPerGpu mem_per_gpu: Option<Size> = Bytes, "SIZE";
         /// Memory for each CPU
-        mem_per_cpu: Option<Size> = Bytes, "SIZE";
-        /// Generic resources on each node, passed verbatim
-        gres: Option<String> = Text, "LIST", "slurm_gres";
+        MemPerCpu mem_per_cpu: Option<Size> = Bytes, "SIZE";
+        /// Generic resources on each node, passed to Slurm unchanged
+        Gres gres: Option<String> = Text, "LIST", "slurm_gres";
         /// Features that the nodes must have
-        constraint: Option<String> = Text, "LIST", "C", "slurm_constraint";
-        /// Nodes to stay off
-        exclude: Option<String> = Text, "HOSTS", "x", "slurm_exclude";
+        Constraint constraint: Option<String> = Text, "LIST", "C", "slurm_constraint";
+        /// Nodes to avoid
+        Exclude exclude: Option<String> = Text, "HOSTS", "x", "slurm_exclude";
         /// Nodes to run on
-        nodelist: Option<String> = Text, "HOSTS", "w";
+        Nodelist nodelist: Option<String> = Text, "HOSTS", "w";
         /// Account to charge
-        account: Option<String> = Text, "NAME", "A";
+        Account account: Option<String> = Text, "NAME", "A";
         /// Quality of service
-        qos: Option<String> = Text, "NAME", "q";
+        Qos qos: Option<String> = Text, "NAME", "q";
         /// Comment on the job
-        comment: Option<String> = Text, "TEXT", "slurm_comment";
-        /// Address for mail; alone it means mail at END
-        mail_user: Option<String> = Text, "ADDRESS", "mail";
+        Comment comment: Option<String> = Text, "TEXT", "slurm_comment";
+        /// Address for mail; without --mail-type, mail is sent when the job ends
+        MailUser mail_user: Option<String> = Text, "ADDRESS", "mail";
         /// Events to mail about
-        mail_type: Option<String> = Text, "LIST";
+        MailType mail_type: Option<String> = Text, "LIST";
         /// Dependency in Slurm's syntax; see also --after
-        dependency: Option<String> = Text, "SPEC", "d";
-        /// Queue the job held
-        hold: bool = Flag, "", "H";
-        /// Share the nodes with no other job
-        exclusive: bool = Flag, "";
+        Dependency dependency: Option<String> = Text, "SPEC", "d";
+        /// Queue the job, but do not start it until `scontrol release`
+        Hold hold: bool = Flag, "", "H";
+        /// Do not share the nodes with other jobs
+        Exclusive exclusive: bool = Flag, "";
         /// Working directory of the tasks; takes placeholders
-        chdir: Option<String> = Pattern, "DIR", "D";
+        Chdir chdir: Option<String> = Pattern, "DIR", "D";
     }
-    "Anything else" {
+    "Extra Slurm options and environment" {
         /// Another sbatch option, such as --sbatch=--nice=10; repeatable
-        sbatch: Vec<String> = Texts, "OPT";
+        Sbatch sbatch: Vec<String> = Sequence, "OPT";
         /// Another srun option; takes placeholders; repeatable
-        srun: Vec<String> = Texts, "OPT";
+        Srun srun: Vec<String> = Sequence, "OPT";
         /// A line of bash to run before the tasks, such as 'module load cuda'; repeatable
-        setup: Vec<String> = Texts, "LINE";
-        /// A variable for the tasks; takes placeholders; repeatable
-        env: Vec<Pair> = Variables, "K=V";
+        Setup setup: Vec<String> = Sequence, "LINE";
+        /// An environment variable for the tasks; takes placeholders; repeatable
+        Env env: Vec<Pair> = Variables, "K=V";
     }
-    "Shape and place" {
-        /// One task per node, which starts its own workers (torchrun, detectron2)
-        per_node: bool = Flag, "";
+    "Tasks and run directory" {
+        /// Run one task per node, for a command that starts its own workers (torchrun, detectron2)
+        PerNode per_node: bool = Flag, "";
         /// Run directory; %j is the job's id [default: ROOT/%j]
-        run_dir: Option<String> = Pattern, "PATTERN", "job_dir";
+        RunDir run_dir: Option<RunDirPattern> = Pattern, "PATTERN", "job_dir";
         /// Where to run; auto means Slurm if sbatch is found
-        backend: Backend = Choice(&["auto", "slurm", "local", "debug"]), "KIND", "cluster";
-        /// Form of {dist_url}
-        rendezvous: Rendezvous = Choice(&["tcp", "file"]), "KIND";
+        Backend backend: Backend = Choice(&["auto", "slurm", "local", "debug"]), "KIND", "cluster";
+        /// How the ranks find each other through {dist_url}
+        Rendezvous rendezvous: Rendezvous = Choice(&["tcp", "file"]), "KIND";
         /// Port on rank 0's host [default: a free one]
-        master_port: Option<u16> = Port, "PORT";
+        MasterPort master_port: Option<u16> = Port, "PORT";
     }
-    "Surviving" {
-        /// Warn this long before the time limit [default: 120s, or a quarter of the limit]
-        warn: Option<TimeSpan> = Time, "TIME";
+    "Restarts" {
+        /// Warn the trainer this long before the time limit [default: 120s, or a quarter of the limit]
+        Warn warn: Option<TimeSpan> = Time, "TIME";
         /// Signal that warns the trainer; auto picks USR1 or USR2 if it has a handler
-        warn_signal: WarnSignal = Choice(&["auto", "USR1", "USR2", "TERM", "none"]), "SIGNAL";
-        /// Requeue after this many time limits [default: up to 30, while checkpoints advance]
-        max_timeouts: Option<u32> = Count, "N";
-        /// Start again in the same allocation after this many crashes [default: 0]
-        retries: u32 = Count, "N";
-        /// Treat this long with no output and no checkpoint as a crash
-        stall_timeout: Option<TimeSpan> = Time, "TIME";
+        WarnSignal warn_signal: WarnSignal = Choice(&["auto", "USR1", "USR2", "TERM", "none"]), "SIGNAL";
+        /// Requeue at the time limit at most this many times [default: 30, while there are new checkpoints]
+        MaxTimeouts max_timeouts: Option<u32> = Count, "N";
+        /// After a crash, start again in the same allocation at most this many times [default: 0]
+        Retries retries: u32 = Count, "N";
+        /// Count it as a crash if there is no output and no checkpoint for this long
+        StallTimeout stall_timeout: Option<TimeSpan> = Time, "TIME";
     }
     "Checkpoints" {
         /// Where checkpoints are, relative to the run directory
-        checkpoint_dir: Option<PathBuf> = Inner, "DIR";
+        CheckpointDir checkpoint_dir: Option<PathBuf> = InRunDir, "DIR";
         /// Which files or directories are checkpoints [default: the usual conventions]
-        checkpoint: Option<String> = Glob, "GLOB";
-        /// A file whose presence means that training is over
-        finished: Option<String> = Glob, "GLOB";
+        Checkpoint checkpoint: Option<String> = Glob, "GLOB";
+        /// A file that exists once training has finished
+        Finished finished: Option<String> = Glob, "GLOB";
         /// An argument added only when there is a checkpoint; takes placeholders; repeatable
-        resume_arg: Vec<String> = Arguments, "ARG";
-        /// A checkpoint or pointer file to copy in and resume from
-        resume_from: Option<PathBuf> = Path, "PATH";
-        /// Initial weights: {init}, and {checkpoint} while there is none
-        init: Option<PathBuf> = Path, "PATH";
+        ResumeArg resume_arg: Vec<String> = Arguments, "ARG";
+        /// A checkpoint, or a file that names one, to copy in and resume from
+        ResumeFrom resume_from: Option<PathBuf> = Path, "PATH";
+        /// Initial weights; fills {init}, and {checkpoint} until there is a checkpoint
+        Init init: Option<PathBuf> = Path, "PATH";
     }
     "Code and data" {
-        /// Run the code as it is now, whatever happens to it later
-        snapshot: bool = Flag, "";
-        /// A path that frozen code reaches through a link to the original; repeatable
-        link: Vec<PathBuf> = Paths, "PATH";
+        /// Copy the project now and run the copy, so that later edits do not affect the job
+        Snapshot snapshot: bool = Flag, "";
+        /// With --snapshot, link to this path instead of copying it; repeatable
+        Link link: Vec<PathBuf> = Paths, "PATH";
         /// Build this Cargo binary and run it with the arguments after --
-        bin: Option<String> = Text, "NAME";
+        Bin bin: Option<String> = Text, "NAME";
         /// Build this Cargo example and run it with the arguments after --
-        example: Option<String> = Text, "NAME";
+        Example example: Option<String> = Text, "NAME";
         /// The Cargo package of --bin or --example
-        package: Option<String> = Text, "NAME";
+        Package package: Option<String> = Text, "NAME";
         /// Cargo features to build with; repeatable
-        features: Vec<String> = Texts, "LIST";
+        Features features: Vec<String> = Texts, "LIST";
         /// Build with Cargo's dev profile rather than release
-        debug: bool = Flag, "";
+        Debug debug: bool = Flag, "";
         /// Copy data to each node's own disk, as {stage.NAME}; repeatable
-        stage: Vec<Pair> = NamedPaths, "NAME=PATH";
+        Stage stage: Vec<Pair> = NamedPaths, "NAME=PATH";
         /// Unpack a tar or tar.gz on each node's own disk, as {stage.NAME}; repeatable
-        unpack: Vec<Pair> = NamedPaths, "NAME=TAR";
+        Unpack unpack: Vec<Pair> = NamedPaths, "NAME=TAR";
         /// Node-local directory for staging; $VARIABLES are the node's [default: $SLURM_TMPDIR, $TMPDIR or /tmp]
-        stage_dir: Option<String> = OnNode, "DIR";
+        StageDir stage_dir: Option<String> = OnNode, "DIR";
     }
     "Many jobs" {
         /// Start once this job has finished; - reads jobs from stdin; repeatable
-        after: Vec<String> = Jobs, "JOB";
+        After after: Vec<String> = Jobs, "JOB";
         /// Run at most this many of the jobs at once
-        max_parallel: Option<u32> = Positive, "N";
+        MaxParallel max_parallel: Option<u32> = Positive, "N";
+    }
+}
+
+impl Key {
+    /// The options that say what Cargo builds.
+    pub const CARGO_BUILD: [Self; 5] = [
+        Self::Bin,
+        Self::Example,
+        Self::Package,
+        Self::Features,
+        Self::Debug,
+    ];
+
+    /// The option's row in the table.
+    pub fn spec(self) -> &'static Spec {
+        &SPECS[self as usize]
+    }
+}
+
+impl Spec {
+    /// The option that a user means by `name`: its long flag or an alias, with `_` or `-`.
+    pub fn find(name: &str) -> Option<&'static Self> {
+        SPECS.iter().find(|spec| spec.is_named(name))
+    }
+}
+
+impl Options {
+    /// Every text of a job that takes placeholders when it runs.
+    pub fn texts<'a>(&'a self, command: &'a [String]) -> impl Iterator<Item = &'a str> {
+        let variables = self.env.iter().map(|pair| &pair.value);
+        command
+            .iter()
+            .chain(&self.resume_arg)
+            .chain(&self.srun)
+            .chain(&self.chdir)
+            .chain(variables)
+            .map(String::as_str)
+    }
+
+    /// The binary, example or package that Cargo has to build for the job, if any.
+    pub fn cargo_target(&self) -> Option<&str> {
+        let target = self.bin.as_deref().or(self.example.as_deref());
+        target.or(self.package.as_deref())
     }
 }

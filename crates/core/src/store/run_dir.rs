@@ -37,6 +37,12 @@ impl<'a> RunDir<'a> {
         self.0
     }
 
+    /// The directory that a run of `submission` gets if another run has this one.
+    pub fn alternative(self, submission: Uuid) -> PathBuf {
+        let random_end = submission.as_u128() as u32;
+        format!("{}-{random_end:08x}", self.0.display()).into()
+    }
+
     /// The [`META_DIR`] of this run directory.
     pub fn meta(self) -> PathBuf {
         self.0.join(META_DIR)

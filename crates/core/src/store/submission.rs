@@ -20,6 +20,11 @@ impl SubmissionDir {
         &self.0
     }
 
+    /// The directory itself, as an owned path.
+    pub fn into_path(self) -> PathBuf {
+        self.0
+    }
+
     /// One line that describes the submission, then the record of each of its jobs.
     pub fn manifest(&self) -> PathBuf {
         self.0.join("manifest.jsonl")

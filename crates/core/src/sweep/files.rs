@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::{cell, check_name};
 use crate::fail;
 use crate::input::{self, Input, MAX_JOBS};
-use crate::record::Params;
+use crate::params::{Params, check_name, value_as_typed};
 
 /// One value per line, or a YAML (and so a JSON) list.
 pub fn read_list(input: &Input) -> Result<Vec<String>> {
@@ -67,7 +66,7 @@ pub fn read_table(input: &Input) -> Result<Vec<Params>> {
 
 fn json_rows(input: &Input) -> Result<Vec<Params>> {
     let member = |(name, value): (String, _)| {
-        check_name(&name).and_then(|()| Ok((name, cell(value)?.into())))
+        check_name(&name).and_then(|()| Ok((name, value_as_typed(value)?.into())))
     };
     let mut rows: Vec<Params> = Vec::new();
     for object in input.json_values()? {

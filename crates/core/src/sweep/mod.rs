@@ -5,14 +5,14 @@ mod files;
 use std::collections::HashSet;
 
 use anyhow::Result;
-use serde_json::value::RawValue;
 
 pub use files::{read_list, read_table};
 
-use crate::error::suggest;
-use crate::input::{MAX_JOBS, as_typed};
-use crate::record::{Params, Record};
-use crate::{fail, placeholder, usage_error};
+use crate::input::MAX_JOBS;
+use crate::job::JobSpec;
+use crate::params::{Params, check_name};
+use crate::text::suggest;
+use crate::{placeholder, usage_error};
 
 /// Parameters in the order of their first mention.
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Axes {
 }
 
 /// Every record with every combination of one row from each factor, the last factor varying fastest.
-pub fn multiply(records: Vec<Record>, factors: &[Vec<Params>]) -> Result<Vec<Record>> {
+pub fn multiply(records: Vec<JobSpec>, factors: &[Vec<Params>]) -> Result<Vec<JobSpec>> {
     refuse_over(factors.iter().fold(records.len() as u128, |jobs, rows| {
         jobs.saturating_mul(rows.len() as u128)
     }))?;
@@ -106,7 +106,7 @@ pub fn multiply(records: Vec<Record>, factors: &[Vec<Params>]) -> Result<Vec<Rec
     let mut jobs = Vec::with_capacity(records.len() * combinations.len());
     for record in records {
         for combination in &combinations {
-            jobs.push(Record {
+            jobs.push(JobSpec {
                 params: joined(&record.params, combination)?,
                 ..record.clone()
             });
@@ -128,25 +128,6 @@ pub fn check_used<'a>(params: &Params, texts: impl IntoIterator<Item = &'a str>)
         }
         None => Ok(()),
     }
-}
-
-pub fn check_name(name: &str) -> Result<()> {
-    if !placeholder::is_name(name) {
-        usage_error!("`{name}` cannot name a parameter"; "use letters, digits and _ - . / + @");
-    }
-    if placeholder::BUILT_IN.contains(&name) || name.starts_with("stage.") {
-        usage_error!("the parameter `{name}` has the name of a built-in placeholder"; "give it another name");
-    }
-    Ok(())
-}
-
-/// A JSON value as the text of an argument.
-pub fn cell(value: &RawValue) -> Result<String> {
-    let text = as_typed(value);
-    if text.contains('\0') {
-        fail!("a value holds a NUL byte, which no argument can"; "remove it");
-    }
-    Ok(text)
 }
 
 fn joined(first: &Params, second: &Params) -> Result<Params> {
@@ -205,14 +186,14 @@ mod tests {
         arguments
             .iter()
             .try_for_each(|argument| axes.add_typed(argument))?;
-        let row = |job: Record| {
+        let row = |job: JobSpec| {
             job.params
                 .values()
                 .map(|value| value.as_str().unwrap())
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        Ok(multiply(vec![Record::default()], &axes.factors(zip)?)?
+        Ok(multiply(vec![JobSpec::default()], &axes.factors(zip)?)?
             .into_iter()
             .map(row)
             .collect())

@@ -15,7 +15,7 @@ use slurmline_core::history::{Outcome, State};
 use slurmline_core::job::Shape;
 use slurmline_core::record::Record;
 use slurmline_core::run::Run;
-use slurmline_core::submission::Origin;
+use slurmline_core::submission::Submission;
 use slurmline_core::{clock, error, files, output};
 use slurmline_slurm::environment;
 
@@ -50,9 +50,9 @@ struct Queue {
 }
 
 /// Makes the submission wait for `jobs` to finish.
-pub fn set_after(origin: &Origin, jobs: &[Job]) -> Result<()> {
+pub fn set_after(origin: &Submission, jobs: &[Job]) -> Result<()> {
     let record = |job: &Job| match job {
-        Job::Run(run) => run.full_record(),
+        Job::Run(run) => run.to_record(),
         other => Record {
             id: Some(other.label()),
             ..Record::default()
@@ -65,13 +65,13 @@ pub fn set_after(origin: &Origin, jobs: &[Job]) -> Result<()> {
 }
 
 /// Starts the queue for the submissions of one call. It does not depend on the caller.
-pub fn start_queue(supervisor: &Path, origins: &[Origin]) -> Result<()> {
+pub fn start_queue(supervisor: &Path, origins: &[Submission]) -> Result<()> {
     let mut command = Command::new(supervisor);
     environment::scrub(&mut command, false);
     processes::detach(&mut command);
     command
         .arg("--queue")
-        .args(origins.iter().map(Origin::dir))
+        .args(origins.iter().map(Submission::dir))
         .current_dir("/");
     let queue = command
         .stdin(Stdio::null())
@@ -90,7 +90,7 @@ pub fn start_queue(supervisor: &Path, origins: &[Origin]) -> Result<()> {
 }
 
 /// Names the process whose death would leave the submission's jobs lost.
-pub fn set_keeper(origin: &Origin, pid: u32) -> Result<()> {
+pub fn set_keeper(origin: &Submission, pid: u32) -> Result<()> {
     files::claim(
         &origin.dir().join("keeper"),
         &Owner::process(pid).to_string(),
@@ -98,7 +98,7 @@ pub fn set_keeper(origin: &Origin, pid: u32) -> Result<()> {
     .map(drop)
 }
 
-pub(crate) fn keeper(origin: &Origin) -> Option<Owner> {
+pub(crate) fn keeper(origin: &Submission) -> Option<Owner> {
     Owner::parse(&files::claimed(&origin.dir().join("keeper"))?)
 }
 
@@ -155,10 +155,17 @@ pub fn run_queue(dirs: &[PathBuf]) -> Result<()> {
 
 impl Waiting {
     fn read(dir: &Path) -> Result<Self> {
-        let origin = Origin::read(dir)?;
+        let origin = Submission::read(dir)?;
         set_keeper(&origin, std::process::id())?;
-        let runs = origin.runs(origin.id().context("the submission has no id")?)?;
-        let options = runs.first().context("the submission is empty")?.options()?;
+        let runs = slurmline_core::manifest::runs(
+            &origin,
+            origin.job_id().context("the submission has no id")?,
+        )?;
+        let options = runs
+            .first()
+            .context("the submission is empty")?
+            .options()?
+            .clone();
         let after: Vec<Record> = files::read_json(&dir.join("after.json"))?.unwrap_or_default();
         let after = Watch::new(after.into_iter().filter_map(Job::from_record).collect());
         Ok(Self {
@@ -268,12 +275,12 @@ fn spawn(run: &Run, gpus: &[String]) -> Result<u32> {
         "bash"
     });
     command
-        .arg(run.origin.script())
+        .arg(run.submission.script())
         .env(JOB, run.id.to_string())
         .process_group(0);
     command.envs((!gpus.is_empty()).then(|| (gpus::VARIABLE, gpus.join(","))));
     command
-        .current_dir(slurmline_core::paths::existing(&run.record.cwd))
+        .current_dir(slurmline_core::paths::existing(&run.job.spec.cwd))
         .stdout(log.try_clone()?)
         .stderr(log);
     Ok(command.spawn().context("cannot run bash")?.id())

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use slurmline_core::world::{FIRST_PORT, Task, World};
-use slurmline_core::{clock, error, files, output, paths, run};
+use slurmline_core::{clock, error, files, output, paths};
 use slurmline_slurm::task::Identity;
 
 pub use plan::Plan;
@@ -191,7 +191,7 @@ impl Wrapper {
         let Some((plan, world)) = self.job.as_ref().filter(|_| self.exit.is_none()) else {
             return;
         };
-        let log = run::log(&plan.run_dir, self.identity.rank);
+        let log = slurmline_core::store::RunDir::new(&plan.run_dir).rank_log(self.identity.rank);
         let spawn = || -> Result<u32> {
             let file: std::fs::File = plan.open_log(&log, &self.identity.node)?.into();
             let mut command = plan.command(world, &staged?)?;
@@ -329,7 +329,8 @@ impl Wrapper {
             .as_ref()
             .filter(|(plan, _)| plan.heartbeat.is_some() && self.exit.is_none())
         {
-            let size = run::log(&plan.run_dir, self.identity.rank)
+            let size = slurmline_core::store::RunDir::new(&plan.run_dir)
+                .rank_log(self.identity.rank)
                 .metadata()
                 .map_or(0, |log| log.len());
             if std::mem::replace(&mut self.log_size, size) != size || self.trainer.is_none() {

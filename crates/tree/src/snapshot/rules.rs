@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use slurmline_core::input::{CONFIG_LIMIT, Input};
-use slurmline_core::run::META_DIR;
-use slurmline_core::submission::STORE;
+use slurmline_core::store::META_DIR;
+use slurmline_core::store::STORE_DIR as STORE;
 
 use super::git::Tracked;
 

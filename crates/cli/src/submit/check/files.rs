@@ -3,19 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_core::job::Program;
+use slurmline_core::job::{JobSpec, Program};
 use slurmline_core::options::Options;
-use slurmline_core::record::{Record, Snapshot};
+use slurmline_core::record::Snapshot;
 use slurmline_core::{fail, paths, placeholder, usage_error};
 
 use super::Checks;
-use crate::submit::{Planned, cargo};
+use crate::submit::Planned;
 
 impl Checks {
     /// The program and the script that it is given exist.
     pub(super) fn files(
         &mut self,
-        record: &Record,
+        record: &JobSpec,
         options: &Options,
         program: &Program,
     ) -> Result<()> {
@@ -29,7 +29,7 @@ impl Checks {
                 if name == "code_dir" {
                     Some(paths::text(&record.cwd))
                 } else {
-                    record.param(name)
+                    record.param(name).map(String::from)
                 }
             };
             let is_known = placeholder::names(text).all(|name| {
@@ -130,10 +130,8 @@ impl Checks {
 
     /// Once the code is frozen: says what an argument names that the job will not see.
     pub fn frozen_code(&mut self, jobs: &[Planned]) -> Result<()> {
-        for Planned {
-            record, settings, ..
-        } in jobs
-        {
+        for Planned { job, .. } in jobs {
+            let (record, settings) = (&job.spec, &job.settings);
             let Some(snapshot) = &record.snapshot else {
                 continue;
             };
@@ -154,11 +152,11 @@ impl Checks {
                 usage_error!("--link {} is outside the project", outside.display();
                     "name it by its absolute path, which needs no link");
             }
-            if !cargo::is_wanted(&settings.effective) {
+            if settings.options.cargo_target().is_none() {
                 self.files(record, &settings.options, &Program::of(&record.command))?;
             }
             for word in record.command.iter().skip(1) {
-                let word = placeholder::expand(word, |name| record.param(name));
+                let word = placeholder::expand(word, |name| record.param(name).map(String::from));
                 let named = word.split_once('=').map_or(&*word, |(_, value)| value);
                 if named.is_empty() || !self.seen.insert(format!("argument {named}")) {
                     continue;

@@ -3,19 +3,17 @@
 mod files;
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use anyhow::Result;
 use slurmline_checkpoint as checkpoint;
-use slurmline_core::job::{Program, Shape};
-use slurmline_core::options::{Backend, Options, Rendezvous};
-use slurmline_core::record::Record;
-use slurmline_core::{fail, output, paths, placeholder, run, sweep, usage_error};
+use slurmline_core::job::{Job, Program, Settings};
+use slurmline_core::options::{Backend, Rendezvous};
+
+use slurmline_core::{fail, output, paths, placeholder, sweep, usage_error};
 use slurmline_jobs::local::gpus;
 use slurmline_slurm::{script, srun};
 use slurmline_tree::stage::Source;
-
-use super::cargo;
-use crate::settings::Settings;
 
 /// Placeholders that differ between ranks, or are known only on the nodes.
 const OF_A_TASK: &[&str] = &[
@@ -40,9 +38,15 @@ pub struct Checks {
 
 impl Checks {
     /// `thorough` is unset by `--no-check`, which leaves only what a job cannot be built without.
-    pub fn options(&mut self, settings: &Settings, backend: Backend, thorough: bool) -> Result<()> {
-        let (options, root) = (&settings.options, &settings.root);
-        let shape = Shape::of(options)?;
+    pub fn options(
+        &mut self,
+        settings: &Settings,
+        root: &Path,
+        backend: Backend,
+        thorough: bool,
+    ) -> Result<()> {
+        let options = &settings.options;
+        let shape = settings.shape;
         script::resources(options)?;
         options
             .srun
@@ -132,19 +136,13 @@ impl Checks {
         Ok(())
     }
 
-    pub fn job(
-        &mut self,
-        record: &Record,
-        settings: &Settings,
-        name: Option<&str>,
-        thorough: bool,
-    ) -> Result<()> {
-        let options = &settings.options;
-        let is_built = cargo::is_wanted(&settings.effective);
+    pub fn job(&mut self, job: &Job, name: Option<&str>, thorough: bool) -> Result<()> {
+        let (record, options) = (&job.spec, job.options());
+        let is_built = options.cargo_target().is_some();
         if record.command.first().is_none_or(String::is_empty) && !is_built {
             usage_error!("the job has no command"; "add one after --, as in: slurm-submit - -- python train.py");
         }
-        self.placeholders(record, settings, name)?;
+        self.placeholders(job, name)?;
         let program = Program::of(&record.command);
         let places_arguments = || {
             record
@@ -160,12 +158,12 @@ impl Checks {
         if !thorough {
             return Ok(());
         }
-        let tasks = Shape::of(options)?.tasks_per_node;
+        let tasks = job.settings.shape.tasks_per_node;
         if let Some(launcher) = program.launcher.filter(|_| tasks > 1) {
             usage_error!("{launcher} starts its own workers, and would be run {tasks} times on each node";
                 "add --per-node");
         }
-        self.starting_point(record, options)?;
+        self.starting_point(job)?;
         if record.snapshot.is_none()
             && self.seen.insert(paths::text(&record.cwd))
             && !record.cwd.is_dir()
@@ -179,14 +177,9 @@ impl Checks {
         }
     }
 
-    fn placeholders(
-        &mut self,
-        record: &Record,
-        settings: &Settings,
-        name: Option<&str>,
-    ) -> Result<()> {
-        let options = &settings.options;
-        let run_dir = settings.effective.text("run-dir").unwrap_or_default();
+    fn placeholders(&mut self, job: &Job, name: Option<&str>) -> Result<()> {
+        let (record, options) = (&job.spec, job.options());
+        let run_dir = job.settings.run_dir.as_str();
         // A resumed job's name has had its parameters filled in.
         if record.resumed_from.is_none() && !record.params.is_empty() {
             sweep::check_used(
@@ -237,7 +230,8 @@ impl Checks {
     }
 
     /// What the first attempt will start from has to be there.
-    fn starting_point(&mut self, record: &Record, options: &Options) -> Result<()> {
+    fn starting_point(&mut self, job: &Job) -> Result<()> {
+        let (record, options) = (&job.spec, job.options());
         let carried = record
             .resume
             .as_ref()
@@ -252,8 +246,8 @@ impl Checks {
         else {
             return Ok(());
         };
-        if !run::is_fixed(record)
-            || checkpoint::Search::new(&run::directory(record, ""), options)?
+        if !job.settings.run_dir.is_fixed()
+            || checkpoint::Search::new(&job.run_dir(""), options)?
                 .inventory()?
                 .chosen()
                 .is_none()

@@ -1,0 +1,233 @@
+//! The events that a history holds.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A shell reports a process that a signal killed as this plus the signal's number.
+const SIGNAL_STATUS_BASE: i32 = 128;
+
+/// The status with which `timeout` reports that time ran out.
+const TIMEOUT_STATUS: u8 = 124;
+
+/// What one line of a history says.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    /// An attempt starts.
+    Start(AttemptStart),
+    /// The attempt is about to be told to stop.
+    Stopping {
+        /// Why.
+        cause: EndCause,
+    },
+    /// The attempt has ended.
+    End(AttemptEnd),
+    /// The job has ended, and will not start again.
+    Final(Outcome),
+}
+
+/// Where and from what an attempt started.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct AttemptStart {
+    /// The attempt's number in its job.
+    pub attempt: u32,
+    /// How often the job had been requeued; retries in one allocation share it.
+    pub restart: u32,
+    /// Its nodes, as a Slurm host list.
+    pub nodes: String,
+    /// Who supervised it: a Slurm allocation or a local process.
+    pub owner: String,
+    /// The checkpoint that it was offered.
+    pub checkpoint: Option<PathBuf>,
+    /// How far training had got before it.
+    pub mark: Option<ProgressMark>,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct AttemptEnd {
+    /// Why it ended.
+    pub end: EndCause,
+    /// Whether the attempt left a later checkpoint than it started from.
+    #[serde(default)]
+    pub progress: bool,
+    /// The rank whose failure ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// What else is known, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+/// Enough of a checkpoint to tell later whether training got further.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct ProgressMark {
+    /// What the names of one series of checkpoints have in common.
+    pub family: String,
+    /// The step or epoch in the checkpoint's name.
+    pub number: Option<u64>,
+    /// When the checkpoint was last written.
+    pub modified: i64,
+}
+
+/// The first rank that failed.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default)]
+pub struct Failure {
+    /// Its rank.
+    pub rank: u32,
+    /// The node that it ran on.
+    pub host: String,
+    /// Its exit code, if it exited.
+    pub exit_code: Option<i32>,
+    /// The signal that killed it, if one did.
+    pub signal: Option<i32>,
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Outcome {
+    /// The state that it ended in.
+    pub state: State,
+    /// What `slurm-wait` exits with.
+    pub exit_code: u8,
+    /// Why, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Why an attempt ended.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndCause {
+    /// The training is over.
+    Finished,
+    /// The time limit was near, or was reached.
+    Timeout,
+    /// Slurm gave the nodes to another job.
+    Preempted,
+    /// One of its nodes failed.
+    NodeFailure,
+    /// The job was requeued for another reason, as by `scontrol requeue`.
+    Requeued,
+    /// A rank failed.
+    Crashed,
+    /// There was no output and no checkpoint for `--stall-timeout`.
+    Stalled,
+    /// The job was cancelled.
+    Cancelled,
+}
+
+/// Where a job is in its life.
+#[derive(
+    Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// It waits to start, or to start again.
+    Pending,
+    /// It runs.
+    Running,
+    /// Its training is over.
+    Finished,
+    /// It stopped on an error.
+    Failed,
+    /// It reached its time limit, and was not requeued.
+    Timeout,
+    /// It was cancelled.
+    Cancelled,
+    /// It is gone, and nothing recorded how it ended.
+    Lost,
+}
+
+impl AttemptEnd {
+    /// An end of which only the cause is known.
+    pub fn new(end: EndCause) -> Self {
+        Self {
+            end,
+            progress: false,
+            failure: None,
+            detail: None,
+        }
+    }
+
+    /// An end with an explanation in words.
+    pub fn because(end: EndCause, detail: impl Into<String>) -> Self {
+        Self {
+            detail: Some(detail.into()),
+            ..Self::new(end)
+        }
+    }
+
+    /// What is known beyond [`Self::end`], in words.
+    pub fn explanation(&self) -> Option<String> {
+        match (&self.failure, &self.detail) {
+            (Some(failure), Some(detail)) => Some(format!("{failure}: {detail}")),
+            (Some(failure), None) => Some(failure.to_string()),
+            (None, detail) => detail.clone(),
+        }
+    }
+}
+
+impl Failure {
+    /// The status that a shell would report. It is never 0.
+    pub fn exit_status(&self) -> u8 {
+        let status = match self.signal {
+            Some(signal) => Some(SIGNAL_STATUS_BASE + signal),
+            None => self.exit_code,
+        };
+        match status.map(u8::try_from) {
+            Some(Ok(status)) if status != 0 => status,
+            _ => 1,
+        }
+    }
+}
+
+impl Outcome {
+    /// With the exit code that goes with `state` when no rank's applies.
+    pub fn new(state: State, reason: impl Into<Option<String>>) -> Self {
+        let exit_code = match state {
+            State::Finished => 0,
+            State::Timeout => TIMEOUT_STATUS,
+            _ => 1,
+        };
+        Self {
+            state,
+            exit_code,
+            reason: reason.into(),
+        }
+    }
+}
+
+impl State {
+    /// Whether the job has not ended.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} on {} ", self.rank, self.host)?;
+        match (self.signal, self.exit_code) {
+            (Some(signal), _) => write!(f, "was killed by signal {signal}"),
+            (_, Some(code)) => write!(f, "exited with code {code}"),
+            _ => f.write_str("vanished"),
+        }
+    }
+}
+
+impl fmt::Display for EndCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,9 @@
+//! A run's history: a file of events that only grows.
+//!
+//! It says how a job ended also where Slurm keeps no accounting.
+
+mod event;
+mod file;
+
+pub use event::{AttemptEnd, AttemptStart, EndCause, Event, Failure, Outcome, ProgressMark, State};
+pub use file::{Attempt, History};

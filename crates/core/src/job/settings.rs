@@ -1,0 +1,36 @@
+//! The options in force for a job, with their types.
+
+use anyhow::Result;
+
+use super::shape::Shape;
+use crate::options::{Layer, Options, RunDirPattern};
+
+/// All the options in force for a job. The jobs of a sweep share one.
+#[derive(Debug)]
+pub struct Settings {
+    /// The options, parsed.
+    pub options: Options,
+    /// The numbers of nodes, tasks, GPUs and CPUs that they amount to.
+    pub shape: Shape,
+    /// The pattern of the run directory.
+    pub run_dir: RunDirPattern,
+    layer: Layer,
+}
+
+impl Settings {
+    /// Parses combined layers, and checks that their options agree with each other.
+    pub fn new(layer: Layer) -> Result<Self> {
+        let options = layer.parse()?;
+        Ok(Self {
+            shape: Shape::of(&options)?,
+            run_dir: options.run_dir.clone().unwrap_or_default(),
+            options,
+            layer,
+        })
+    }
+
+    /// The options as they were written, which is how a record holds them.
+    pub fn layer(&self) -> &Layer {
+        &self.layer
+    }
+}
