@@ -6,6 +6,7 @@ mod cluster;
 mod demo;
 mod dist;
 mod docs;
+mod released;
 mod test;
 mod tools;
 

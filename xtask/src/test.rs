@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::cluster::{self, Cluster, Setup};
 use crate::tools::{self, cargo};
-use crate::{chaos, demo};
+use crate::{chaos, demo, released};
 
 /// The test programs that a plain `cargo test` leaves out.
 const NEEDY: &str = "--test cluster --test install --test frameworks";
@@ -38,6 +38,9 @@ pub fn run(args: &Args) -> Result<()> {
         )))?;
     }
     let programs = tools::build(false)?;
+    if !args.only || args.cluster {
+        released::build()?;
+    }
     // The tests mostly wait, for a clock or for Slurm.
     let test = |which: &str, threads: u32| {
         tools::run(&mut cargo(&format!(
