@@ -6,3 +6,4 @@ mod resuming;
 mod snapshots;
 mod staging;
 mod stopping;
+pub mod upgrading;

@@ -7,6 +7,7 @@ mod sandbox;
 
 mod config;
 mod faults;
+mod flags;
 mod freezing;
 mod layering;
 mod limits;
