@@ -1,25 +1,27 @@
 //! A job runs the code as it was submitted.
 
 use crate::sandbox;
+use crate::sandbox::UNTIL_GO;
 
 #[test]
-fn the_job_runs_frozen_code_in_the_same_directory_and_so_does_its_resume() {
+fn the_job_runs_its_snapshot_in_the_same_directory_and_so_does_its_resume() {
     let s = sandbox();
-    let script = |word| {
-        format!(
-            "#!/bin/bash\necho {word} ${{PWD#$SLURMLINE_RUN_DIR/}} $(cat ../datasets/coco)\nmkdir -p checkpoints; echo w > checkpoints/step_1.ckpt; exit 3"
-        )
-    };
-    s.write("sub/train", script("old"))
+    let trainer = "
+        echo old ${PWD#$SLURMLINE_RUN_DIR/} $(cat ../datasets/coco)
+        mkdir -p checkpoints
+        echo w > checkpoints/step_1.ckpt
+        exit 3";
+    s.script("sub/train", trainer)
         .write("datasets/coco", "images")
         .write("slurmline.toml", "");
-    let gate = s.ok("slurm-submit -- bash -c 'until [ -e go ]; do sleep .1; done'");
+    let gate = s.ok(&format!("slurm-submit -- {UNTIL_GO}"));
     let id = s.ok(&format!(
         "cd sub; slurm-snapshot -- $PWD/train | slurm-submit --after {gate}"
     ));
-    s.write("sub/train", script("new")).write("go", "");
+    s.script("sub/train", &trainer.replace("old", "new"));
+    s.write("go", "");
     s.ends(&id, "crashed: failed 3");
-    assert_eq!(s.ok(&format!("slurm-logs {id}")), "old code/sub images");
+    assert_eq!(s.log(&id), "old code/sub images");
     assert_eq!(
         s.ok(&format!("slurm-snapshot --diff {id}")),
         "A go\nM sub/train"
@@ -28,10 +30,9 @@ fn the_job_runs_frozen_code_in_the_same_directory_and_so_does_its_resume() {
 
     s.stderr(&format!("slurm-resume {id} | slurm-submit --wait"), 3);
     assert_eq!(s.ok("slurm-logs last -n 1"), "old code/sub images");
-    assert!(
-        s.ok("slurm-status last --get attempts.0.checkpoint")
-            .ends_with("/code/sub/checkpoints/step_1.ckpt")
-    );
+    let checkpoint = s.status("last", "attempts.0.checkpoint");
+    assert!(checkpoint.ends_with("/code/sub/checkpoints/step_1.ckpt"));
+
     s.stderr(
         "slurm-resume last | slurm-snapshot - | slurm-submit --wait",
         3,
@@ -47,7 +48,8 @@ fn submit_says_what_is_linked_and_what_the_job_will_not_see() {
         .write("big/file", "linked")
         .write("../outside.yaml", "");
     let said = s.stderr(
-        "slurm-submit --snapshot --link big --wait -- bash -c 'cat big/file' start.pth ~/outside.yaml",
+        "slurm-submit --snapshot --link big --wait \
+         -- bash -c 'cat big/file' start.pth ~/outside.yaml",
         0,
     );
     for words in [
@@ -58,21 +60,19 @@ fn submit_says_what_is_linked_and_what_the_job_will_not_see() {
     ] {
         assert!(said.contains(words), "{words}: {said}");
     }
-    assert_eq!(s.ok("slurm-logs last"), "linked");
+    assert_eq!(s.log("last"), "linked");
 }
 
 #[test]
 fn a_results_directory_is_the_runs_own_and_a_path_to_live_code_is_warned_of() {
     let s = sandbox();
-    s.write("results/README", "")
-        .write("train", "#!/bin/bash\necho w > results/model_5.pt");
+    s.write("results/README", "");
+    s.script("train", "echo w > results/model_5.pt");
     s.says(
         "slurm-submit --snapshot --wait -- bash -c \"true; $PWD/train\"",
         0,
         "train is the original",
     );
-    assert!(
-        s.ok("slurm-checkpoint last")
-            .ends_with("/code/results/model_5.pt")
-    );
+    let checkpoint = s.ok("slurm-checkpoint last");
+    assert!(checkpoint.ends_with("/code/results/model_5.pt"));
 }

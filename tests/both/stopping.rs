@@ -4,32 +4,39 @@ use crate::sandbox;
 use crate::sandbox::{SAVE, toy};
 
 #[test]
-fn a_crash_is_retried_from_the_newest_whole_checkpoint() {
+fn a_crash_is_retried_from_the_newest_complete_checkpoint() {
     let s = sandbox();
-    s.write("save", SAVE);
-    s.write("train", "#!/bin/bash\necho from ${1-nothing}\n[ $SLURMLINE_ATTEMPT = 1 ] && exit\n./save 1 2; : > $SLURMLINE_RUN_DIR/step_3.ckpt; kill -SEGV $$");
+    s.write("save", SAVE).script(
+        "train",
+        "echo from ${1-nothing}
+         [ $SLURMLINE_ATTEMPT = 1 ] && exit
+         ./save 1 2
+         : > $SLURMLINE_RUN_DIR/step_3.ckpt
+         kill -SEGV $$",
+    );
     let id = s.ok("slurm-submit --retries 1 --resume-arg {checkpoint} -- ./train");
     s.ends(&id, "crashed finished: finished 0");
     assert_eq!(
         s.ok(&format!("slurm-logs {id} --attempt 0")),
         "from nothing"
     );
-    let second = s.ok(&format!("slurm-logs {id} --attempt 1"));
+    let second_log = s.ok(&format!("slurm-logs {id} --attempt 1"));
     assert!(
-        second.contains("restarted (crashed) from") && second.ends_with("step_2.ckpt"),
-        "{second}"
+        second_log.contains("restarted (crashed) from"),
+        "{second_log}"
     );
-    assert_eq!(
-        s.ok(&format!(
-            "cd runs/{id}; find . -name step_3.ckpt | cut -d/ -f2"
-        )),
-        ".slurmline-torn"
-    );
-    s.ends(&s.ok("slurm-submit -- ./train"), "crashed: failed 139");
+    assert!(second_log.ends_with("step_2.ckpt"), "{second_log}");
+    let moved_to = s.ok(&format!(
+        "cd runs/{id}; find . -name step_3.ckpt | cut -d/ -f2"
+    ));
+    assert_eq!(moved_to, ".slurmline-torn");
+
+    let without_retries = s.ok("slurm-submit -- ./train");
+    s.ends(&without_retries, "crashed: failed 139");
 }
 
 #[test]
-fn with_only_torn_checkpoints_the_job_fails_rather_than_start_from_zero() {
+fn with_only_incomplete_checkpoints_the_job_fails_rather_than_start_from_zero() {
     let s = sandbox();
     s.says(
         "slurm-submit --retries 3 --wait -- bash -c ': > {run_dir}/checkpoint.pth; exit 3'",
@@ -40,24 +47,32 @@ fn with_only_torn_checkpoints_the_job_fails_rather_than_start_from_zero() {
 }
 
 #[test]
-fn silence_is_a_stall_and_output_is_not() {
+fn silence_is_a_stall_and_is_retried_like_a_crash() {
     let s = sandbox();
-    let quiet = s.ok("slurm-submit --stall-timeout 3s --retries 1 -- sleep 600");
-    let talking =
-        s.ok("slurm-submit --stall-timeout 3s -- bash -c 'for i in $(seq 16); do echo $i; sleep .3; done'");
-    s.ends(&quiet, "stalled stalled: failed 1");
-    s.ends(&talking, "finished: finished 0");
+    let id = s.ok("slurm-submit --stall-timeout 3s --retries 1 -- sleep 600");
+    s.ends(&id, "stalled stalled: failed 1");
 }
 
 #[test]
 fn a_cancel_sends_term_and_no_warning() {
     let s = sandbox();
-    s.write("train", "#!/bin/bash\ntrap 'echo warned' USR1; trap 'echo got term; exit 0' TERM\necho ready\nwhile :; do sleep .1; done");
+    s.script(
+        "train",
+        "trap 'echo warned' USR1
+         trap 'echo got term; exit 0' TERM
+         echo ready
+         while :; do sleep .1; done",
+    );
     let id = s.ok("slurm-submit --retries 5 -- ./train");
     s.until_logged(&id, "ready");
     assert_eq!(s.ok(&format!("slurm-cancel {id}")), id);
     s.ends(&id, "cancelled: cancelled 1");
-    assert!(!s.ok(&format!("slurm-logs {id}")).contains("warned"));
+
+    let log = s.log(&id);
+    assert!(!log.contains("warned"), "{log}");
+    if !s.slurm_kills_tasks_at_once() {
+        assert!(log.contains("got term"), "{log}");
+    }
 }
 
 #[test]
@@ -77,14 +92,15 @@ fn cancel_with_save_waits_for_the_checkpoint() {
 #[test]
 fn a_killed_wrapper_is_a_crash_of_its_rank() {
     let s = sandbox();
-    let id = s.ok(
-        "slurm-submit -N 2 -- bash -c 'echo $$ > pid$RANK; [ $RANK = 0 ] || kill -9 $PPID; exec sleep 600'",
+    s.script(
+        "train",
+        "echo $$ > pid$RANK
+         [ $RANK = 0 ] || kill -9 $PPID
+         exec sleep 600",
     );
+    let id = s.ok("slurm-submit -N 2 -- ./train");
     s.ends(&id, "crashed: failed 137");
-    assert_eq!(
-        s.ok(&format!("slurm-status {id} --get attempts.0.failure.rank")),
-        "1"
-    );
+    assert_eq!(s.status(&id, "attempts.0.failure.rank"), "1");
     s.until("test ! -e /proc/$(cat pid1) || grep -q zombie /proc/$(cat pid1)/status");
 }
 
@@ -93,12 +109,13 @@ fn a_killed_supervisor_is_a_failure_that_can_be_resumed() {
     let s = sandbox();
     let id = s.ok(&toy(
         "--setup 'echo $$ > supervisor'",
-        "--steps 200 --step-time 30 --save-every 5",
+        "--steps 400 --step-time 200 --save-every 2",
     ));
     s.until_logged(&id, "saved");
     s.ok("kill -9 $(cat supervisor)");
     s.ends(&id, "crashed: failed 137");
     s.ok(&format!(
-        "slurm-resume {id} --replace=--step-time=0 | slurm-submit | slurm-wait"
+        "slurm-resume {id} --replace=--step-time=0 | slurm-submit | slurm-wait
+         slurm-logs last | grep 'starts at step [1-9]'"
     ));
 }

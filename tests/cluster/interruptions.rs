@@ -1,34 +1,51 @@
 //! Time limits, preemption, dead nodes and requeues, as Slurm really deals them.
 
-use std::sync::{Mutex, PoisonError};
-
-use crate::sandbox::{SAVE, Sandbox, toy};
-use crate::{field, sandbox, slurms_verdict};
+use crate::sandbox::{SAVE, Sandbox, TOY_SLOW_AT_FIRST};
+use crate::{PREEMPTIBLE, THIRD_NODE, field, sandbox, slurms_verdict, take_turn};
 
 /// Slurm's shortest limit, with the warning ten seconds in.
 const LIMIT: &str = "-t 1 --warn 50s";
+
 /// Trains until it is warned in its first attempt, and finishes in its second.
-const UNTIL_WARNED: &str = "#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\ntrap './save 1; echo saved; exit' USR1\necho ready\nwhile :; do sleep .2; done";
+const UNTIL_WARNED: &str = "
+    [ $SLURMLINE_ATTEMPT = 0 ] || exit 0
+    trap './save 1; echo saved; exit' USR1
+    echo ready
+    while :; do sleep .2; done";
 
-/// Held by a test that uses n3, which one of them sets down.
-pub static THIRD_NODE: Mutex<()> = Mutex::new(());
+/// Has a handler and a worker process, and prints whether the worker outlived the warning.
+const PYTHON_WITH_WORKER: &str = "
+import multiprocessing, os, signal, time
 
-/// Held by a test with a job that can be preempted, since Slurm may preempt more than it has to.
-static PREEMPTIBLE: Mutex<()> = Mutex::new(());
+def on_warning(*_):
+    time.sleep(1)
+    print(worker.is_alive())
+    exit()
 
-/// Takes the token that `job` holds on its first node.
+if __name__ == '__main__' and os.environ['SLURMLINE_ATTEMPT'] == '0':
+    context = multiprocessing.get_context('spawn')
+    worker = context.Process(target=time.sleep, args=(600,), daemon=True)
+    signal.signal(signal.SIGUSR1, on_warning)
+    worker.start()
+    time.sleep(600)
+";
+
+/// Preempts `job` with an urgent one that needs the `token` which it holds on its first node.
 fn preempt(s: &Sandbox, job: &str, token: &str) {
+    let node = field(s, job, "BatchHost");
     s.ok(&format!(
-        "sbatch -o /dev/null -p urgent -w {} --gres {token}:1 --wrap true",
-        field(s, job, "BatchHost")
+        "sbatch -o /dev/null -p urgent -w {node} --gres {token}:1 --wrap true"
     ));
 }
 
-/// Sets n3 down, and back up once nothing of its jobs is left there. The fault campaign brings it straight back.
+/// Sets n3 down, and back up once nothing of its jobs is left there.
+///
+/// A node that comes straight back is the fault campaign's to test.
 fn fail_third_node(s: &Sandbox) {
     s.admin(
         "login",
-        "scontrol update node=n3 state=drain reason=test; scontrol update node=n3 state=down reason=test",
+        "scontrol update node=n3 state=drain reason=test
+         scontrol update node=n3 state=down reason=test",
     );
     s.admin(
         "n3",
@@ -37,23 +54,35 @@ fn fail_third_node(s: &Sandbox) {
     s.admin("login", "scontrol update node=n3 state=resume");
 }
 
-fn with_trainer(script: &str) -> Sandbox {
+/// A sandbox in which `./train` is a bash script with these lines.
+fn with_trainer(lines: &str) -> Sandbox {
     let s = sandbox();
-    s.write("save", SAVE).write("train", script);
+    s.write("save", SAVE).script("train", lines);
     s
+}
+
+fn submit_ddp(s: &Sandbox, options: &str, seconds_per_step: f64) -> String {
+    s.ok(&format!(
+        "slurm-submit -N 2 {options} -- python3 examples/ddp.py --out {{run_dir}} \
+         --steps 150 --save-every 5 --pause {seconds_per_step}"
+    ))
+}
+
+fn final_weights(s: &Sandbox, job: &str) -> String {
+    s.ok(&format!(
+        "slurm-logs {job} | grep 'final weights' | tail -1"
+    ))
 }
 
 #[test]
 fn ddp_ends_with_the_same_weights_after_a_time_limit_and_a_preemption() {
-    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn(&PREEMPTIBLE);
     let s = sandbox();
     s.copy("examples", "examples");
-    let submit = |options, pause| {
-        s.ok(&format!("slurm-submit -N 2 {options} -- python3 examples/ddp.py --out {{run_dir}} --steps 150 --save-every 5 --pause {pause}"))
-    };
-    let plain = submit("", 0.0);
-    let id = submit("-p scavenge --gres red:1 -t 10 --warn 179s", 0.15);
+    let uninterrupted = submit_ddp(&s, "", 0.0);
+    let id = submit_ddp(&s, "-p scavenge --gres red:1 -t 10 --warn 179s", 0.15);
     s.until_logged(&id, "step 10:");
+
     // Shortening the limit starts the clock at a known step, however loaded the machine is.
     s.ok(&format!(
         "scontrol update job {id} TimeLimit=3; scancel --batch --signal USR1 {id}"
@@ -62,16 +91,12 @@ fn ddp_ends_with_the_same_weights_after_a_time_limit_and_a_preemption() {
         "slurm-status {id} --get attempts.0.end | grep timeout"
     ));
     s.admin("login", &format!("scontrol update job {id} TimeLimit=10"));
+
     s.until(&format!("slurm-logs {id} --attempt 1 | grep 'starts at'"));
     preempt(&s, &id, "red");
     s.ends(&id, "timeout preempted finished: finished 0");
-    s.ends(&plain, "finished: finished 0");
-    let weights = |job| {
-        s.ok(&format!(
-            "slurm-logs {job} | grep 'final weights' | tail -1"
-        ))
-    };
-    assert_eq!(weights(&id), weights(&plain));
+    s.ends(&uninterrupted, "finished: finished 0");
+    assert_eq!(final_weights(&s, &id), final_weights(&s, &uninterrupted));
 }
 
 #[test]
@@ -86,31 +111,35 @@ fn a_time_limit_restarts_one_element_and_its_dependent_waits() {
     ));
     s.ends(slow, "timeout finished: finished 0");
     s.ends(&dependent, "finished: finished 0");
-    assert_eq!(s.ok(&format!("slurm-logs {dependent}")), "finished");
-    assert_eq!(
-        (field(&s, quick, "Restarts"), field(&s, slow, "Restarts")),
-        ("0".into(), "1".into())
-    );
+    assert_eq!(s.log(&dependent), "finished");
+    assert_eq!(field(&s, quick, "Restarts"), "0");
+    assert_eq!(field(&s, slow, "Restarts"), "1");
 }
 
 #[test]
 fn a_trainer_with_no_handler_trains_to_the_deadline_and_is_requeued() {
-    let s = with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\n./save 1; sleep 600");
-    let id = s.ok("slurm-submit -N 2 -t 1 --warn 30s -- ./train");
+    // The warning is due 30 seconds after the job's start, and the deadline after 45.
+    let s = with_trainer(
+        "[ $SLURMLINE_ATTEMPT = 0 ] || exit 0
+         ./save 1
+         while :; do echo $((EPOCHSECONDS - STARTED)); sleep .5; done",
+    );
+    let setup = "export STARTED=$(SLURM_TIME_FORMAT=%s squeue -h -j $SLURM_JOB_ID -o %S)";
+    let id = s.ok(&format!(
+        "slurm-submit -N 2 -t 1 --warn 30s --setup '{setup}' -- ./train"
+    ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(slurms_verdict(&s, &id), "COMPLETED 0:0");
+    let last_seen = s.ok(&format!("slurm-logs {id} --attempt 0 -n 1"));
+    assert!(last_seen.parse::<u32>().unwrap() > 35, "{last_seen}");
 }
 
 #[test]
 fn a_python_handler_behind_a_shell_is_warned_and_its_workers_are_not() {
-    let script = "import multiprocessing as m, os, signal, time\n\
-                  if __name__ == '__main__' and os.environ['SLURMLINE_ATTEMPT'] == '0':\n \
-                  worker = m.get_context('spawn').Process(target=time.sleep, args=(600,), daemon=True)\n \
-                  signal.signal(signal.SIGUSR1, lambda *_: (time.sleep(1), print(worker.is_alive()), exit()))\n \
-                  worker.start()\n time.sleep(600)\n";
-    let s = with_trainer(script);
+    let s = sandbox();
+    s.write("train.py", PYTHON_WITH_WORKER);
     let id = s.ok(&format!(
-        "slurm-submit {LIMIT} --max-timeouts 1 -- bash -c 'python3 train; echo done'"
+        "slurm-submit {LIMIT} --max-timeouts 1 -- bash -c 'python3 train.py; echo done'"
     ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(s.ok(&format!("slurm-logs {id} --attempt 0")), "True\ndone");
@@ -119,78 +148,92 @@ fn a_python_handler_behind_a_shell_is_warned_and_its_workers_are_not() {
 #[test]
 fn a_trainer_that_requeues_itself_restarts_once_and_spends_the_budget() {
     let s = with_trainer(
-        "#!/bin/bash\ntrap 'scontrol requeue $SLURM_JOB_ID' USR1; trap exit TERM\nwhile :; do sleep .2; done",
+        "trap 'scontrol requeue $SLURM_JOB_ID' USR1
+         trap exit TERM
+         while :; do sleep .2; done",
     );
     let id = s.ok(&format!("slurm-submit {LIMIT} --max-timeouts 1 -- ./train"));
     s.ends(&id, "timeout timeout: timeout 124");
+    // The trainer's last requeue starts the job once more, and that must add no attempt.
     assert_eq!(slurms_verdict(&s, &id), "FAILED 124:0");
     s.ends(&id, "timeout timeout: timeout 124");
 }
 
 #[test]
 fn a_requeue_with_no_warning_is_one_restart_even_if_the_trainer_exits_0() {
-    let s =
-        with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 1 ] || scontrol requeue $SLURM_JOB_ID");
-    s.ends(
-        &s.ok("slurm-submit -- ./train"),
-        "requeued finished: finished 0",
-    );
+    let s = with_trainer("[ $SLURMLINE_ATTEMPT = 1 ] || scontrol requeue $SLURM_JOB_ID");
+    let id = s.ok("slurm-submit -- ./train");
+    s.ends(&id, "requeued finished: finished 0");
 }
 
 #[test]
-fn a_requeue_is_no_finish_when_slurms_term_also_ends_the_question_why() {
+fn a_requeue_is_no_finish_when_slurms_term_also_kills_our_squeue() {
     let s = with_trainer(
-        "#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 1 ] || { touch ~/doomed; scontrol requeue $SLURM_JOB_ID; }",
+        "[ $SLURMLINE_ATTEMPT = 1 ] && exit
+         touch ~/kill-next-squeue
+         scontrol requeue $SLURM_JOB_ID",
     );
     s.fake(
         "squeue",
-        "if [ -n \"$SLURM_JOB_ID\" ] && rm ~/doomed; then sleep 1; kill $$; fi; exec /usr/bin/squeue \"$@\"",
+        r#"if [ -n "$SLURM_JOB_ID" ] && rm ~/kill-next-squeue; then sleep 1; kill $$; fi
+           exec /usr/bin/squeue "$@""#,
     );
-    s.ends(
-        &s.ok("slurm-submit -- ./train"),
-        "requeued finished: finished 0",
-    );
+    let id = s.ok("slurm-submit -- ./train");
+    s.ends(&id, "requeued finished: finished 0");
 }
 
 #[test]
 fn preemption_with_only_term_still_warns() {
-    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn(&PREEMPTIBLE);
     let s = with_trainer(UNTIL_WARNED);
     let id = s.ok("slurm-submit -p scavenge --gres green:1 --max-timeouts 0 -- ./train");
     s.until_logged(&id, "ready");
     preempt(&s, &id, "green");
     s.ends(&id, "preempted finished: finished 0");
-    // Where Slurm signals whole process trees, srun kills the tasks at once.
-    let tracks_by_cgroup = s.ok("scontrol show config").contains("proctrack/cgroup");
-    assert!(s.ok(&format!("slurm-logs {id}")).contains("saved") || !tracks_by_cgroup);
+    if !s.slurm_kills_tasks_at_once() {
+        assert!(s.log(&id).contains("saved"));
+    }
 }
 
 #[test]
-fn preemption_with_grace_time_restarts() {
-    let _turn = PREEMPTIBLE.lock().unwrap_or_else(PoisonError::into_inner);
-    let s = with_trainer(UNTIL_WARNED);
+fn preemption_with_grace_time_saves_and_restarts_from_that_checkpoint() {
+    let _turn = take_turn(&PREEMPTIBLE);
+    // The grace time starts with a TERM, which some sites send to the trainer itself too.
+    let s = with_trainer(&format!("trap '' TERM\n{UNTIL_WARNED}"));
     let id = s.ok("slurm-submit -p grace --gres blue:1 -- ./train");
     s.until_logged(&id, "ready");
     preempt(&s, &id, "blue");
     s.ends(&id, "preempted finished: finished 0");
     assert_eq!(slurms_verdict(&s, &id), "COMPLETED 0:0");
+    assert_eq!(
+        s.ok(&format!("slurm-logs {id} --attempt 0")),
+        "ready\nsaved"
+    );
+    let checkpoint = s.status(&id, "attempts.1.checkpoint");
+    assert!(checkpoint.ends_with("/step_1.ckpt"), "{checkpoint}");
 }
 
 #[test]
 fn a_job_survives_the_loss_of_its_last_node_and_of_its_first() {
-    let _turn = THIRD_NODE.lock().unwrap_or_else(PoisonError::into_inner);
-    for nodes in ["-p whole -N 2 -w n1,n3", "-p whole -w n3"] {
-        let s = sandbox();
-        let id = s.ok(&toy(nodes, "--steps 150 --step-time 50 --save-every 5"));
+    let _turn = take_turn(&THIRD_NODE);
+    for nodes in ["-N 2 -w n1,n3", "-w n3"] {
+        let s = with_trainer(TOY_SLOW_AT_FIRST);
+        let id = s.ok(&format!(
+            "slurm-submit -p whole {nodes} --resume-arg=--resume={{checkpoint}} \
+             -- ./train --out {{run_dir}} --steps 150 --save-every 2"
+        ));
         s.until_logged(&id, "saved");
         fail_third_node(&s);
         s.ends(&id, "node-failure finished: finished 0");
+        s.ok(&format!(
+            "slurm-logs {id} --attempt 1 | grep 'starts at step [1-9]'"
+        ));
     }
 }
 
 #[test]
 fn a_node_failure_where_requeue_is_forbidden_is_a_failure_and_no_cancel() {
-    let _turn = THIRD_NODE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn(&THIRD_NODE);
     let s = with_trainer(UNTIL_WARNED);
     let id = s.ok("slurm-submit -p whole -N 2 -w n1,n3 --sbatch=--no-requeue -- ./train");
     s.until_logged(&id, "ready");
@@ -200,13 +243,17 @@ fn a_node_failure_where_requeue_is_forbidden_is_a_failure_and_no_cancel() {
 
 #[test]
 fn a_restart_in_which_no_step_can_start_is_requeued() {
-    let s =
-        with_trainer("#!/bin/bash\n[ $SLURMLINE_ATTEMPT != 0 ] || scontrol requeue $SLURM_JOB_ID");
-    let blocker = "[ \"$SLURM_RESTART_COUNT\" != 1 ] || { srun bash -c \"touch in; sleep 600\" & until [ -e in ]; do sleep .1; done; }";
-    s.ends(
-        &s.ok(&format!("slurm-submit --setup '{blocker}' -- ./train")),
-        "requeued node-failure finished: finished 0",
+    let s = with_trainer("[ $SLURMLINE_ATTEMPT != 0 ] || scontrol requeue $SLURM_JOB_ID");
+    // In the first restart, another step takes all of the allocation's resources.
+    s.write(
+        "block",
+        r#"if [ "$SLURM_RESTART_COUNT" = 1 ]; then
+               srun bash -c 'touch blocked; sleep 600' &
+               until [ -e blocked ]; do sleep .1; done
+           fi"#,
     );
+    let id = s.ok("slurm-submit --setup 'source ./block' -- ./train");
+    s.ends(&id, "requeued node-failure finished: finished 0");
 }
 
 #[test]
@@ -217,10 +264,11 @@ fn a_job_that_scancel_ended_never_comes_back() {
     s.ok(&format!("scancel {id}"));
     s.ends(&id, "cancelled: cancelled 1");
     assert!(slurms_verdict(&s, &id).starts_with("CANCELLED"));
+
     s.ok(&format!("scontrol requeue {id}"));
     assert!(!slurms_verdict(&s, &id).starts_with("COMPLETED"));
     s.ends(&id, "cancelled: cancelled 1");
-    assert!(!s.ok(&format!("slurm-logs {id}")).contains("saved"));
+    assert!(!s.log(&id).contains("saved"));
 }
 
 #[test]
@@ -238,12 +286,17 @@ fn where_requeue_is_forbidden_the_job_times_out_and_says_how_to_go_on() {
 
 #[test]
 fn an_extended_limit_is_noticed_before_the_warning() {
+    // Without the extension, the warning would come 20 seconds after the start.
     let s = with_trainer(
-        "#!/bin/bash\ntrap 'echo warned' USR1\necho ready\nuntil [ -e extended ]; do sleep .2; done; sleep 25",
+        "trap 'echo warned' USR1
+         echo ready
+         until [ -e extended ]; do sleep .2; done
+         sleep 25",
     );
     let id = s.ok("slurm-submit -t 1 --warn 40s -- ./train");
     s.until_logged(&id, "ready");
     s.admin("login", &format!("scontrol update job {id} TimeLimit=10"));
-    s.write("extended", "").ends(&id, "finished: finished 0");
-    assert_eq!(s.ok(&format!("slurm-logs {id}")), "ready");
+    s.write("extended", "");
+    s.ends(&id, "finished: finished 0");
+    assert_eq!(s.log(&id), "ready");
 }

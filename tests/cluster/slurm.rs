@@ -1,5 +1,7 @@
 //! What we ask of Slurm, and what we read from it.
 
+use std::os::unix::fs::chown;
+
 use slurmline_slurm::hostlist;
 
 use crate::{field, sandbox, slurms_verdict};
@@ -7,43 +9,48 @@ use crate::{field, sandbox, slurms_verdict};
 #[test]
 fn a_failed_rank_fails_the_job_with_its_code_and_names_its_host() {
     let s = sandbox();
-    let id =
-        s.ok("slurm-submit -N 2 -w n1,n2 -- bash -c '[ $SLURM_PROCID = 0 ] || exit 7; sleep 600'");
+    s.script("train", "[ $SLURM_PROCID = 0 ] || exit 7; sleep 600");
+    let id = s.ok("slurm-submit -N 2 -w n1,n2 -- ./train");
     assert_eq!(slurms_verdict(&s, &id), "FAILED 7:0");
-    assert_eq!(
-        s.ok(&format!("slurm-status {id} --get attempts.0.failure.host")),
-        "n2"
-    );
+    assert_eq!(s.status(&id, "attempts.0.failure.host"), "n2");
 }
 
 #[test]
 fn a_job_submitted_from_a_job_or_with_sbatch_variables_is_the_same_job() {
     let s = sandbox();
-    s.write("show", "#!/bin/bash\necho $SLURM_NTASKS $RANK ${SLURM_ARRAY_JOB_ID-none} ${SLURM_CPUS_PER_TASK-none} $GLOO_SOCKET_IFNAME");
-    let hostile = "SBATCH_PARTITION=learnlab SBATCH_NO_REQUEUE=1 SBATCH_OUTPUT=elsewhere SBATCH_TIMELIMIT=1 SBATCH_EXPORT=NONE";
-    s.ok(&format!("sbatch --wait -o out --array=3 -n 2 -c 3 --mem-per-cpu=600 --wrap '{hostile} srun -n 1 -N 1 slurm-submit --mem 1G -t 5 -- ./show > inner'"));
-    let id = s.read("inner").trim().to_owned();
-    s.ends(&id, "finished: finished 0");
-    assert_eq!(s.ok(&format!("slurm-logs {id}")), "1 0 none none eth0");
-    assert_eq!(
-        ["Partition", "Requeue", "TimeLimit"].map(|name| field(&s, &id, name)),
-        ["learnlab", "1", "00:05:00"]
+    s.script(
+        "show",
+        "echo $SLURM_NTASKS $RANK ${SLURM_ARRAY_JOB_ID-none} ${SLURM_CPUS_PER_TASK-none} \
+             $GLOO_SOCKET_IFNAME",
     );
+    s.script(
+        "outer",
+        "export SBATCH_PARTITION=learnlab SBATCH_NO_REQUEUE=1 SBATCH_OUTPUT=elsewhere
+         export SBATCH_TIMELIMIT=1 SBATCH_EXPORT=NONE
+         srun -n 1 -N 1 slurm-submit --mem 1G -t 5 -- ./show > inner-id",
+    );
+    s.ok("sbatch --wait -o out --array=3 -n 2 -c 3 --mem-per-cpu=600 outer");
+    let id = s.ok("cat inner-id");
+    s.ends(&id, "finished: finished 0");
+    assert_eq!(s.log(&id), "1 0 none none eth0");
+    assert_eq!(field(&s, &id, "Partition"), "learnlab");
+    assert_eq!(field(&s, &id, "Requeue"), "1");
+    assert_eq!(field(&s, &id, "TimeLimit"), "00:05:00");
+
     let id = s.ok("SBATCH_PARTITION=learnlab slurm-submit -p NORMAL -- true");
     assert_eq!(field(&s, &id, "Partition"), "NORMAL");
 }
 
 #[test]
-fn names_and_comments_reach_slurm_whole_and_a_renamed_job_resumes_under_its_new_name() {
+fn names_and_comments_reach_slurm_unchanged_and_a_renamed_job_resumes_under_its_new_name() {
     let s = sandbox();
     let name = format!("a|b \"c\" #d\\ é{}", "x".repeat(190));
     s.write("name", &name);
-    let id = s.ok("slurm-submit -J \"$(cat name)\" --comment \"$(cat name)\" --hold -- false");
-    assert_eq!(
-        s.ok(&format!("squeue -h -j {id} -o '%j%k'")),
-        name.repeat(2)
-    );
+    let id = s.ok(r#"slurm-submit -J "$(cat name)" --comment "$(cat name)" --hold -- false"#);
+    assert_eq!(s.ok(&format!("squeue -h -j {id} -o %j")), name);
+    assert_eq!(s.ok(&format!("squeue -h -j {id} -o %k")), name);
     s.says(&format!("slurm-wait {id} --timeout 2s"), 124, "is held");
+
     s.ok(&format!(
         "scontrol update job {id} Name=\"new $(cat name)\"; scontrol release {id}"
     ));
@@ -60,7 +67,10 @@ fn names_and_comments_reach_slurm_whole_and_a_renamed_job_resumes_under_its_new_
 #[test]
 fn a_job_of_plain_sbatch_resumes_with_its_resources_from_sacct() {
     let s = sandbox();
-    let id = s.ok("sbatch --parsable -J theirs -p learnlab -N 2 --gpus-per-node 2 --ntasks-per-node 2 -c 3 --mem 5G -t 7 --wrap 'mkdir old; echo w > old/checkpoint.pth; false'");
+    let id = s.ok(
+        "sbatch --parsable -J theirs -p learnlab -N 2 --gpus-per-node 2 --ntasks-per-node 2 \
+         -c 3 --mem 5G -t 7 --wrap 'mkdir old; echo w > old/checkpoint.pth; false'",
+    );
     s.until(&format!("sacct -nXj {id} -o state | grep FAILED"));
     assert_eq!(
         s.ok(&format!("slurm-resume {id} --get name")),
@@ -87,26 +97,27 @@ fn a_job_of_plain_sbatch_resumes_with_its_resources_from_sacct() {
 fn a_sweep_past_the_sites_array_limit_is_split() {
     let s = sandbox();
     let ids = s.ok("slurm-sweep n=1..1500 -- true {n} | slurm-submit --hold");
-    let ids: Vec<_> = ids.lines().collect();
-    assert!(ids.len() == 1500 && ids[1000].ends_with("_1000") && ids[1001].ends_with("_0"));
+    let ids: Vec<&str> = ids.lines().collect();
+    assert_eq!(ids.len(), 1500);
+    // Slurm's default MaxArraySize allows the indices 0 to 1000.
+    assert!(ids[1000].ends_with("_1000"));
+    assert!(ids[1001].ends_with("_0"));
+
+    let first = ids[0];
+    let last = ids[1499];
+    assert_eq!(s.status(last, "params.n"), "1500");
     assert_eq!(
-        s.ok(&format!(
-            "slurm-status {} --get params.n; slurm-status last --get state | uniq -c",
-            ids[1499]
-        )),
-        "1500\n   1500 pending"
+        s.ok("slurm-status last --get state | uniq -c"),
+        "   1500 pending"
     );
     s.ok("slurm-cancel last");
-    s.until(&format!(
-        "test -z \"$(squeue -h -j {},{})\"",
-        ids[0], ids[1499]
-    ));
+    s.until(&format!("test -z \"$(squeue -h -j {first},{last})\""));
 }
 
 #[test]
 fn a_job_outlives_a_submitter_that_is_killed_right_after_sbatch() {
     let s = sandbox();
-    s.fake("sbatch", "/usr/bin/sbatch \"$@\" > ~/id; kill -9 $PPID");
+    s.fake("sbatch", r#"/usr/bin/sbatch "$@" > ~/id; kill -9 $PPID"#);
     s.stderr("slurm-submit -- echo alive; true", 137);
     s.until("slurm-logs $(cat ~/id) | grep alive");
 }
@@ -116,10 +127,11 @@ fn a_second_job_from_one_request_does_not_train() {
     let s = sandbox();
     s.fake(
         "sbatch",
-        "/usr/bin/sbatch \"$@\" > ~/twin; /usr/bin/sbatch \"$@\"",
+        r#"/usr/bin/sbatch "$@" > ~/duplicate; /usr/bin/sbatch "$@""#,
     );
     let id = s.ok("slurm-submit --wait -- bash -c 'echo x >> trained'");
-    slurms_verdict(&s, &s.ok("cat ~/twin"));
+    let duplicate = s.ok("cat ~/duplicate");
+    slurms_verdict(&s, &duplicate);
     slurms_verdict(&s, &id);
     assert_eq!(s.read("trained"), "x\n");
 }
@@ -156,24 +168,27 @@ fn hostlists_expand_as_scontrol_expands_them() {
 }
 
 #[test]
-fn python_imports_the_frozen_code_of_an_editable_install() {
+fn python_imports_the_snapshots_code_despite_an_editable_install() {
     let s = sandbox();
-    s.write("lib/python/pkg/__init__.py", "WORD = 'frozen'")
-        .write("src/other/__init__.py", "WORD = 'too'");
-    s.ok("site=$(python3 -m site --user-site || true); mkdir -p $site; printf '%s\n' $PWD/lib/python $PWD/src > $site/editable.pth");
-    let id =
-        s.ok("slurm-submit --snapshot --hold -- python3 -c 'import pkg, other; print(pkg.WORD, other.WORD)'");
-    s.ok(&format!(
-        "sed -i 's/= .*/= 0/' lib/python/pkg/*.py src/other/*.py; scontrol release {id}; slurm-wait {id}"
-    ));
-    assert_eq!(s.ok(&format!("slurm-logs {id}")), "frozen too");
+    s.write("lib/python/pkg/__init__.py", "WORD = 'submitted'");
+    s.write("src/other/__init__.py", "WORD = 'too'");
+    s.ok(r"
+        site=$(python3 -m site --user-site || true)
+        mkdir -p $site
+        printf '%s\n' $PWD/lib/python $PWD/src > $site/editable.pth");
+    let id = s.ok("slurm-submit --snapshot --hold \
+         -- python3 -c 'import pkg, other; print(pkg.WORD, other.WORD)'");
+    s.ok("sed -i 's/= .*/= 0/' lib/python/pkg/*.py src/other/*.py");
+    s.ok(&format!("scontrol release {id}; slurm-wait {id}"));
+    assert_eq!(s.log(&id), "submitted too");
 }
 
 #[test]
 fn a_project_file_of_another_user_is_obeyed_only_when_named() {
+    const ANOTHER_USER: u32 = 1;
     let s = sandbox();
     s.write("slurmline.toml", "comment = 'theirs'");
-    std::os::unix::fs::chown(s.project().join("slurmline.toml"), Some(1), None).unwrap();
+    chown(s.project().join("slurmline.toml"), Some(ANOTHER_USER), None).unwrap();
     s.says(
         "slurm-submit --dry-run -- true | grep theirs",
         1,
@@ -195,16 +210,18 @@ fn pdb_works_under_the_debug_back_end() {
 #[test]
 fn each_node_gets_its_own_copy_and_free_space_is_checked() {
     let s = sandbox();
-    s.write("set/f", "data\n")
-        .ok("slurm-submit -N 2 --setup 'export OWN=/scratch/own' --stage-dir '$OWN' --stage d=set --wait -- cat {stage.d}/f");
+    s.write("set/f", "data\n");
+    s.ok(
+        "slurm-submit -N 2 --setup 'export OWN=/scratch/own' --stage-dir '$OWN' \
+          --stage d=set --wait -- cat {stage.d}/f",
+    );
     assert_eq!(
         s.ok("slurm-logs --all last"),
         "[rank 0] data\n[rank 1] data"
     );
-    assert_eq!(
-        ["n1", "n2"].map(|node| s.admin(node, "find /scratch/own -type f")),
-        ["", ""]
-    );
+    for node in ["n1", "n2"] {
+        assert_eq!(s.admin(node, "find /scratch/own -type f"), "", "{node}");
+    }
     s.says(
         "truncate -s 1T huge; slurm-submit --stage-dir /scratch --stage d=huge --wait -- true",
         1,

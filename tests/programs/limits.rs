@@ -1,109 +1,120 @@
-//! Time limits on the local back end, which keeps them to the second.
+//! Time limits on the local back end, with real processes and signals.
+//!
+//! No result here depends on how fast the machine is. What does is tested in the simulation.
 
 use crate::sandbox;
-use crate::sandbox::{SAVE, toy};
+use crate::sandbox::{SAVE, Sandbox, TOY_SLOW_AT_FIRST, toy};
 
-const LIMIT: &str = "-t 8s --warn 6s";
+/// The warning falls due after a second, and is sent as soon as the trainer has a handler.
+/// The deadline is so far away that an attempt ends only when its trainer exits.
+const EARLY_WARNING: &str = "-t 10m --warn 599s";
 
-/// Runs the command until its second attempt, which finishes, and returns the first's log of all ranks.
-fn first_attempt(options: &str, script: &str) -> String {
-    let s = sandbox();
-    s.write(
-        "train",
-        format!("#!/bin/bash\n[ $SLURMLINE_ATTEMPT = 0 ] || exit 0\n{script}"),
-    );
-    let id = s.ok(&format!("slurm-submit {LIMIT} --max-timeouts 1 {options}"));
-    s.ends(&id, "timeout finished: finished 0");
-    s.ok(&format!("slurm-logs {id} --all --attempt 0"))
+/// Writes `./train`, which runs `prologue` and then waits for signals.
+fn write_trainer(s: &Sandbox, prologue: &str) {
+    s.script("train", &format!("{prologue}\nwhile :; do sleep .1; done"));
+}
+
+/// The steps, other than 0, that follow `words` in the job's log.
+fn steps_after(s: &Sandbox, job: &str, words: &str) -> String {
+    s.ok(&format!(
+        "slurm-logs {job} | grep '{words} at step [1-9]' | sed 's/.* //'"
+    ))
 }
 
 #[test]
 fn a_warned_trainer_loses_nothing_however_it_listens() {
-    for listens in ["--handler", "--stop-file {stop_file}"] {
+    for listener in ["--handler", "--stop-file {stop_file}"] {
         let s = sandbox();
-        let plain = s.ok(&toy("-N 2", "--steps 80"));
-        let id = s.ok(&toy(
-            &format!("-N 2 {LIMIT}"),
-            &format!("--steps 80 --step-time 40 --save-every 999 {listens}"),
+        s.script("train", TOY_SLOW_AT_FIRST);
+        let uninterrupted = s.ok(&toy("-N 2", "--steps 200"));
+        let id = s.ok(&format!(
+            "slurm-submit -N 2 {EARLY_WARNING} --finished model_final.safetensors \
+             --resume-arg=--resume={{checkpoint}} \
+             -- ./train --out {{run_dir}} --steps 200 --save-every 999 {listener}"
         ));
         s.ok(&format!(
-            "slurm-wait {plain} {id}; cmp runs/{{{plain},{id}}}/model_final.safetensors"
+            "slurm-wait {uninterrupted} {id}
+             cmp runs/{uninterrupted}/model_final.safetensors runs/{id}/model_final.safetensors"
         ));
+        assert_eq!(s.status(&id, "attempts.0.end"), "timeout");
         assert_eq!(
-            s.ok(&format!("slurm-status {id} --get attempts.0.end")),
-            "timeout"
+            steps_after(&s, &id, "told to stop"),
+            steps_after(&s, &id, "starts")
         );
-        let steps = |words| {
-            s.ok(&format!(
-                "slurm-logs {id} | grep '{words} at step [1-9]' | sed 's/.* //'"
-            ))
-        };
-        assert_eq!(steps("told to stop"), steps("starts"));
     }
 }
 
 #[test]
 fn the_warning_passes_through_shells_and_spares_workers() {
     let s = sandbox();
-    s.write("trainer", "#!/bin/bash\nsleep 600 & worker=$!\ntrap 'kill -0 $worker && echo saved with its worker; exit' USR2\nwhile :; do sleep .1; done");
+    write_trainer(
+        &s,
+        "sleep 600 &
+         worker=$!
+         trap 'kill -0 $worker && echo saved with its worker; exit' USR2",
+    );
     let id = s.ok(&format!(
-        "slurm-submit {LIMIT} --max-timeouts 0 -- bash -c 'trap \"echo bye\" EXIT; ./trainer; echo done'"
+        "slurm-submit {EARLY_WARNING} --max-timeouts 0 \
+         -- bash -c 'trap \"echo bye\" EXIT; ./train; echo done'"
     ));
     s.ends(&id, "timeout: timeout 124");
-    assert_eq!(
-        s.ok(&format!("slurm-logs {id}")),
-        "saved with its worker\ndone\nbye"
-    );
+    assert_eq!(s.log(&id), "saved with its worker\ndone\nbye");
 }
 
 #[test]
 fn every_ranks_save_is_waited_for() {
-    let log = first_attempt(
-        "-N 2 -- ./train",
-        "trap '[ $RANK = 0 ] && exit 9; sleep 1; echo saved; exit' USR1\nwhile :; do sleep .1; done",
+    let s = sandbox();
+    write_trainer(
+        &s,
+        "[ $SLURMLINE_ATTEMPT = 0 ] || exit 0
+         trap '[ $RANK = 0 ] && exit 9; sleep 1; echo saved; exit' USR1",
     );
-    assert_eq!(log, "[rank 1] saved");
-}
-
-#[test]
-fn a_handler_that_hangs_does_not_prevent_the_restart() {
-    let log = first_attempt(
-        "-- ./train",
-        "trap 'echo stuck; sleep 600' USR1\nwhile :; do sleep .1; done",
-    );
-    assert_eq!(log, "[rank 0] stuck");
-}
-
-#[test]
-fn the_signal_can_be_chosen_or_left_out() {
-    let script = "trap 'echo usr1' USR1; trap 'echo term; exit' TERM\nwhile :; do sleep .1; done";
+    let id = s.ok(&format!(
+        "slurm-submit -N 2 {EARLY_WARNING} --max-timeouts 1 -- ./train"
+    ));
+    s.ends(&id, "timeout finished: finished 0");
     assert_eq!(
-        first_attempt("--warn-signal TERM -- ./train", script),
-        "[rank 0] term"
+        s.ok(&format!("slurm-logs {id} --all --attempt 0")),
+        "[rank 1] saved"
     );
-    assert_eq!(first_attempt("--warn-signal none -- ./train", script), "");
 }
 
 #[test]
-fn a_trainer_with_no_handler_restarts_only_while_it_makes_progress() {
+fn the_warnings_signal_can_be_chosen() {
+    let s = sandbox();
+    write_trainer(&s, "trap 'echo usr1' USR1; trap 'echo term; exit' TERM");
+    let id = s.ok(&format!(
+        "slurm-submit {EARLY_WARNING} --max-timeouts 0 --warn-signal TERM -- ./train"
+    ));
+    s.ends(&id, "timeout: timeout 124");
+    assert_eq!(s.log(&id), "term");
+}
+
+#[test]
+fn a_trainer_that_never_exits_is_killed_at_each_deadline() {
+    let s = sandbox();
+    write_trainer(&s, "echo $$ >> pids; trap 'sleep 600' USR1; trap '' TERM");
+    let id = s.ok("touch pids; slurm-submit -t 3s --max-timeouts 1 -- ./train");
+    s.ends(&id, "timeout timeout: timeout 124");
+    s.ok("for pid in $(cat pids); do test ! -e /proc/$pid; done");
+}
+
+#[test]
+fn a_trainer_restarts_only_while_it_makes_progress() {
     let s = sandbox();
     s.write("save", SAVE);
-    let stuck = s.ok("slurm-submit -t 4s -- bash -c './save 5; sleep 600'");
-    let unwarned = s.ok("slurm-submit -t 20s --warn 19s -- sleep 3");
-    s.ends(&stuck, "timeout timeout: timeout 124");
-    s.says(&format!("slurm-wait {stuck}"), 124, "no progress");
-    s.ends(&unwarned, "finished: finished 0");
+    write_trainer(&s, "trap './save 5; exit' USR1");
+    let id = s.ok(&format!("slurm-submit {EARLY_WARNING} -- ./train"));
+    s.ends(&id, "timeout timeout: timeout 124");
+    s.says(&format!("slurm-wait {id}"), 124, "no progress");
 }
 
 #[test]
 fn the_finished_file_ends_a_warned_job() {
     let s = sandbox();
-    s.write(
-        "train",
-        "#!/bin/bash\ntrap 'touch $SLURMLINE_RUN_DIR/DONE; exit' USR1\nwhile :; do sleep .1; done",
-    );
-    s.ends(
-        &s.ok(&format!("slurm-submit {LIMIT} --finished DONE -- ./train")),
-        "finished: finished 0",
-    );
+    write_trainer(&s, "trap 'touch $SLURMLINE_RUN_DIR/DONE; exit' USR1");
+    let id = s.ok(&format!(
+        "slurm-submit {EARLY_WARNING} --finished DONE -- ./train"
+    ));
+    s.ends(&id, "finished: finished 0");
 }

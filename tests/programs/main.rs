@@ -1,5 +1,7 @@
 //! End-to-end tests that need no cluster.
 
+#![allow(clippy::unwrap_used, reason = "a panic in a helper fails its test")]
+
 #[path = "../both/mod.rs"]
 mod both;
 #[path = "../sandbox.rs"]

@@ -1,4 +1,4 @@
-//! Bad input gets its cause and its mend, no job and no litter.
+//! Bad input is refused with its cause and a fix, and leaves no job and no file behind.
 
 use crate::sandbox;
 
@@ -6,6 +6,7 @@ use crate::sandbox;
 fn bad_input_is_refused_before_anything_is_written() {
     let s = sandbox();
     s.write("t.py", "");
+    // Each case has a script, its exit code, and words of its error.
     let cases = [
         ("slurm-submit -- no-such", 1, "--setup"),
         (
@@ -83,7 +84,7 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("slurm-submit --bin train", 1, "need cargo"),
         ("slurm-submit", 1, "--allow-empty"),
         (
-            "printf '%s\n' '{\"command\":[\"true\"]}' '{\"command\":[\"nope\"]}' | slurm-submit",
+            r#"printf '%s\n' '{"command":["true"]}' '{"command":["nope"]}' | slurm-submit"#,
             1,
             "record 2",
         ),
@@ -123,11 +124,9 @@ fn bad_input_is_refused_before_anything_is_written() {
     ];
     for (script, code, words) in cases {
         s.says(script, code, words);
-        assert_eq!(
-            s.ok("ls -A; find ~/.local -name 'local*' -o -name jobs 2>/dev/null || true"),
-            "t.py",
-            "{script}"
-        );
+        assert_eq!(s.ok("ls -A"), "t.py", "{script}");
+        let indexed = s.ok("find ~/.local -name 'local*' -o -name jobs 2>/dev/null || true");
+        assert_eq!(indexed, "", "{script}");
     }
 }
 
@@ -135,32 +134,30 @@ fn bad_input_is_refused_before_anything_is_written() {
 fn a_dry_run_prints_the_script_and_its_warnings_and_writes_nothing() {
     let s = sandbox();
     s.fake("sbatch", "exit 9");
-    let call = "slurm-submit --dry-run --snapshot --gpus-per-node 2 --mail-user a@b -C '' --run-dir /dev/shm/runs/%j -- bash -c true {rundir}";
-    let script = s.ok(call);
-    for line in ["--job-name=job", "--ntasks-per-node=2", "--mail-type=END"] {
-        assert!(
-            script.contains(&format!("#SBATCH {line}\n")),
-            "{line}: {script}"
-        );
+    let dry_run = "slurm-submit --dry-run --snapshot --gpus-per-node 2 --mail-user a@b -C '' \
+                   --run-dir /dev/shm/runs/%j -- bash -c true {rundir}";
+    let script = s.ok(dry_run);
+    for option in ["--job-name=job", "--ntasks-per-node=2", "--mail-type=END"] {
+        let directive = format!("#SBATCH {option}\n");
+        assert!(script.contains(&directive), "{option}: {script}");
     }
-    assert!(
-        !script.contains("--constraint") && !script.contains("--mem") && !script.contains("--time")
-    );
-    ["node-local", "asks for no CPUs", "did you mean {run_dir}"]
-        .iter()
-        .for_each(|words| s.says(call, 0, words));
-    assert!(!s.has("../.local") && !s.has("runs"));
+    for option in ["--constraint", "--mem", "--time"] {
+        assert!(!script.contains(option), "{option}: {script}");
+    }
+    for words in ["node-local", "asks for no CPUs", "did you mean {run_dir}"] {
+        s.says(dry_run, 0, words);
+    }
+    assert!(!s.has("../.local"));
+    assert!(!s.has("runs"));
 }
 
 #[test]
 fn a_directory_that_another_run_with_the_same_id_left_is_not_adopted() {
     let s = sandbox();
     s.write("runs/local-1/checkpoint.pth", "theirs");
-    let dir =
-        s.ok("slurm-submit --wait --get run_dir -- bash -c 'test -z \"$SLURMLINE_CHECKPOINT\"'");
-    assert!(dir.contains("runs/local-1-"), "{dir}");
-    assert_eq!(
-        s.ok("ls runs/local-1; slurm-status local-1 --get run_dir"),
-        format!("checkpoint.pth\n{dir}")
-    );
+    s.script("train", r#"test -z "$SLURMLINE_CHECKPOINT""#);
+    let run_dir = s.ok("slurm-submit --wait --get run_dir -- ./train");
+    assert!(run_dir.contains("runs/local-1-"), "{run_dir}");
+    assert_eq!(s.ok("ls runs/local-1"), "checkpoint.pth");
+    assert_eq!(s.status("local-1", "run_dir"), run_dir);
 }
