@@ -10,6 +10,7 @@ mod sandbox;
 mod by_hand;
 mod interruptions;
 mod manual;
+mod notices;
 mod recipes;
 mod slurm;
 

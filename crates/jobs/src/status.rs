@@ -87,12 +87,8 @@ impl Job {
 
     /// Whether the controller's `job` is this one, and not another with its id.
     pub fn is(&self, job: &Queued) -> bool {
-        self.run().is_none_or(|run| {
-            let is_anothers = job.script.contains(slurmline_core::store::STORE_DIR)
-                || job.uid != rustix::process::getuid().as_raw();
-            job.script.contains(&run.submission.uuid.to_string())
-                || !is_anothers && (run.submission.hand_written || job.name == run.name())
-        })
+        self.run()
+            .is_none_or(|run| job.is_of(&run.submission, run.name()))
     }
 }
 
@@ -257,7 +253,7 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
         }),
         Err(failure) => {
             static WARNED: Once = Once::new();
-            WARNED.call_once(|| output::warn(format!("states may be out of date: {failure:#}")));
+            WARNED.call_once(|| output::warn(format!("states may be out of date: {failure}")));
             return jobs
                 .into_iter()
                 .for_each(|(.., status)| status.reason = Some("Slurm does not answer".into()));
@@ -278,7 +274,7 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
             return true;
         };
         match row.state.outcome(row.exit_status) {
-            Some(outcome) if row.reason.starts_with("Dependency") => {
+            Some(outcome) if row.reason.is_dependency() => {
                 settle(
                     job,
                     status,
@@ -293,10 +289,14 @@ fn ask(client: &Client, mut jobs: Vec<(JobId, &Job, &mut Status)>) {
                 (status.state, status.held) = (row.state.meaning(), row.is_held());
                 let is_usual = ["RUNNING", "PENDING", "COMPLETING"]
                     .iter()
-                    .any(|name| row.state.is(name));
-                let reason = if is_usual { &row.reason } else { &row.state.0 };
+                    .any(|name| row.state.name() == *name);
+                let reason = if is_usual {
+                    row.reason.to_string()
+                } else {
+                    row.state.to_string()
+                };
                 status.reason = (reason != "None" && (status.state == State::Pending || !is_usual))
-                    .then(|| reason.clone());
+                    .then_some(reason);
             }
         }
         false

@@ -1,175 +1,195 @@
-//! Running Slurm's programs, whatever the user's environment would make them print.
+//! Running Slurm's programs on a cluster, whatever the user's environment would make them print.
 
+use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
 use slurmline_core::id::JobId;
 use slurmline_core::paths;
 
-/// Separates fields. Slurm escapes nothing, and `|` and newlines both occur in names.
-pub(crate) const SEPARATOR: &str = "\x1f";
+use crate::error::SlurmError;
 
-/// The controller and database of one cluster.
+/// Variables that start like this silently filter or reformat an answer.
+const CHANGES_ANSWERS: &[&str] = &[
+    "SQUEUE_",
+    "SACCT_",
+    "SCANCEL_",
+    "SCONTROL_",
+    "SLURM_CLUSTERS",
+];
+/// Where distributions and Slurm's own installer put slurm.conf.
+const USUAL_CONFIG_FILES: &[&str] = &[
+    "/etc/slurm/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+    "/run/slurm/conf/slurm.conf",
+    "/usr/local/etc/slurm.conf",
+];
+/// How often a call that a signal killed is made again.
+const RETRIES_AFTER_SIGNAL: u32 = 2;
+/// Keeps scancel's command line within the system's limit.
+const MAX_IDS_PER_SCANCEL: usize = 1000;
+
+/// The controller and database of one cluster. The default is this machine's cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Client {
     /// Set for a cluster other than this machine's.
-    other: Option<String>,
+    other_cluster: Option<String>,
 }
+
+/// What `scontrol show config` printed.
+pub(crate) struct Settings(String);
 
 impl Client {
-    /// For the cluster called `name`; an empty name means this machine's.
+    /// The client for the cluster called `name`. An empty name means this machine's.
     pub fn of(name: &str) -> Self {
         let here = cluster_name();
+        if name.is_empty() || here.is_empty() || name == here {
+            return Self::default();
+        }
         Self {
-            other: (!name.is_empty() && !here.is_empty() && here != name).then(|| name.to_owned()),
+            other_cluster: Some(name.to_owned()),
         }
     }
 
-    pub fn cancel(&self, ids: &[JobId]) -> Result<()> {
-        ids.chunks(1000).try_for_each(|ids| {
-            self.run("scancel", ids.iter().map(JobId::to_string))
-                .map(drop)
-        })
+    /// Cancels the jobs. The id of an array stands for all its elements.
+    pub fn cancel(&self, ids: &[JobId]) -> Result<(), SlurmError> {
+        for ids in ids.chunks(MAX_IDS_PER_SCANCEL) {
+            self.run("scancel", ids.iter().map(JobId::to_string))?;
+        }
+        Ok(())
     }
 
-    /// A value of `scontrol show config`, up to its unit.
-    pub fn setting(&self, key: &str) -> Option<u64> {
-        let config = self.run("scontrol", ["show", "config"]).ok()?;
-        let value = |line: &str| {
-            line.strip_prefix(key)?
-                .trim_start()
-                .strip_prefix('=')?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        };
-        let parameter = || config.split([',', ' ', '\n']).find_map(value);
-        config.lines().find_map(value).or_else(parameter)
+    /// Asks the controller for its settings.
+    pub(crate) fn settings(&self) -> Result<Settings, SlurmError> {
+        self.run("scontrol", ["show", "config"]).map(Settings)
     }
 
-    /// The program's stdout, or an error with its status and stderr.
+    /// Runs the program and returns its stdout.
     pub(crate) fn run(
         &self,
-        program: &str,
-        arguments: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
-    ) -> Result<String> {
+        program: &'static str,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<String, SlurmError> {
+        let mut command = self.command(program);
+        command.args(arguments);
+        // Where Slurm signals a job's whole process tree, its TERM also kills the call that asks
+        // why the job is ending.
+        for _ in 0..RETRIES_AFTER_SIGNAL {
+            match call(program, &mut command) {
+                Err(SlurmError::Killed(_)) => {}
+                result => return result,
+            }
+        }
+        call(program, &mut command)
+    }
+
+    fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        // These filter and reformat the answer without a word.
-        let meddles = [
-            "SQUEUE_",
-            "SACCT_",
-            "SCANCEL_",
-            "SCONTROL_",
-            "SLURM_CLUSTERS",
-        ];
         for (name, _) in std::env::vars_os() {
-            if meddles
+            let text = name.to_string_lossy();
+            if CHANGES_ANSWERS
                 .iter()
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+                .any(|prefix| text.starts_with(prefix))
             {
-                command.env_remove(name);
+                command.env_remove(&name);
             }
         }
-        command
-            .env("SLURM_TIME_FORMAT", "%s")
-            .env("SLURM_BITSTR_LEN", "0");
-        command
-            .args(
-                self.other
-                    .iter()
-                    .map(|cluster| format!("--clusters={cluster}")),
-            )
-            .args(arguments);
-        let mut call = || {
-            command
-                .stdin(Stdio::null())
-                .output()
-                .with_context(|| format!("cannot run {program}"))
-        };
-        let mut output = call()?;
-        // Where Slurm signals a job's whole process tree, its TERM also ends the call that asks why.
-        for _ in 0..2 {
-            if output.status.code().is_none() {
-                output = call()?;
-            }
+        // Times as seconds since the epoch, and lists of array elements that are never cut short.
+        command.env("SLURM_TIME_FORMAT", "%s");
+        command.env("SLURM_BITSTR_LEN", "0");
+        command.stdin(Stdio::null());
+        if let Some(cluster) = &self.other_cluster {
+            command.arg(format!("--clusters={cluster}"));
         }
-        if !output.status.success() {
-            bail!(
-                "{program} failed ({}): {}",
-                output.status,
-                String::from_utf8_lossy(&output.stderr).trim()
-            );
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        command
     }
 }
 
-/// Splits an answer whose rows have `N` fields, the first and last of which hold no newline.
-pub(crate) fn rows<const N: usize>(text: &str) -> Vec<[&str; N]> {
-    let (mut rows, mut row) = (Vec::new(), Vec::with_capacity(N));
-    for field in text.split(SEPARATOR) {
-        if row.len() == N - 1 {
-            let (last, next) = field.split_once('\n').unwrap_or((field, ""));
-            row.push(last.trim());
-            rows.extend(<[&str; N]>::try_from(std::mem::take(&mut row)));
-            row.push(next);
-        } else {
-            row.push(field);
-        }
-        // With --clusters, a heading comes before the first row.
-        if let [first] = &mut row[..] {
-            *first = first.rsplit('\n').next().unwrap_or_default().trim();
-        }
+fn call(program: &'static str, command: &mut Command) -> Result<String, SlurmError> {
+    let output = command
+        .output()
+        .map_err(|reason| SlurmError::not_started(program, reason))?;
+    if !output.status.success() {
+        return Err(SlurmError::classify(program, &output));
     }
-    rows
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// This machine's slurm.conf, if it has one.
+impl Settings {
+    /// The number of a line such as `KillWait = 30 sec`, or of an item of a list such as
+    /// `SchedulerParameters = a=1,max_array_tasks=9`.
+    pub(crate) fn number(&self, key: &str) -> Option<u64> {
+        let mut places = self.0.lines().chain(self.0.split([',', ' ', '\n']));
+        places.find_map(|text| assigned_number(text, key))
+    }
+}
+
+fn assigned_number(text: &str, key: &str) -> Option<u64> {
+    let value = text.strip_prefix(key)?.trim_start().strip_prefix('=')?;
+    value.split_whitespace().next()?.parse().ok()
+}
+
+/// The path of this machine's slurm.conf, if it has one.
 pub fn config_file() -> Option<String> {
-    let usual = [
-        "/etc/slurm/slurm.conf",
-        "/etc/slurm-llnl/slurm.conf",
-        "/run/slurm/conf/slurm.conf",
-        "/usr/local/etc/slurm.conf",
-    ];
-    let named = paths::variable("SLURM_CONF");
-    let candidates = named.map_or_else(|| usual.map(String::from).to_vec(), |path| vec![path]);
+    let candidates = match paths::variable("SLURM_CONF") {
+        Some(path) => vec![path],
+        None => USUAL_CONFIG_FILES.iter().map(ToString::to_string).collect(),
+    };
     candidates
         .into_iter()
-        .find(|path| std::path::Path::new(path).is_file())
+        .find(|path| Path::new(path).is_file())
 }
 
-/// The name of this machine's cluster, found without a call; empty if unknown.
+/// The name of this machine's cluster, found without asking the controller. Empty if unknown.
 pub fn cluster_name() -> &'static str {
-    static NAME: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-        let named = |line: &str| {
-            let (key, value) = line.split('#').next()?.split_once('=')?;
-            key.trim()
-                .eq_ignore_ascii_case("ClusterName")
-                .then(|| value.trim().trim_matches('"').to_lowercase())
-        };
-        let configured = || {
-            std::fs::read_to_string(config_file()?)
-                .ok()?
-                .lines()
-                .find_map(named)
-        };
-        configured()
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        configured_cluster_name()
             .or_else(|| paths::variable("SLURM_CLUSTER_NAME"))
             .unwrap_or_default()
     });
     &NAME
 }
 
+fn configured_cluster_name() -> Option<String> {
+    let config = std::fs::read_to_string(config_file()?).ok()?;
+    config.lines().find_map(cluster_name_in)
+}
+
+/// The name in a `ClusterName=` line of slurm.conf, in lower case as Slurm uses it.
+fn cluster_name_in(line: &str) -> Option<String> {
+    let without_comment = line.split('#').next()?;
+    let (key, value) = without_comment.split_once('=')?;
+    if !key.trim().eq_ignore_ascii_case("ClusterName") {
+        return None;
+    }
+    Some(value.trim().trim_matches('"').to_lowercase())
+}
+
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn names_may_hold_bars_and_newlines() {
-        let text = "CLUSTER: b\n1\x1fa|b\nc\x1f7\n2\x1f\x1f8\n";
-        assert_eq!(
-            super::rows::<3>(text),
-            [["1", "a|b\nc", "7"], ["2", "", "8"]]
-        );
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn a_setting_is_found_on_its_own_line_or_in_a_list(wait: u64, tasks: u64) {
+            let settings = Settings(format!(
+                "KillWait     = {wait} sec\nSchedulerParameters = a=1,max_array_tasks={tasks}\n"
+            ));
+            prop_assert_eq!(settings.number("KillWait"), Some(wait));
+            prop_assert_eq!(settings.number("max_array_tasks"), Some(tasks));
+            prop_assert_eq!(settings.number("Kill"), None);
+        }
+
+        #[test]
+        fn the_cluster_name_is_read_as_slurm_reads_it(name in "[A-Za-z0-9_-]{1,9}", rest in ".*") {
+            let line = format!(" clustername = \"{name}\" #{rest}");
+            prop_assert_eq!(cluster_name_in(&line), Some(name.to_lowercase()));
+            prop_assert_eq!(cluster_name_in(&format!("#{line}")), None);
+        }
     }
 }

@@ -7,26 +7,28 @@ use slurmline_core::options::Options;
 use slurmline_core::paths::variable;
 use slurmline_core::world;
 
-/// The `SBATCH_*` variables that act as defaults.
-const DEFAULTS: [&str; 3] = ["SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS"];
+/// The variable that lists, with commas, the variables that a task got from us and not its user.
+pub const ADDED: &str = "SLURMLINE_ADDED";
 
 /// These say how to reach Slurm, not what to run.
-const KEPT: &[&str] = &[
+const CONNECTION_VARIABLES: &[&str] = &[
     "SLURM_CONF",
     "SLURM_CONF_SERVER",
     "SLURM_CLUSTERS",
     "SBATCH_CLUSTERS",
     "SLURM_JWT",
 ];
-const SLURMS: &[&str] = &["SLURM_", "SLURMD_", "SRUN_", "SBATCH_", "SALLOC_"];
-const OURS: &[&str] = &[
+const SLURM_PREFIXES: &[&str] = &["SLURM_", "SLURMD_", "SRUN_", "SBATCH_", "SALLOC_"];
+/// What we tell a task about its own run.
+const RUN_VARIABLES: &[&str] = &[
     "SLURMLINE_RUN_DIR",
     "SLURMLINE_ATTEMPT",
     "SLURMLINE_CHECKPOINT",
     "SLURMLINE_OWNER",
+    ADDED,
 ];
-/// What a job or a launcher sets for its own devices, disk and peers.
-const OF_A_JOB: &[&str] = &[
+/// What Slurm sets for a job's own devices and disk.
+const NODE_VARIABLES: &[&str] = &[
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
@@ -35,57 +37,99 @@ const OF_A_JOB: &[&str] = &[
     "HOSTNAME",
     "ENVIRONMENT",
 ];
-const OF_A_LAUNCHER: &[&str] = &["PMI_", "PMIX_", "TORCHELASTIC_"];
-/// Names the variables that a task got from us and not from its user.
-pub const ADDED: &str = "SLURMLINE_ADDED";
+/// What MPI and torchrun set, so that a task finds its peers.
+const LAUNCHER_PREFIXES: &[&str] = &["PMI_", "PMIX_", "TORCHELASTIC_"];
 
-/// Makes `command` start as from a login shell, wherever we are called from.
-pub fn scrub(command: &mut Command, for_slurm: bool) {
-    let in_job = for_slurm && variable("SLURM_JOB_ID").is_some();
+/// An `SBATCH_*` variable that acts as the default of an option.
+struct DefaultVariable {
+    name: &'static str,
+    long_flag: &'static str,
+    short_flag: &'static str,
+    is_set_in: fn(&Options) -> bool,
+}
+
+const DEFAULT_VARIABLES: [DefaultVariable; 3] = [
+    DefaultVariable {
+        name: "SBATCH_ACCOUNT",
+        long_flag: "--account",
+        short_flag: "-A",
+        is_set_in: |options| options.account.is_some(),
+    },
+    DefaultVariable {
+        name: "SBATCH_PARTITION",
+        long_flag: "--partition",
+        short_flag: "-p",
+        is_set_in: |options| options.partition.is_some(),
+    },
+    DefaultVariable {
+        name: "SBATCH_QOS",
+        long_flag: "--qos",
+        short_flag: "-q",
+        is_set_in: |options| options.qos.is_some(),
+    },
+];
+
+/// Where a new job will run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// In an allocation of its own.
+    Slurm,
+    /// Here, so it keeps the submitter's devices and temporary directory.
+    ThisMachine,
+}
+
+/// Makes `command` start as from a login shell, even if we are called from inside a job.
+pub fn scrub(command: &mut Command, destination: Destination) {
+    let is_for_slurm = destination == Destination::Slurm;
+    let leaves_a_job = is_for_slurm && variable("SLURM_JOB_ID").is_some();
     let added = variable(ADDED).unwrap_or_default();
     for (key, _) in env::vars_os() {
         let name = &*key.to_string_lossy();
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        let is_slurms = starts(SLURMS) && !(for_slurm && KEPT.contains(&name));
-        let is_ours =
-            OURS.contains(&name) || name == ADDED || added.split(',').any(|added| added == name);
-        if is_slurms
-            || is_ours
+        let is_needed = is_for_slurm && CONNECTION_VARIABLES.contains(&name);
+        let is_slurms = has_prefix(name, SLURM_PREFIXES) && !is_needed;
+        let is_ours = RUN_VARIABLES.contains(&name)
             || world::VARIABLES.contains(&name)
-            || in_job && (OF_A_JOB.contains(&name) || starts(OF_A_LAUNCHER))
-        {
+            || added.split(',').any(|added| added == name);
+        let is_of_this_job = NODE_VARIABLES.contains(&name) || has_prefix(name, LAUNCHER_PREFIXES);
+        if is_slurms || is_ours || (leaves_a_job && is_of_this_job) {
             command.env_remove(&key);
         }
     }
 }
 
-/// The defaults that sbatch may see: a variable would beat the script, so only those for unset options.
+fn has_prefix(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The names and values of the `SBATCH_*` variables that sbatch may see. A variable would outrank
+/// the script, so these are only the ones whose options are unset.
 pub fn defaults(options: &Options) -> Vec<(&'static str, String)> {
-    let set = [
-        ("account", 'A', &options.account),
-        ("partition", 'p', &options.partition),
-        ("qos", 'q', &options.qos),
-    ];
-    let is_unset = |(long, short, value): &(&str, char, &Option<String>)| {
-        let passed = |word: &String| {
-            word.starts_with(&format!("--{long}")) || word.starts_with(&format!("-{short}"))
-        };
-        value.is_none() && !options.sbatch.iter().any(passed)
-    };
-    let unset = DEFAULTS
-        .into_iter()
-        .zip(set)
-        .filter(|(_, option)| is_unset(option));
-    unset
-        .filter_map(|(name, _)| Some((name, variable(name)?)))
-        .collect()
+    let mut defaults = Vec::new();
+    for default in &DEFAULT_VARIABLES {
+        let flags = [default.long_flag, default.short_flag];
+        let is_passed_through = options
+            .sbatch
+            .iter()
+            .any(|option| has_prefix(option, &flags));
+        if is_passed_through || (default.is_set_in)(options) {
+            continue;
+        }
+        if let Some(value) = variable(default.name) {
+            defaults.push((default.name, value));
+        }
+    }
+    defaults
 }
 
 /// The `SBATCH_*` variables that are set and will have no effect.
 pub fn ignored() -> Vec<String> {
-    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let acts = |name: &str| KEPT.contains(&name) || DEFAULTS.contains(&name);
-    names
-        .filter(|name| name.starts_with("SBATCH_") && !acts(name))
+    env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| name.starts_with("SBATCH_") && !has_effect(name))
         .collect()
+}
+
+fn has_effect(name: &str) -> bool {
+    CONNECTION_VARIABLES.contains(&name)
+        || DEFAULT_VARIABLES.iter().any(|default| default.name == name)
 }

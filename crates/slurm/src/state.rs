@@ -1,145 +1,252 @@
-//! Slurm's job states and ids, as squeue and sacct print them.
+//! A job's state and the reason for it, as squeue and sacct print them.
+
+use std::fmt;
 
 use slurmline_core::history::{Outcome, State};
-use slurmline_core::id::JobId;
 
-/// A state by Slurm's name. New releases add states, so it stays text.
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobState(pub String);
+/// The state of a Slurm job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobState {
+    /// Waiting to start.
+    Pending,
+    /// Its script runs.
+    Running,
+    /// Paused, and keeping its nodes.
+    Suspended,
+    /// Its processes are being ended. Slurm shows this in place of the state that comes next.
+    Completing,
+    /// Its nodes are being made ready.
+    Configuring,
+    /// Requeued at the front of the queue.
+    Expediting,
+    /// Being put back in the queue.
+    Requeued,
+    /// Being put back in the queue by a federation.
+    RequeueFed,
+    /// Put back in the queue, and held.
+    RequeueHold,
+    /// Requeued and held because of its exit code.
+    SpecialExit,
+    /// Held because its reservation was deleted.
+    ResvDelHold,
+    /// Its script exited 0.
+    Completed,
+    /// Ended by scancel, or by a dependency that failed.
+    Cancelled,
+    /// Ended by its time limit.
+    Timeout,
+    /// Could not finish before its deadline.
+    Deadline,
+    /// Its script failed.
+    Failed,
+    /// Ended because a node failed.
+    NodeFail,
+    /// Ended to make room for another job.
+    Preempted,
+    /// Its nodes did not boot.
+    BootFail,
+    /// Ended because it ran out of memory.
+    OutOfMemory,
+    /// Another cluster of the federation took it.
+    Revoked,
+    /// Any other state, by Slurm's name. New releases add states.
+    Other(String),
+}
+
+/// Why a job is waiting, or why it ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Slurm gives none.
+    None,
+    /// It reached its time limit.
+    TimeLimit,
+    /// One of its nodes is down.
+    NodeDown,
+    /// It waits for another job.
+    Dependency,
+    /// A job that it waits for ended in the wrong way.
+    DependencyNeverSatisfied,
+    /// It does not start until someone releases it. Slurm has several texts for this.
+    Held(String),
+    /// Any other reason, in Slurm's words.
+    Other(String),
+}
 
 impl JobState {
-    /// sacct adds to some states: `CANCELLED by 1000`.
+    /// Reads a state. What sacct adds to some, as in `CANCELLED by 1000`, is left out.
     pub fn parse(text: &str) -> Self {
-        Self(
-            text.split_whitespace()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches('+')
-                .to_owned(),
-        )
-    }
-
-    pub fn is(&self, name: &str) -> bool {
-        self.0 == name
-    }
-
-    /// Ours, by Slurm's alone. A state that we don't know is taken to be live.
-    pub fn meaning(&self) -> State {
-        match self.0.as_str() {
-            "COMPLETED" => State::Finished,
-            "CANCELLED" => State::Cancelled,
-            "TIMEOUT" | "DEADLINE" => State::Timeout,
-            "FAILED" | "NODE_FAIL" | "PREEMPTED" | "BOOT_FAIL" | "OUT_OF_MEMORY" | "REVOKED" => {
-                State::Failed
-            }
-            "PENDING" | "CONFIGURING" | "EXPEDITING" | "SPECIAL_EXIT" | "RESV_DEL_HOLD" => {
-                State::Pending
-            }
-            name if name.starts_with("REQUEUE") => State::Pending,
-            _ => State::Running,
+        let first_word = text.split_whitespace().next().unwrap_or_default();
+        match first_word.trim_end_matches('+') {
+            "PENDING" => Self::Pending,
+            "RUNNING" => Self::Running,
+            "SUSPENDED" => Self::Suspended,
+            "COMPLETING" => Self::Completing,
+            "CONFIGURING" => Self::Configuring,
+            "EXPEDITING" => Self::Expediting,
+            "REQUEUED" => Self::Requeued,
+            "REQUEUE_FED" => Self::RequeueFed,
+            "REQUEUE_HOLD" => Self::RequeueHold,
+            "SPECIAL_EXIT" => Self::SpecialExit,
+            "RESV_DEL_HOLD" => Self::ResvDelHold,
+            "COMPLETED" => Self::Completed,
+            "CANCELLED" => Self::Cancelled,
+            "TIMEOUT" => Self::Timeout,
+            "DEADLINE" => Self::Deadline,
+            "FAILED" => Self::Failed,
+            "NODE_FAIL" => Self::NodeFail,
+            "PREEMPTED" => Self::Preempted,
+            "BOOT_FAIL" => Self::BootFail,
+            "OUT_OF_MEMORY" => Self::OutOfMemory,
+            "REVOKED" => Self::Revoked,
+            other => Self::Other(other.to_owned()),
         }
     }
 
-    /// How a job in this state ended, given its script's exit status; `None` while it is live.
-    pub fn outcome(&self, status: u8) -> Option<Outcome> {
-        let state = Some(self.meaning()).filter(|state| !state.is_live())?;
-        let reason = match self.0.as_str() {
-            "COMPLETED" => None,
-            "OUT_OF_MEMORY" => Some("Slurm ended it: out of memory".to_owned()),
-            name => Some(format!("Slurm ended it as {name}")),
+    /// Slurm's name for it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Running => "RUNNING",
+            Self::Suspended => "SUSPENDED",
+            Self::Completing => "COMPLETING",
+            Self::Configuring => "CONFIGURING",
+            Self::Expediting => "EXPEDITING",
+            Self::Requeued => "REQUEUED",
+            Self::RequeueFed => "REQUEUE_FED",
+            Self::RequeueHold => "REQUEUE_HOLD",
+            Self::SpecialExit => "SPECIAL_EXIT",
+            Self::ResvDelHold => "RESV_DEL_HOLD",
+            Self::Completed => "COMPLETED",
+            Self::Cancelled => "CANCELLED",
+            Self::Timeout => "TIMEOUT",
+            Self::Deadline => "DEADLINE",
+            Self::Failed => "FAILED",
+            Self::NodeFail => "NODE_FAIL",
+            Self::Preempted => "PREEMPTED",
+            Self::BootFail => "BOOT_FAIL",
+            Self::OutOfMemory => "OUT_OF_MEMORY",
+            Self::Revoked => "REVOKED",
+            Self::Other(name) => name,
+        }
+    }
+
+    /// Whether Slurm is putting the job back in the queue, or has just done so.
+    pub fn is_requeue(&self) -> bool {
+        matches!(self, Self::Requeued | Self::RequeueFed | Self::RequeueHold)
+    }
+
+    /// Our state for a job of which only this is known. An unknown state counts as running.
+    pub fn meaning(&self) -> State {
+        match self {
+            Self::Completed => State::Finished,
+            Self::Cancelled => State::Cancelled,
+            Self::Timeout | Self::Deadline => State::Timeout,
+            Self::Failed
+            | Self::NodeFail
+            | Self::Preempted
+            | Self::BootFail
+            | Self::OutOfMemory
+            | Self::Revoked => State::Failed,
+            Self::Pending
+            | Self::Configuring
+            | Self::Expediting
+            | Self::Requeued
+            | Self::RequeueFed
+            | Self::RequeueHold
+            | Self::SpecialExit
+            | Self::ResvDelHold => State::Pending,
+            Self::Running | Self::Suspended | Self::Completing | Self::Other(_) => State::Running,
+        }
+    }
+
+    /// How a job in this state ended, given its script's exit status. `None` while it is live.
+    pub fn outcome(&self, exit_status: u8) -> Option<Outcome> {
+        let state = self.meaning();
+        if state.is_live() {
+            return None;
+        }
+        let reason = match self {
+            Self::Completed => None,
+            Self::OutOfMemory => Some("Slurm ended it: out of memory".to_owned()),
+            _ => Some(format!("Slurm ended it as {self}")),
         };
-        let outcome = Outcome::new(state, reason);
-        Some(if state == State::Failed && status != 0 {
-            Outcome {
-                exit_code: status,
-                ..outcome
-            }
-        } else {
-            outcome
-        })
+        let mut outcome = Outcome::new(state, reason);
+        if state == State::Failed && exit_status != 0 {
+            outcome.exit_code = exit_status;
+        }
+        Some(outcome)
     }
 }
 
-/// The jobs that an id stands for: `12`, `12_3`, or a range of elements such as `12_[1,5-9:2%4]`.
-pub(crate) fn ids(text: &str) -> Vec<JobId> {
-    let Some((array, list)) = text.split_once("_[") else {
-        return JobId::parse(text).into_iter().collect();
-    };
-    let Some(array) = JobId::parse(array) else {
-        return Vec::new();
-    };
-    let range = |item: &str| {
-        let (bounds, stride) = item.split_once(':').unwrap_or((item, "1"));
-        let (low, high) = bounds.split_once('-').unwrap_or((bounds, bounds));
-        let stride = stride.parse().ok().filter(|stride| *stride > 0)?;
-        Some((low.parse::<u32>().ok()?..=high.parse::<u32>().ok()?.min(4_000_000)).step_by(stride))
-    };
-    let items = list.split([']', '%']).next().unwrap_or_default().split(',');
-    items
-        .filter_map(range)
-        .flatten()
-        .map(|index| JobId {
-            index: Some(index),
-            ..array
-        })
-        .collect()
-}
-
-/// A script's status as a shell gives it, from `code:signal` or, in 22.05's squeue, from wait(2)'s number.
-pub(crate) fn exit_status(text: &str) -> u8 {
-    let number = |text: &str| text.parse::<u32>().unwrap_or(0);
-    let (code, signal) = text.split_once(':').map_or(
-        (number(text) >> 8, number(text) & 0x7f),
-        |(code, signal)| (number(code), number(signal)),
-    );
-    (if signal == 0 { code } else { 128 | signal }) as u8
-}
-
-/// `--jobs=` for the arrays and jobs of `ids`, unless they are too many for one argument.
-pub(crate) fn selection(ids: &[JobId]) -> String {
-    let mut wanted: Vec<_> = ids
-        .iter()
-        .map(|id| if ids.len() == 1 { *id } else { id.whole() })
-        .collect();
-    wanted.sort_unstable();
-    wanted.dedup();
-    if wanted.is_empty() || wanted.len() > 10_000 {
-        return format!("--user={}", rustix::process::getuid().as_raw());
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
-    format!(
-        "--jobs={}",
-        wanted
-            .iter()
-            .map(JobId::to_string)
-            .collect::<Vec<_>>()
-            .join(",")
-    )
+}
+
+impl Reason {
+    /// Reads squeue's `Reason` column.
+    pub fn parse(text: &str) -> Self {
+        match text {
+            "None" => Self::None,
+            "TimeLimit" => Self::TimeLimit,
+            "NodeDown" => Self::NodeDown,
+            "Dependency" => Self::Dependency,
+            "DependencyNeverSatisfied" => Self::DependencyNeverSatisfied,
+            // Such as "JobHeldUser" and "launch failed requeued held".
+            _ if text.to_lowercase().contains("held") => Self::Held(text.to_owned()),
+            _ => Self::Other(text.to_owned()),
+        }
+    }
+
+    /// Whether it concerns a job that this one waits for.
+    pub fn is_dependency(&self) -> bool {
+        matches!(self, Self::Dependency | Self::DependencyNeverSatisfied)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::None => "None",
+            Self::TimeLimit => "TimeLimit",
+            Self::NodeDown => "NodeDown",
+            Self::Dependency => "Dependency",
+            Self::DependencyNeverSatisfied => "DependencyNeverSatisfied",
+            Self::Held(text) | Self::Other(text) => text,
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    #[test]
-    fn ranges_of_elements_expand() {
-        let shown: Vec<_> = ids("12_[1,4-8:2%3]").iter().map(JobId::to_string).collect();
-        assert_eq!(shown, ["12_1", "12_4", "12_6", "12_8"]);
-    }
-
-    #[test]
-    fn an_exit_status_reads_alike_in_every_release() {
-        assert_eq!(
-            ["1792", "7:0", "9", "0:9"].map(exit_status),
-            [7, 7, 137, 137]
-        );
-    }
+    const STATES: &str = "PENDING|RUNNING|SUSPENDED|COMPLET(ING|ED)|CONFIGURING|EXPEDITING|\
+        REQUEUE(D|_FED|_HOLD)|SPECIAL_EXIT|RESV_DEL_HOLD|CANCELLED|TIMEOUT|DEADLINE|FAILED|\
+        (NODE|BOOT)_FAIL|PREEMPTED|OUT_OF_MEMORY|REVOKED|[A-Z_]{1,12}";
+    const REASONS: &str = "None|TimeLimit|NodeDown|Dependency(NeverSatisfied)?|JobHeldUser|.{0,20}";
 
     #[test]
     fn an_unknown_state_is_live() {
         assert_eq!(JobState::parse("HIBERNATING").outcome(0), None);
-        assert_eq!(
-            JobState::parse("CANCELLED by 7").meaning(),
-            State::Cancelled
-        );
+    }
+
+    #[test]
+    fn what_sacct_adds_to_a_state_is_left_out() {
+        assert_eq!(JobState::parse("CANCELLED by 7"), JobState::Cancelled);
+        assert_eq!(JobState::parse("CANCELLED+"), JobState::Cancelled);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn states_and_reasons_are_shown_as_slurm_printed_them(state in STATES, reason in REASONS) {
+            prop_assert_eq!(JobState::parse(&state).to_string(), state);
+            prop_assert_eq!(Reason::parse(&reason).to_string(), reason);
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! A task's place in its job, from Slurm's variables and with no call.
+//! A task's place in its job, from Slurm's variables and without asking the controller.
+
+use std::net::TcpListener;
 
 use anyhow::{Context, Result};
 use slurmline_core::paths::variable;
@@ -6,114 +8,170 @@ use slurmline_core::world::{FIRST_PORT, Task, World};
 
 use crate::hostlist;
 
-/// Where Linux's ephemeral range starts unless a site moved it. All ranks must agree without
-/// talking, so the node's own setting cannot be used.
-const EPHEMERAL: u16 = 32_768;
+/// Where Linux's range of ephemeral ports starts unless a site moved it. All ranks must agree
+/// without talking, so the node's own setting cannot be used.
+const FIRST_EPHEMERAL_PORT: u16 = 32_768;
+/// Jobs with neighbouring ids share nodes, so each gets a block of ports, one for each step.
+const PORTS_PER_JOB: u64 = 17;
+/// A restart moves to another block, since the last allocation may still hold its port.
+const PORT_SHIFT_PER_RESTART: u64 = 4001;
+/// Processes outside Slurm start their search for a free port at one of this many places.
+const PORT_SEARCH_STARTS: usize = 10_000;
+/// Step numbers from here on are not srun's. The shell of salloc has one.
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
 /// This process as srun numbered it.
 pub struct Identity {
+    /// Its number among all tasks of the step.
     pub rank: u32,
+    /// Its number among the tasks on its node.
     pub local_rank: u32,
+    /// Slurm's name for its node.
     pub node: String,
 }
 
 impl Identity {
+    /// The identity that Slurm's variables describe. `None` outside a job.
     pub fn from_environment() -> Option<Self> {
-        let number = |name| variable(name)?.parse().ok();
         Some(Self {
-            rank: number("SLURM_PROCID")?,
-            local_rank: number("SLURM_LOCALID")?,
+            rank: variable("SLURM_PROCID")?.parse().ok()?,
+            local_rank: variable("SLURM_LOCALID")?.parse().ok()?,
             node: variable("SLURMD_NODENAME")?,
         })
     }
 }
 
-/// The world that `variable` describes: a task's, a batch script's, or a world of one.
+/// A set of variables, whose errors name the variable.
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    fn text(&self, name: &str) -> Option<String> {
+        (self.0)(name)
+    }
+
+    fn required_text(&self, name: &str) -> Result<String> {
+        self.text(name)
+            .with_context(|| format!("{name} is not set"))
+    }
+
+    fn number(&self, name: &str) -> Result<Option<u32>> {
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
+        let number = text
+            .parse()
+            .with_context(|| format!("{name} is `{text}`, not a number"))?;
+        Ok(Some(number))
+    }
+
+    fn required_number(&self, name: &str) -> Result<u32> {
+        self.number(name)?
+            .with_context(|| format!("{name} is not set"))
+    }
+}
+
+/// The world that `variable` describes: a task's, a batch script's, or outside a job a world of
+/// one. `per_node` is as in [`World::per_node`].
 pub fn world(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Result<World> {
-    let number = |name: &str| {
-        let parse = |text: String| {
-            text.parse::<u32>()
-                .with_context(|| format!("{name} is `{text}`, not a number"))
-        };
-        variable(name).map(parse).transpose()
-    };
-    let set_port = |text: String| {
-        text.parse()
-            .with_context(|| format!("MASTER_PORT is `{text}`, not a port; unset it"))
-    };
-    let set_port = variable("MASTER_PORT").map(set_port).transpose()?;
-    let Some(job) = number("SLURM_JOB_ID")? else {
-        let unused = (FIRST_PORT..EPHEMERAL).skip(std::process::id() as usize % 10_000);
-        let free = || {
-            unused
-                .into_iter()
-                .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        };
+    let variables = Variables(&variable);
+    let chosen_port = chosen_port(&variables)?;
+    let Some(job) = variables.number("SLURM_JOB_ID")? else {
         return Ok(World::alone(
-            set_port.or_else(free).unwrap_or(FIRST_PORT),
+            chosen_port.unwrap_or_else(free_port),
             per_node,
         ));
     };
-    // The batch step has a SLURM_PROCID too, and salloc's shell a step number beyond the real ones.
-    let step = number("SLURM_STEP_ID")?.filter(|step| *step < 0xffff_fff0);
-    let list = if step.is_some() {
-        "SLURM_STEP_NODELIST"
-    } else {
-        "SLURM_JOB_NODELIST"
+    // The batch script has a SLURM_PROCID too, so only the step tells whether this is a task.
+    let step = variables
+        .number("SLURM_STEP_ID")?
+        .filter(|step| *step < FIRST_SPECIAL_STEP);
+    let list_name = match step {
+        Some(_) => "SLURM_STEP_NODELIST",
+        None => "SLURM_JOB_NODELIST",
     };
-    let hosts = hostlist::expand(&variable(list).with_context(|| format!("{list} is not set"))?)?;
-    // Jobs with neighbouring ids share nodes, so each gets a block of ports, one for each step.
-    let offset = u64::from(job) * 17
-        + u64::from(number("SLURM_RESTART_COUNT")?.unwrap_or(0)) * 4001
-        + step.map_or(0, |step| u64::from(step) + 1);
+    let hosts = hostlist::expand(&variables.required_text(list_name)?)?;
+    let first_host = hosts
+        .first()
+        .with_context(|| format!("{list_name} is empty"))?;
+    let restart = variables.number("SLURM_RESTART_COUNT")?.unwrap_or(0);
     let mut world = World {
         nodes: hosts.len() as u32,
         size: None,
-        master_addr: hosts
-            .first()
-            .with_context(|| format!("{list} is empty"))?
-            .clone(),
-        master_port: set_port
-            .unwrap_or(FIRST_PORT + (offset % u64::from(EPHEMERAL - FIRST_PORT)) as u16),
+        master_addr: first_host.clone(),
+        master_port: chosen_port.unwrap_or(agreed_port(job, restart, step)),
         per_node,
         task: None,
     };
-    if step.is_none() {
-        let from_layout =
-            number("SLURM_NTASKS_PER_NODE")?.map(|tasks| tasks.saturating_mul(world.nodes));
-        world.size = number("SLURM_NTASKS")?.or(from_layout);
-        return Ok(world);
+    if step.is_some() {
+        let counts = variables.required_text("SLURM_STEP_TASKS_PER_NODE")?;
+        let tasks_per_node = hostlist::expand_counts(&counts)?;
+        world.size = Some(total(&tasks_per_node));
+        world.task = Some(task(&variables, &tasks_per_node)?);
+    } else {
+        let tasks_per_node = variables.number("SLURM_NTASKS_PER_NODE")?;
+        let from_layout = tasks_per_node.map(|tasks| tasks.saturating_mul(world.nodes));
+        world.size = variables.number("SLURM_NTASKS")?.or(from_layout);
     }
-    let required = |name| number(name)?.with_context(|| format!("{name} is not set"));
-    let counts =
-        variable("SLURM_STEP_TASKS_PER_NODE").context("SLURM_STEP_TASKS_PER_NODE is not set")?;
-    let counts = hostlist::expand_counts(&counts)?;
-    let (node_rank, local_rank) = (required("SLURM_NODEID")?, required("SLURM_LOCALID")?);
-    let local_size = *counts
+    Ok(world)
+}
+
+fn task(variables: &Variables, tasks_per_node: &[u32]) -> Result<Task> {
+    let node_rank = variables.required_number("SLURM_NODEID")?;
+    let local_rank = variables.required_number("SLURM_LOCALID")?;
+    let local_size = *tasks_per_node
         .get(node_rank as usize)
         .context("SLURM_NODEID is beyond SLURM_STEP_TASKS_PER_NODE")?;
-    // With a topology plugin, Slurm 26.05 may put task 0 on any host. Counting from the list keeps
+    let is_in_blocks = match variables.text("SLURM_DISTRIBUTION") {
+        Some(distribution) => distribution.starts_with("block") || distribution.starts_with('*'),
+        None => true,
+    };
+    // With a topology plugin, Slurm 26.05 may put task 0 on any host. Counting along the list keeps
     // rank 0 on the first, where the others look for it.
-    let sum = |counts: &[u32]| {
-        counts
-            .iter()
-            .fold(0u32, |sum, count| sum.saturating_add(*count))
-    };
-    let in_blocks = variable("SLURM_DISTRIBUTION")
-        .is_none_or(|how| how.starts_with("block") || how.starts_with('*'));
-    let rank = if in_blocks {
-        sum(&counts[..node_rank as usize]).saturating_add(local_rank)
+    let rank = if is_in_blocks {
+        total(&tasks_per_node[..node_rank as usize]).saturating_add(local_rank)
     } else {
-        required("SLURM_PROCID")?
+        variables.required_number("SLURM_PROCID")?
     };
-    world.size = Some(sum(&counts));
-    world.task = Some(Task {
+    Ok(Task {
         rank,
         local_rank,
         node_rank,
         local_size,
-    });
-    Ok(world)
+    })
+}
+
+fn total(counts: &[u32]) -> u32 {
+    counts.iter().copied().fold(0, u32::saturating_add)
+}
+
+/// The port that the user has set.
+fn chosen_port(variables: &Variables) -> Result<Option<u16>> {
+    let Some(text) = variables.text("MASTER_PORT") else {
+        return Ok(None);
+    };
+    let port = text
+        .parse()
+        .with_context(|| format!("MASTER_PORT is `{text}`, not a port; unset it"))?;
+    Ok(Some(port))
+}
+
+/// The port that every task of a step works out alike.
+fn agreed_port(job: u32, restart: u32, step: Option<u32>) -> u16 {
+    let block = u64::from(job) * PORTS_PER_JOB + u64::from(restart) * PORT_SHIFT_PER_RESTART;
+    let within_block = step.map_or(0, |step| u64::from(step) + 1);
+    let port_count = u64::from(FIRST_EPHEMERAL_PORT - FIRST_PORT);
+    FIRST_PORT + ((block + within_block) % port_count) as u16
+}
+
+/// A port that nothing on this machine listens on now.
+fn free_port() -> u16 {
+    let start = std::process::id() as usize % PORT_SEARCH_STARTS;
+    for port in (FIRST_PORT..FIRST_EPHEMERAL_PORT).skip(start) {
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+    FIRST_PORT
 }
 
 #[cfg(test)]
@@ -147,7 +205,8 @@ mod tests {
     #[test]
     fn a_task_of_an_uneven_step_uses_the_steps_hosts_and_keeps_a_set_port() {
         let world = world_of(
-            "SLURM_JOB_ID=7 SLURM_JOB_NODELIST=n[1-9] SLURM_STEP_ID=0 SLURM_STEP_NODELIST=n[3-5] MASTER_PORT=1234 \
+            "SLURM_JOB_ID=7 SLURM_JOB_NODELIST=n[1-9] SLURM_STEP_ID=0 \
+             SLURM_STEP_NODELIST=n[3-5] MASTER_PORT=1234 \
              SLURM_STEP_TASKS_PER_NODE=2(x2),1 SLURM_NODEID=2 SLURM_LOCALID=0 SLURM_PROCID=4",
         );
         assert_eq!(

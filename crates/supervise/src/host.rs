@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use slurmline_core::clock;
 use slurmline_core::history::EndCause;
-use slurmline_slurm::allocation::{Allocation, AllocationState};
-use slurmline_slurm::client::Client;
+use slurmline_slurm::allocation::{Allocation, AllocationState, RequeueError, RequeueScope};
 
 use slurmline_jobs::owner::Owner;
 
@@ -63,7 +62,7 @@ impl Host {
         match self {
             Self::Slurm(allocation) => {
                 let allocation = allocation.clone();
-                patiently(move || allocation.standing()).unwrap_or(AllocationState::Unknown)
+                patiently(move || allocation.state()).unwrap_or(AllocationState::Unknown)
             }
             Self::Local {
                 cancelled: true, ..
@@ -101,7 +100,7 @@ impl Host {
     pub(crate) fn cancel(&self) {
         if let Self::Slurm(allocation) = self {
             // The history already keeps the job from running again.
-            let _ = Client::default().cancel(&[allocation.id]);
+            let _ = allocation.cancel();
         }
     }
 
@@ -127,18 +126,15 @@ impl Host {
                 AllocationState::Ending {
                     cause: EndCause::Timeout,
                     ..
-                } => allocation.requeue(true),
+                } => allocation.requeue(RequeueScope::EvenIfEnded),
                 AllocationState::Ending { cause, .. } => {
                     return Restart::Refused(format!("Slurm ended the job for good ({cause})"));
                 }
-                _ => allocation.requeue(false),
+                _ => allocation.requeue(RequeueScope::OnlyIfRunning),
             };
             match asked {
                 Err(error)
-                    if clock::now() > deadline
-                        || ["disabled", "denied", "not permitted"]
-                            .iter()
-                            .any(|word| error.to_string().contains(word)) =>
+                    if clock::now() > deadline || matches!(error, RequeueError::Forbidden(_)) =>
                 {
                     return Restart::Refused(format!("the job cannot be requeued ({error})"));
                 }
@@ -148,7 +144,7 @@ impl Host {
                 _ => std::thread::sleep(Duration::from_secs(tries.min(10))),
             }
             // A requeue that comes just after a cancel or the time limit succeeds and does nothing.
-            standing = allocation.standing();
+            standing = allocation.state();
         }
         Restart::Queued
     }

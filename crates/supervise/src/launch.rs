@@ -1,7 +1,7 @@
 //! Starting an attempt's wrappers, through srun or directly, and the pipes to them.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -214,7 +214,12 @@ fn watch(
             && !status.success()
         {
             tell(Heard::Notice(
-                Notice::Lost("localhost".into(), rank),
+                Notice::TaskEnded {
+                    host: "localhost".into(),
+                    rank,
+                    signal: status.signal(),
+                    exit_code: status.code(),
+                },
                 format!("its wrapper ended: {status}"),
             ));
         }

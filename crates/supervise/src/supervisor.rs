@@ -248,7 +248,10 @@ impl Supervisor<'_> {
                     .iter()
                     .map(|option| plan.expand(option))
                     .collect();
-                options.extend(self.came_straight_back.then(|| srun::IMPATIENT.to_owned()));
+                options.extend(
+                    self.came_straight_back
+                        .then(|| srun::FAIL_IF_BUSY.to_owned()),
+                );
                 Tasks::on_slurm(
                     self.wrapper,
                     &job.shape,

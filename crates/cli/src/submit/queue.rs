@@ -16,8 +16,8 @@ use slurmline_core::{error, fail, files, manifest, output, paths};
 use slurmline_jobs::local;
 use slurmline_jobs::status::Job;
 use slurmline_slurm::client;
-use slurmline_slurm::sbatch::{self, Refusal};
-use slurmline_slurm::script::{self, Particulars};
+use slurmline_slurm::sbatch::{self, Accepted, SubmitError};
+use slurmline_slurm::script::{self, ScriptParams};
 use slurmline_tree::executable;
 
 use super::after::Awaited;
@@ -186,27 +186,23 @@ impl Queuer<'_> {
                 &settings.options,
                 &log,
                 paths::existing(&first.job.spec.cwd),
+                &output::Stderr,
             ) {
-                Ok((id, cluster)) => {
+                Ok(Accepted { id, cluster }) => {
                     cluster.map_or(Ok(id), |cluster| origin.set_cluster(cluster).map(|()| id))?
                 }
-                Err(Refusal::ArrayTooLarge) if array => {
+                Err(SubmitError::ArrayTooLarge) if array => {
                     withdraw(&origin);
                     return Ok(false);
                 }
-                Err(Refusal::Unknown(said)) => {
+                Err(SubmitError::Uncertain(said)) => {
                     self.uncertain.extend(part);
                     fail!("{said}; the job may or may not be queued";
                         "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
                 }
                 Err(refusal) => {
                     withdraw(&origin);
-                    let said = if let Refusal::Rejected(said) = refusal {
-                        said
-                    } else {
-                        "sbatch refuses the array".into()
-                    };
-                    fail!("{said}"; "no job was queued for it; --dry-run shows what was asked for")
+                    fail!("{refusal}"; "no job was queued for it; --dry-run shows what was asked for")
                 }
             }
         } else {
@@ -231,7 +227,11 @@ impl Queuer<'_> {
         let first = origin.claim_job_id(id).unwrap_or(id);
         if first != id {
             // An earlier call of sbatch got through after all.
-            tolerate(client::Client::of(&origin.cluster).cancel(&[id]));
+            tolerate(
+                client::Client::of(&origin.cluster)
+                    .cancel(&[id])
+                    .map_err(Into::into),
+            );
         }
         tolerate(index.add(origin, first));
         for (element, at) in (0..).zip(part) {
@@ -326,10 +326,13 @@ impl Queuer<'_> {
             Some(stem) => stem.to_owned(),
             None => Program::of(&record.command).default_name(),
         };
-        let particulars = Particulars {
+        let particulars = ScriptParams {
             name: &name,
             log,
-            array: origin.array.then_some((part.len(), options.max_parallel)),
+            array: origin.array.then_some(script::Array {
+                elements: part.len(),
+                max_parallel: options.max_parallel,
+            }),
             after: &after,
         };
         Ok(script::render(options, &particulars, supervisor, &origin.dir())? + &comment)

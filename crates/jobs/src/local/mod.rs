@@ -67,7 +67,7 @@ pub fn set_after(origin: &Submission, jobs: &[Job]) -> Result<()> {
 /// Starts the queue for the submissions of one call. It does not depend on the caller.
 pub fn start_queue(supervisor: &Path, origins: &[Submission]) -> Result<()> {
     let mut command = Command::new(supervisor);
-    environment::scrub(&mut command, false);
+    environment::scrub(&mut command, environment::Destination::ThisMachine);
     processes::detach(&mut command);
     command
         .arg("--queue")

@@ -135,18 +135,26 @@ impl<'a> Attempt<'a> {
                     Some("Slurm reports that it ran out of memory; ask for more with --mem".into())
             }
             // A late word from a node that had failed can take it out of the new allocation for good.
-            Heard::Notice(Notice::Blocked, _)
+            Heard::Notice(Notice::NodesBusy, _)
                 if self.host.restart_count() > 0 && self.nodes.is_empty() =>
             {
                 self.detail = Some("Slurm would start no step on the job's nodes".into());
                 self.stop(EndCause::NodeFailure, Order::Kill);
             }
-            Heard::Notice(Notice::Lost(node, rank), line) if !self.exits.contains_key(&rank) => {
+            Heard::Notice(
+                Notice::TaskEnded {
+                    host: node,
+                    rank,
+                    signal,
+                    ..
+                },
+                line,
+            ) if !self.exits.contains_key(&rank) => {
                 // Its peers fail because of it, and may be heard first.
                 if self.facts.cause == Some(EndCause::Crashed) && self.detail.is_none() {
                     self.failure = None;
                 }
-                let signal = (line.contains("Killed") || line.contains("SIGKILL")).then_some(9);
+                let signal = signal.filter(|signal| *signal == 9);
                 self.nodes.entry(rank).or_insert(node);
                 self.on_exit(
                     rank,
