@@ -126,7 +126,7 @@ fn resume_from_is_checked_at_submit_and_applies_from_the_first_attempt() {
     s.says(
         "slurm-submit --resume-from old/empty.pth -- true",
         1,
-        "is torn",
+        "is incomplete",
     );
     let run_dir = s.ok(
         "slurm-submit --resume-from old/last_checkpoint --checkpoint-dir output \

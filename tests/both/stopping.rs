@@ -41,7 +41,7 @@ fn with_only_incomplete_checkpoints_the_job_fails_rather_than_start_from_zero() 
     s.says(
         "slurm-submit --retries 3 --wait -- bash -c ': > {run_dir}/checkpoint.pth; exit 3'",
         1,
-        "only torn checkpoints",
+        "only incomplete checkpoints",
     );
     s.ends("last", "crashed: failed 1");
 }

@@ -1,270 +1,222 @@
-//! Copying a checkpoint into a new run: once, whole, and never as a hard link, since trainers
-//! overwrite in place.
+//! Copying a checkpoint into a new run.
+//!
+//! Each copy appears complete or not at all, and the [`Ledger`] is written last. So after a kill
+//! or an error, calling again goes on where it stopped, and after a success it copies nothing.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use fs_err as fs;
-
-use super::pointer::Pointer;
-use super::repair::restorer;
-use super::scan::{self, name_of};
-use super::{Checkpoint, Inventory, Pattern, Search, names};
+use slurmline_core::files;
+use slurmline_core::glob::Pattern;
 use slurmline_core::options::Options;
-use slurmline_core::store::META_DIR;
-use slurmline_core::{fail, files};
+use slurmline_core::store::{CODE_DIR, META_DIR, RunDir};
+use walkdir::WalkDir;
 
-/// `carried.json`: what was copied in, relative to the run directory, with the time that each copy had.
-#[derive(Default)]
-pub struct Carried {
-    run_dir: PathBuf,
-    ledger: BTreeMap<PathBuf, i64>,
-}
+use crate::checkpoint::{Checked, Checkpoint};
+use crate::copy::copy;
+use crate::disk::{self, name_of, parent_of};
+use crate::error::NoCheckpoint;
+use crate::inventory::Inventory;
+use crate::ledger::Ledger;
+use crate::search::Search;
+use crate::source::resolve_source;
+use crate::{names, repair};
 
-impl Carried {
-    /// Of the run that `dir` is in, if any.
-    pub fn read(dir: &Path) -> Result<Self> {
-        let Some(run_dir) = dir
-            .ancestors()
-            .take(6)
-            .find(|dir| dir.join(META_DIR).is_dir())
-        else {
-            return Ok(Self::default());
-        };
-        Ok(Self {
-            run_dir: run_dir.to_owned(),
-            ledger: files::read_json(&ledger_path(run_dir))?.unwrap_or_default(),
-        })
-    }
-
-    pub fn lists(&self, path: &Path) -> bool {
-        self.ledger.contains_key(self.key(path))
-    }
-
-    /// Whether it is a copy that has not been written to since.
-    pub fn has(&self, checkpoint: &Checkpoint) -> bool {
-        self.ledger.get(self.key(&checkpoint.path)) == Some(&checkpoint.modified)
-    }
-
-    /// Copies unless `to` exists, as it does when a killed attempt got that far.
-    fn place(&mut self, from: &Path, to: &Path) -> Result<()> {
-        if !to.exists() {
-            fs::create_dir_all(to.parent().unwrap_or(to))?;
-            files::replace_with(to, |temporary| copy(from, temporary))?;
-        }
-        let modified = scan::judge(to)?.0.modified;
-        if from != to && modified == scan::judge(from)?.0.modified {
-            self.ledger.insert(self.key(to).to_owned(), modified);
-        }
-        Ok(())
-    }
-
-    fn write(&self) -> Result<()> {
-        files::replace(
-            &ledger_path(&self.run_dir),
-            serde_json::to_vec(&self.ledger)?,
-        )
-    }
-
-    fn key<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.run_dir).unwrap_or(path)
-    }
-}
-
-/// The checkpoint that a `--resume-from` path is, points at or holds.
-pub fn resolve_source(path: &Path) -> Result<Checkpoint> {
-    if !path.exists() {
-        fail!("--resume-from {} does not exist", path.display();
-            "name a checkpoint, or a pointer file such as last_checkpoint");
-    }
-    let mut source = path.to_owned();
-    if Pointer::looks_like_one(path) {
-        match Pointer::read(path)?.target.filter(|target| target.exists()) {
-            Some(target) => source = target,
-            None => {
-                fail!("{} names nothing that exists", path.display(); "name the checkpoint itself")
-            }
-        }
-    } else if path.is_dir() && names::number(&name_of(path)).is_none()
-        || path.join(META_DIR).is_dir()
-    {
-        let inventory = Search {
-            dir: path.to_owned(),
-            pattern: None,
-            finished: None,
-        }
-        .inventory()?;
-        if let Some(chosen) = inventory.chosen().filter(|chosen| chosen.is_state) {
-            return Ok(chosen.clone());
-        }
-    }
-    match scan::judge(&source)? {
-        (checkpoint, None) => Ok(checkpoint),
-        (_, Some(flaw)) => {
-            fail!("{} is torn: {flaw}", source.display(); "`slurm-checkpoint --all DIR` lists the good ones")
-        }
-    }
-}
-
-/// Copies `--resume-from` into the checkpoint directory. False if the run has a checkpoint of its own instead.
+/// Copies what `--resume-from` names into the checkpoint directory, unless that has been done.
+///
+/// Returns false, and copies nothing, if the run has a checkpoint of its own. Fails as
+/// [`resolve_source`] does.
 pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool> {
-    let mut carried = Carried::read(run_dir)?;
-    let is_own = |good: &Checkpoint| {
-        good.is_state
-            && !good.carried
-            && (good.path.file_name() != source.file_name() || carried.lists(&good.path))
-    };
-    if search.inventory()?.good.iter().any(is_own) {
+    let mut ledger = Ledger::read(run_dir)?;
+    if has_own_checkpoint(&search.inventory()?, source, &ledger) {
         return Ok(false);
     }
     let checkpoint = match resolve_source(source) {
-        Err(_) if !carried.ledger.is_empty() => return Ok(true),
-        other => other?,
+        Ok(checkpoint) => checkpoint,
+        // An earlier attempt made the copy, so the original is no longer needed.
+        Err(error) if error.is::<NoCheckpoint>() && !ledger.is_empty() => return Ok(true),
+        Err(_) if ledger.lists(&search.dir.join(name_of(source))) => return Ok(true),
+        Err(error) => return Err(error),
     };
-    let name = name_of(&checkpoint.path);
-    if !carried.lists(&search.dir.join(&name)) {
-        let beside = fs::read_dir(checkpoint.path.parent().unwrap_or(source))?
-            .flatten()
-            .map(|entry| entry.path());
-        let shards =
-            beside.filter(|path| names::index_of_shard(&name_of(path)).as_ref() == Some(&name));
-        for path in shards.chain([checkpoint.path.clone()]) {
-            carried.place(&path, &search.dir.join(name_of(&path)))?;
-        }
-        files::replace(&search.dir.join("last_checkpoint"), name)?;
-        carried.write()?;
+
+    let name = checkpoint.name();
+    let target = search.dir.join(&name);
+    if ledger.lists(&target) {
+        return Ok(true);
     }
+    for shard in shards_of(&checkpoint)? {
+        carry(&shard, &search.dir.join(name_of(&shard)), &mut ledger)?;
+    }
+    carry(&checkpoint.path, &target, &mut ledger)?;
+    files::replace(&search.dir.join(names::LAST_CHECKPOINT), name)?;
+    ledger.write()?;
     Ok(true)
 }
 
-/// Copies the old run's newest good checkpoint, its pointers and the `extra` globs to the same
-/// places in `run_dir`, unless that has been done.
+/// Copies the checkpoint that the run in `old_dir` would resume from, its pointers, and what the
+/// `extra_globs` match, to the same places in `run_dir`, unless that has been done.
+///
+/// `had_checkpoint` says that the old run had a checkpoint when this one was submitted. If it has
+/// none now, that is [`NoCheckpoint::SourceGone`].
 pub fn carry_run(
     old_dir: &Path,
     run_dir: &Path,
     options: &Options,
-    extra: &[String],
-    promised: bool,
+    extra_globs: &[String],
+    had_checkpoint: bool,
 ) -> Result<()> {
-    if ledger_path(run_dir).exists() {
+    if disk::exists(&RunDir::new(run_dir).carried())? {
         return Ok(());
     }
-    let (inventory, mut carried) = (
-        Search::new(old_dir, options)?.inventory()?,
-        Carried::read(run_dir)?,
-    );
-    if promised && inventory.chosen().is_none() {
-        fail!("the checkpoint in {} is gone", old_dir.display(); "restore it, or resume with --fresh");
+    let inventory = Search::new(old_dir, options)?.inventory()?;
+    if had_checkpoint && inventory.chosen().is_none() {
+        return Err(NoCheckpoint::SourceGone.explained(
+            format!("{} has no complete checkpoint", old_dir.display()),
+            "restore it, or resume with --fresh",
+        ));
     }
-    carry_chosen(
-        &inventory,
+
+    let mut resume = Resume {
         old_dir,
-        &Search::new(run_dir, options)?,
-        &mut carried,
-    )?;
-    for glob in extra {
-        carry_matches(&Pattern::new(glob)?, old_dir, old_dir, &mut carried)?;
-    }
-    carried.write()
-}
-
-/// A reflink or a copy of a file or tree, writable, with the times of the original.
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    let metadata = fs::metadata(from)?;
-    if metadata.is_dir() {
-        fs::create_dir(to)?;
-        return fs::read_dir(from)?.try_for_each(|entry| {
-            let name = entry?.file_name();
-            copy(&from.join(&name), &to.join(&name))
-        });
-    }
-    reflink_copy::reflink_or_copy(from, to)
-        .with_context(|| format!("cannot copy {}", from.display()))?;
-    fs::set_permissions(
-        to,
-        PermissionsExt::from_mode(metadata.permissions().mode() | 0o200),
-    )?;
-    let file = std::fs::File::options().write(true).open(to)?;
-    file.set_modified(metadata.modified()?)?;
-    Ok(file.sync_all()?)
-}
-
-fn carry_chosen(
-    inventory: &Inventory,
-    old_dir: &Path,
-    search: &Search,
-    carried: &mut Carried,
-) -> Result<()> {
-    let run_dir = carried.run_dir.clone();
-    // An absolute --checkpoint-dir is the same place for both runs.
-    let Some(chosen) = inventory
-        .chosen()
-        .filter(|_| search.dir.starts_with(&run_dir))
-    else {
-        return Ok(());
+        checkpoint_dir: Search::new(run_dir, options)?.dir,
+        ledger: Ledger::read(run_dir)?,
     };
-    let moved = |path: &Path| {
-        path.strip_prefix(old_dir)
-            .map_or(search.dir.join(name_of(path)), |inner| run_dir.join(inner))
-    };
-    // A trainer may read nothing but its fixed name, so that comes along, restored if it is torn.
-    let is_fixed_name = |good: &&Checkpoint| {
-        good.path.parent() == chosen.path.parent() && names::is_fixed(&name_of(&good.path))
-    };
-    let fixed = inventory
-        .good
-        .iter()
-        .find(is_fixed_name)
-        .map(|fixed| &fixed.path);
-    for path in chosen.shards.iter().chain([&chosen.path]).chain(fixed) {
-        carried.place(path, &moved(path))?;
-    }
-    for torn in inventory
-        .torn
-        .iter()
-        .filter(|torn| restorer(torn, std::slice::from_ref(chosen)).is_some())
+    // An absolute --checkpoint-dir is the same place for both runs, and needs no copy.
+    if let Some(chosen) = inventory.chosen()
+        && resume.checkpoint_dir.starts_with(resume.ledger.run_dir())
     {
-        carried.place(&chosen.path, &moved(&torn.path))?;
+        resume.carry_checkpoint(chosen)?;
+        resume.carry_fixed_names(chosen, &inventory)?;
+        resume.write_pointers(chosen, &inventory)?;
     }
-    for pointer in inventory.pointers.iter().chain(&inventory.broken_pointers) {
-        let path = moved(&pointer.path);
-        if path
-            .parent()
-            .is_some_and(|dir| moved(&chosen.path).starts_with(dir))
-            && path != moved(&chosen.path)
-        {
-            pointer.write_like(&path, &moved(&chosen.path))?;
+    for glob in extra_globs {
+        resume.carry_matches(&Pattern::new(glob)?)?;
+    }
+    resume.ledger.write()
+}
+
+/// The copying from an old run to a new one.
+struct Resume<'a> {
+    old_dir: &'a Path,
+    /// Of the new run.
+    checkpoint_dir: PathBuf,
+    /// Of the new run.
+    ledger: Ledger,
+}
+
+impl Resume<'_> {
+    fn carry_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        for shard in &checkpoint.shards {
+            carry(shard, &self.new_path(shard), &mut self.ledger)?;
         }
+        let path = &checkpoint.path;
+        carry(path, &self.new_path(path), &mut self.ledger)
+    }
+
+    /// A trainer may read nothing but its fixed name, so that comes along. If it is incomplete, a
+    /// copy of `chosen` takes its place.
+    fn carry_fixed_names(&mut self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
+        let fixed = inventory
+            .complete
+            .iter()
+            .find(|other| other.is_beside(chosen) && names::is_fixed(&other.name()));
+        if let Some(fixed) = fixed {
+            carry(&fixed.path, &self.new_path(&fixed.path), &mut self.ledger)?;
+        }
+        for incomplete in &inventory.incomplete {
+            if repair::can_restore(incomplete, chosen)? {
+                let target = self.new_path(&incomplete.path);
+                carry(&chosen.path, &target, &mut self.ledger)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the new run the pointers that the old one had beside or above `chosen`, all naming
+    /// the copy of it.
+    fn write_pointers(&self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
+        let copy = self.new_path(&chosen.path);
+        for pointer in inventory.pointers.iter().chain(&inventory.broken_pointers) {
+            let path = self.new_path(&pointer.path);
+            if path != copy && copy.starts_with(parent_of(&path)) {
+                pointer.write_like(&path, &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Carries what a `--carry` glob matches.
+    fn carry_matches(&mut self, pattern: &Pattern) -> Result<()> {
+        let mut walk = WalkDir::new(self.old_dir).min_depth(1).into_iter();
+        while let Some(entry) = walk.next() {
+            let entry = entry.map_err(io::Error::from)?;
+            let path = entry.path();
+            let relative = path.strip_prefix(self.old_dir)?;
+            if relative != Path::new(META_DIR) {
+                // The view of a snapshot is never carried as a whole, but files in it may be.
+                if relative == Path::new(CODE_DIR) || !pattern.matches(relative) {
+                    continue;
+                }
+                // The links in that view lead to the snapshot, and links to directories to inputs.
+                if entry.path_is_symlink()
+                    && (relative.starts_with(CODE_DIR) || !disk::is_file(path)?)
+                {
+                    continue;
+                }
+                carry(path, &self.new_path(path), &mut self.ledger)?;
+            }
+            if entry.file_type().is_dir() {
+                walk.skip_current_dir();
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a path of the old run belongs in the new one.
+    fn new_path(&self, old_path: &Path) -> PathBuf {
+        match old_path.strip_prefix(self.old_dir) {
+            Ok(relative) => self.ledger.run_dir().join(relative),
+            Err(_) => self.checkpoint_dir.join(name_of(old_path)),
+        }
+    }
+}
+
+/// Copies `from` to `to`, and lists the copy in `ledger`.
+fn carry(from: &Path, to: &Path, ledger: &mut Ledger) -> Result<()> {
+    // It exists if an attempt that was killed got this far.
+    if !disk::exists(to)? {
+        fs::create_dir_all(parent_of(to))?;
+        files::replace_with(to, |temporary| copy(from, temporary))?;
+    }
+    // If it has another time than the original, it is the run's own and no copy.
+    let placed = Checked::read(to)?.checkpoint;
+    if from != to && placed.modified == Checked::read(from)?.checkpoint.modified {
+        ledger.add(&placed);
     }
     Ok(())
 }
 
-fn carry_matches(
-    pattern: &Pattern,
-    dir: &Path,
-    old_dir: &Path,
-    carried: &mut Carried,
-) -> Result<()> {
-    for entry in fs::read_dir(dir)? {
-        let entry = entry?;
-        let path = entry.path();
-        let relative = path.strip_prefix(old_dir)?;
-        if relative == Path::new(META_DIR)
-            || entry.file_type()?.is_symlink() && (relative.starts_with("code") || !path.is_file())
-        {
-            continue;
-        }
-        if pattern.matches(relative) && relative != Path::new("code") {
-            carried.place(&path, &carried.run_dir.join(relative))?;
-        } else if path.is_dir() {
-            carry_matches(pattern, &path, old_dir, carried)?;
-        }
-    }
-    Ok(())
+/// Whether the run has saved a state of its own, which comes before `source`.
+fn has_own_checkpoint(inventory: &Inventory, source: &Path, ledger: &Ledger) -> bool {
+    inventory.complete.iter().any(|checkpoint| {
+        // A kill may have come after the copy was made and before it was listed.
+        let is_unlisted_copy =
+            checkpoint.path.file_name() == source.file_name() && !ledger.lists(&checkpoint.path);
+        checkpoint.is_training_state && !checkpoint.carried && !is_unlisted_copy
+    })
 }
 
-fn ledger_path(run_dir: &Path) -> PathBuf {
-    run_dir.join(META_DIR).join("carried.json")
+/// The files beside `index` that are its shards.
+fn shards_of(index: &Checkpoint) -> io::Result<Vec<PathBuf>> {
+    let index_name = index.name();
+    let mut shards = Vec::new();
+    for entry in fs::read_dir(parent_of(&index.path))? {
+        let path = entry?.path();
+        if names::index_of_shard(&name_of(&path)).as_ref() == Some(&index_name) {
+            shards.push(path);
+        }
+    }
+    Ok(shards)
 }

@@ -1,15 +1,60 @@
 //! What a name says about a checkpoint: whether it is one, its family and its number.
 
-const EXTENSIONS: &[&str] = &[".pth.tar", ".pth", ".pt", ".ckpt", ".torch", ".safetensors"];
-const POINTERS: &[&str] = &[
-    "last_checkpoint",
-    "latest",
-    "latest_checkpoint",
-    MEGATRON_TRACKER,
-];
-/// Holds an iteration's number where other pointers hold a name.
-pub const MEGATRON_TRACKER: &str = "latest_checkpointed_iteration.txt";
+/// The pointer that a checkpoint from `--resume-from` gets. Detectron2 resumes from it.
+pub const LAST_CHECKPOINT: &str = "last_checkpoint";
+/// DeepSpeed's pointer.
+pub const DEEPSPEED_POINTER: &str = "latest";
+/// Megatron's pointer. It holds an iteration's number, where other pointers hold a name.
+pub const MEGATRON_POINTER: &str = "latest_checkpointed_iteration.txt";
+/// In the name of a directory that Orbax is still writing.
+pub const ORBAX_TEMPORARY: &str = ".orbax-checkpoint-tmp";
 
+const POINTERS: &[&str] = &[
+    LAST_CHECKPOINT,
+    DEEPSPEED_POINTER,
+    "latest_checkpoint",
+    MEGATRON_POINTER,
+];
+
+/// The extensions of checkpoint files.
+const EXTENSIONS: &[&str] = &[".pth.tar", ".pth", ".pt", ".ckpt", ".torch", ".safetensors"];
+/// Whatever follows the last dot of a name is part of the name if it is longer than this.
+const MAX_EXTENSION_LENGTH: usize = 8;
+
+/// In the name of a file that holds the state of a training.
+const STATE_WORDS: &[&str] = &["checkpoint", "ckpt", "last", "latest", "final", "snapshot"];
+/// In the name of a file that holds only one part of that state.
+const PART_WORDS: &[&str] = &[
+    "optim",
+    "sched",
+    "scaler",
+    "rng",
+    "latest_train_state",
+    "-of-0",
+];
+/// In the name of a file that the trainer overwrites at each save.
+const FIXED_WORDS: &[&str] = &["checkpoint", "ckpt.", "last", "latest"];
+
+/// The words that announce a checkpoint's number, wherever they are in the name. The first wins.
+const COUNTER_WORDS: &[&str] = &["step", "iteration", "iter", "epoch"];
+/// Digits straight after a word count only after one of these: `gpt2` and `resnet50` are names.
+const NUMBERED_WORDS: &[&str] = &[
+    "checkpoint",
+    "ckpt",
+    "chkpt",
+    "model",
+    "phase",
+    "ep",
+    "e",
+    "it",
+    "snapshot",
+    "state",
+    "weights",
+];
+/// Digits after a word and a separator count unless the word is one of these: `seed_0` is a name.
+const LABEL_WORDS: &[&str] = &["seed", "rank", "fold", "run", "trial"];
+
+/// The extension of `name` with its dot, if it is that of a checkpoint file.
 pub fn extension(name: &str) -> Option<&'static str> {
     EXTENSIONS
         .iter()
@@ -17,151 +62,153 @@ pub fn extension(name: &str) -> Option<&'static str> {
         .find(|extension| name.ends_with(extension))
 }
 
+/// Whether some trainer gives its pointer this name.
 pub fn is_pointer(name: &str) -> bool {
     POINTERS.contains(&name)
 }
 
+/// Whether `name` has "checkpoint" or "ckpt" in it.
 pub fn mentions_checkpoint(name: &str) -> bool {
-    let name = name.to_lowercase();
-    name.contains("checkpoint") || name.contains("ckpt")
+    contains_any(&name.to_lowercase(), &["checkpoint", "ckpt"])
 }
 
 /// Whether a file is by its name the state of a training, rather than its best or exported weights
-/// or some cached tensor, which are chosen only when there is nothing else.
+/// or some cached tensor.
 pub fn is_training_state(name: &str) -> bool {
-    let lower = name.to_lowercase();
-    let says = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let is_part = says(&[
-        "optim",
-        "sched",
-        "scaler",
-        "rng",
-        "latest_train_state",
-        "-of-0",
-    ]);
-    !says(&["best"])
-        && !is_part
-        && (says(&["checkpoint", "ckpt", "last", "latest", "final", "snapshot"])
-            || number(name).is_some())
+    let lowercase = name.to_lowercase();
+    if lowercase.contains("best") || contains_any(&lowercase, PART_WORDS) {
+        return false;
+    }
+    contains_any(&lowercase, STATE_WORDS) || number(name).is_some()
+}
+
+/// Whether a trainer overwrites a file of this name and resumes from it.
+pub fn is_fixed(name: &str) -> bool {
+    // A fixed name is restored from a copy, and a copy under the name of a final model would make
+    // an unfinished run look finished.
+    if contains_any(name, &["final", "best"]) {
+        return false;
+    }
+    contains_any(name, FIXED_WORDS) && number(name).is_none()
 }
 
 /// The step, iteration or epoch in a name.
 pub fn number(name: &str) -> Option<u64> {
-    let stem = stem(name).to_lowercase();
-    // Lightning adds `-vN` to a name that is taken; it says nothing of the step.
-    let stem = stem
-        .rsplit_once("-v")
-        .filter(|(_, version)| version.parse::<u32>().is_ok())
-        .map_or(&*stem, |(stem, _)| stem);
-    let after = |word: &str| {
-        let rest = stem
-            .rsplit_once(word)?
-            .1
-            .trim_start_matches(['=', '_', '-']);
-        rest[..rest
-            .find(|c: char| !c.is_ascii_digit())
-            .unwrap_or(rest.len())]
-            .parse()
-            .ok()
-    };
-    let before_digits = stem.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_fraction = before_digits
-        .strip_suffix('.')
-        .is_some_and(|whole| whole.ends_with(|c: char| c.is_ascii_digit()));
-    // `gpt2`, `resnet50` and `seed_0` name something, and count nothing.
-    let word = before_digits
-        .trim_end_matches(['_', '-', '=', '.'])
-        .rsplit(|c: char| !c.is_alphabetic())
-        .next()
-        .unwrap_or_default();
-    let counts = if before_digits.ends_with(char::is_alphabetic) {
-        [
-            "checkpoint",
-            "ckpt",
-            "chkpt",
-            "model",
-            "phase",
-            "ep",
-            "e",
-            "it",
-            "snapshot",
-            "state",
-            "weights",
-        ]
-        .contains(&word)
-    } else {
-        !["seed", "rank", "fold", "run", "trial"].contains(&word)
-    };
-    let trailing = || {
-        stem[before_digits.len()..]
-            .parse()
-            .ok()
-            .filter(|_| counts && !is_fraction)
-    };
-    ["step", "iteration", "iter", "epoch"]
-        .into_iter()
-        .find_map(after)
-        .or_else(trailing)
+    let lowercase = stem(name).to_lowercase();
+    let stem = without_version(&lowercase);
+    for word in COUNTER_WORDS {
+        if let Some(number) = number_after(stem, word) {
+            return Some(number);
+        }
+    }
+    trailing_number(stem)
 }
 
 /// The name with each run of digits replaced by `#`.
 pub fn family(name: &str) -> String {
-    let mut family: Vec<char> = name
-        .chars()
-        .map(|c| if c.is_ascii_digit() { '#' } else { c })
-        .collect();
-    family.dedup_by(|a, b| *a == '#' && *b == '#');
-    family.into_iter().collect()
+    let mut family = String::with_capacity(name.len());
+    for character in name.chars() {
+        if !character.is_ascii_digit() && character != '#' {
+            family.push(character);
+        } else if !family.ends_with('#') {
+            family.push('#');
+        }
+    }
+    family
+}
+
+/// Whether a trainer that resumes from a file of this name also saves numbered copies of it.
+pub fn has_numbered_copies(name: &str) -> bool {
+    name.starts_with("checkpoint.") || name.contains("-latest.")
 }
 
 /// Whether `numbered` is a periodic copy of the file `fixed` that a trainer overwrites and resumes
 /// from: DINO's `checkpoint0020.pth` of `checkpoint.pth`, I-JEPA's `TAG-ep50` of `TAG-latest`.
 pub fn is_copy_of(numbered: &str, fixed: &str) -> bool {
-    let rest = match stem(fixed).strip_suffix("-latest") {
-        Some(tag) => stem(numbered)
-            .strip_prefix(tag)
-            .and_then(|rest| rest.strip_prefix("-ep")),
-        None => stem(numbered)
-            .strip_prefix("checkpoint")
-            .filter(|_| stem(fixed) == "checkpoint"),
+    if extension(fixed) != extension(numbered) {
+        return false;
+    }
+    let prefix = match stem(fixed).strip_suffix("-latest") {
+        Some(tag) => format!("{tag}-ep"),
+        None if stem(fixed) == "checkpoint" => "checkpoint".to_owned(),
+        None => return false,
     };
-    extension(fixed) == extension(numbered) && rest.is_some_and(|rest| rest.parse::<u64>().is_ok())
-}
-
-/// Whether a trainer overwrites a file of this name and resumes from it.
-pub fn is_fixed(name: &str) -> bool {
-    // A copy under the name of a final model would make an unfinished run look finished.
-    let says = |word: &&str| name.contains(word);
-    ["checkpoint", "ckpt.", "last", "latest"].iter().any(says)
-        && !["final", "best"].iter().any(says)
-        && number(name).is_none()
+    let rest = stem(numbered).strip_prefix(&prefix);
+    rest.is_some_and(|rest| rest.parse::<u64>().is_ok())
 }
 
 /// For VISSL's `NAME_shard3.torch`, the index file `NAME.torch` that stands for all the shards.
 pub fn index_of_shard(name: &str) -> Option<String> {
     let (index, rank) = stem(name).rsplit_once("_shard")?;
-    rank.parse::<u32>()
-        .ok()
-        .and_then(|_| Some(format!("{index}{}", extension(name)?)))
+    if rank.parse::<u32>().is_err() {
+        return None;
+    }
+    Some(format!("{index}{}", extension(name)?))
 }
 
+/// `name` without its extension. In `loss=0.25` the dot starts no extension.
 fn stem(name: &str) -> &str {
-    let short = |(_, suffix): &(&str, &str)| {
-        suffix.len() <= 8
-            && suffix.starts_with(char::is_alphabetic)
-            && !suffix.contains(['-', '_', '='])
-    };
-    match extension(name) {
-        Some(extension) => &name[..name.len() - extension.len()],
-        None => name
-            .rsplit_once('.')
-            .filter(short)
-            .map_or(name, |(stem, _)| stem),
+    if let Some(extension) = extension(name) {
+        return &name[..name.len() - extension.len()];
     }
+    match name.rsplit_once('.') {
+        Some((stem, suffix)) if looks_like_extension(suffix) => stem,
+        _ => name,
+    }
+}
+
+fn looks_like_extension(suffix: &str) -> bool {
+    suffix.len() <= MAX_EXTENSION_LENGTH
+        && suffix.starts_with(char::is_alphabetic)
+        && !suffix.contains(['-', '_', '='])
+}
+
+/// Lightning adds `-vN` to a name that is taken. That says nothing of the step.
+fn without_version(stem: &str) -> &str {
+    match stem.rsplit_once("-v") {
+        Some((rest, version)) if version.parse::<u32>().is_ok() => rest,
+        _ => stem,
+    }
+}
+
+/// The number that follows the last `word` in `stem`, as in `step=400` or `iter_0050`.
+fn number_after(stem: &str, word: &str) -> Option<u64> {
+    let (_, rest) = stem.rsplit_once(word)?;
+    let rest = rest.trim_start_matches(['=', '_', '-']);
+    let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
+}
+
+/// The number that ends `stem`, unless it is part of a name or of a metric such as `0.25`.
+fn trailing_number(stem: &str) -> Option<u64> {
+    let before = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+    if let Some(before_dot) = before.strip_suffix('.')
+        && before_dot.ends_with(|c: char| c.is_ascii_digit())
+    {
+        return None;
+    }
+    let words = before.trim_end_matches(['_', '-', '=', '.']);
+    let last_word = words.rsplit(|c: char| !c.is_alphabetic()).next()?;
+    let counts = if before.ends_with(char::is_alphabetic) {
+        NUMBERED_WORDS.contains(&last_word)
+    } else {
+        !LABEL_WORDS.contains(&last_word)
+    };
+    if !counts {
+        return None;
+    }
+    stem[before.len()..].parse().ok()
+}
+
+fn contains_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -180,6 +227,28 @@ mod tests {
         ];
         for (name, expected) in cases {
             assert_eq!(number(name), expected, "{name}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_step_is_found_whatever_comes_before_it(prefix in "\\PC{0,12}", step: u64) {
+            let name = format!("{prefix}-step={step:05}.ckpt");
+            prop_assert_eq!(number(&name), Some(step));
+            prop_assert_eq!(family(&name), family(&format!("{prefix}-step=1.ckpt")));
+        }
+
+        #[test]
+        fn a_number_comes_from_the_digits_of_the_name(name in "(step|-v|[._=İé0-9a-c-]){0,12}") {
+            if let Some(number) = number(&name) {
+                prop_assert!(name.contains(&number.to_string()));
+            }
         }
     }
 }

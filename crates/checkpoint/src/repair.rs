@@ -1,101 +1,121 @@
 //! Making a checkpoint directory safe for a trainer that picks its own checkpoint.
 
+use std::io;
 use std::path::Path;
 
 use anyhow::Result;
 use fs_err as fs;
+use slurmline_core::report::Reporter;
+use slurmline_core::{files, store, text};
 
-use super::carry::copy;
-use super::scan::name_of;
-use super::{Checkpoint, Inventory, Search, names};
-use slurmline_core::{fail, files, output};
+use crate::checkpoint::Checkpoint;
+use crate::copy::copy;
+use crate::disk::{self, name_of, parent_of};
+use crate::error::NoCheckpoint;
+use crate::inventory::Inventory;
+use crate::names;
+use crate::pointer::Pointer;
 
-/// Torn checkpoints go here, beside where they were, so that a rename suffices.
-const ASIDE: &str = ".slurmline-torn";
-
-impl Search {
-    /// Moves torn checkpoints aside and mends what named them. Tells `say` of each change.
-    ///
-    /// With nothing good it changes nothing, so that no later start can take the run for a new one.
-    pub fn repair(&self, mut say: impl FnMut(String)) -> Result<Inventory> {
-        let inventory = self.inventory()?;
-        let has_state =
-            inventory.good.iter().any(|good| good.is_state) || !inventory.pointers.is_empty();
-        let lost_all = inventory.good.is_empty()
-            && !(inventory.torn.is_empty() && inventory.broken_pointers.is_empty());
-        if lost_all || !has_state && inventory.torn.iter().any(|torn| torn.is_state) {
-            let reasons = inventory
-                .passed_over
-                .iter()
-                .map(|(path, why)| format!("{} ({why})", path.display()));
-            fail!("there are only torn checkpoints: {}", output::some_of(reasons);
-                "put a good one in {}, or move these away to start from zero", self.dir.display());
-        }
-        for torn in inventory.torn.iter().filter(|torn| torn.is_state) {
-            let aside = torn
-                .path
-                .with_file_name(ASIDE)
-                .join(uuid::Uuid::now_v7().to_string());
-            fs::create_dir_all(&aside)?;
-            let source = restorer(torn, &inventory.good);
-            // The copy is made first, so that a kill leaves the fixed name missing for an instant at most.
-            let restored = source.map(|source| {
-                let temporary = files::sibling(&torn.path);
-                copy(&source.path, &temporary)
-                    .inspect_err(|_| drop(files::remove(&temporary)))
-                    .map(|()| temporary)
-            });
-            let restored = restored.transpose()?;
-            for path in std::iter::once(&torn.path).chain(&torn.shards) {
-                fs::rename(path, aside.join(name_of(path)))?;
-            }
-            say(format!(
-                "moved the torn checkpoint {} to {}",
-                torn.path.display(),
-                aside.display()
-            ));
-            if let Some((temporary, source)) = restored.zip(source) {
-                fs::rename(temporary, &torn.path)?;
-                say(format!(
-                    "restored {} from {}",
-                    torn.path.display(),
-                    name_of(&source.path)
-                ));
-            }
-        }
-        for pointer in &inventory.broken_pointers {
-            let beside = |good: &&Checkpoint| {
-                good.path
-                    .starts_with(pointer.path.parent().unwrap_or(Path::new("/")))
-            };
-            if let Some(good) = inventory.good.iter().find(beside) {
-                pointer.write_like(&pointer.path, &good.path)?;
-                say(format!(
-                    "pointed {} at {}",
-                    pointer.path.display(),
-                    name_of(&good.path)
-                ));
-            }
-        }
-        if inventory.passed_over.is_empty() {
-            Ok(inventory)
-        } else {
-            self.inventory()
+/// Moves the incomplete checkpoints of `dir` aside, and fixes what named them. Deletes nothing.
+pub fn repair(dir: &Path, inventory: &Inventory, reporter: &dyn Reporter) -> Result<()> {
+    if has_only_incomplete(inventory) {
+        return Err(only_incomplete_error(dir, inventory));
+    }
+    for incomplete in &inventory.incomplete {
+        if incomplete.is_training_state {
+            replace_incomplete(incomplete, &inventory.complete, reporter)?;
         }
     }
+    for pointer in &inventory.broken_pointers {
+        fix_pointer(pointer, &inventory.complete, reporter)?;
+    }
+    Ok(())
 }
 
-/// The newest good sibling of a torn file with a fixed name.
-pub(super) fn restorer<'a>(torn: &Checkpoint, good: &'a [Checkpoint]) -> Option<&'a Checkpoint> {
-    let name = name_of(&torn.path);
-    let is_sibling = |good: &&Checkpoint| {
-        good.path.parent() == torn.path.parent()
-            && good.is_state
-            && good.path.is_file()
-            && good.path.extension() == torn.path.extension()
-            && names::extension(&name_of(&good.path)) == names::extension(&name)
-    };
-    good.iter()
-        .find(is_sibling)
-        .filter(|_| names::is_fixed(&name) && torn.path.is_file())
+/// Whether `incomplete` has a fixed name, under which a copy of `complete` could stand in for it.
+pub fn can_restore(incomplete: &Checkpoint, complete: &Checkpoint) -> io::Result<bool> {
+    let name = incomplete.name();
+    // Both are needed: `.pth.tar` is two extensions, and a user's pattern may match any other.
+    let is_same_format = complete.path.extension() == incomplete.path.extension()
+        && names::extension(&complete.name()) == names::extension(&name);
+    Ok(names::is_fixed(&name)
+        && complete.is_training_state
+        && complete.is_beside(incomplete)
+        && is_same_format
+        && disk::is_file(&complete.path)?
+        && disk::is_file(&incomplete.path)?)
+}
+
+/// Whether the run has saved before, and yet has nothing to resume from.
+fn has_only_incomplete(inventory: &Inventory) -> bool {
+    if inventory.complete.is_empty() {
+        return !inventory.incomplete.is_empty() || !inventory.broken_pointers.is_empty();
+    }
+    let can_resume = any_training_state(&inventory.complete) || !inventory.pointers.is_empty();
+    !can_resume && any_training_state(&inventory.incomplete)
+}
+
+fn any_training_state(checkpoints: &[Checkpoint]) -> bool {
+    checkpoints.iter().any(|one| one.is_training_state)
+}
+
+fn only_incomplete_error(dir: &Path, inventory: &Inventory) -> anyhow::Error {
+    let reasons = inventory
+        .passed_over
+        .iter()
+        .map(|unused| format!("{} ({})", unused.path.display(), unused.reason));
+    let hint = format!(
+        "put a complete one in {}, or move these away to start from zero",
+        dir.display()
+    );
+    NoCheckpoint::OnlyIncomplete.explained(text::short_list(reasons), &hint)
+}
+
+/// Moves `incomplete` aside. A fixed name is then restored from the newest checkpoint that fits.
+fn replace_incomplete(
+    incomplete: &Checkpoint,
+    complete: &[Checkpoint],
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    for source in complete {
+        if !can_restore(incomplete, source)? {
+            continue;
+        }
+        // The copy is made first, so that a kill leaves the fixed name missing only if it comes
+        // between two renames.
+        files::replace_with(&incomplete.path, |temporary| {
+            copy(&source.path, temporary)?;
+            move_aside(incomplete, reporter)
+        })?;
+        let path = incomplete.path.display();
+        reporter.note(&format!("restored {path} from {}", source.name()));
+        return Ok(());
+    }
+    move_aside(incomplete, reporter)
+}
+
+fn move_aside(incomplete: &Checkpoint, reporter: &dyn Reporter) -> Result<()> {
+    let aside = store::incomplete_checkpoint_dir(&incomplete.path);
+    fs::create_dir_all(&aside)?;
+    fs::rename(&incomplete.path, aside.join(incomplete.name()))?;
+    for shard in &incomplete.shards {
+        fs::rename(shard, aside.join(name_of(shard)))?;
+    }
+    reporter.note(&format!(
+        "moved the incomplete checkpoint {} to {}",
+        incomplete.path.display(),
+        aside.display()
+    ));
+    Ok(())
+}
+
+/// Points `pointer` at the first complete checkpoint in or below its directory, if there is one.
+fn fix_pointer(pointer: &Pointer, complete: &[Checkpoint], reporter: &dyn Reporter) -> Result<()> {
+    let dir = parent_of(&pointer.path);
+    if let Some(target) = complete.iter().find(|one| one.path.starts_with(dir)) {
+        pointer.write_like(&pointer.path, &target.path)?;
+        let path = pointer.path.display();
+        reporter.note(&format!("pointed {path} at {}", target.name()));
+    }
+    Ok(())
 }

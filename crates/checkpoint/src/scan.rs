@@ -1,245 +1,314 @@
-//! Walking a directory for checkpoints, pointers and what is left of interrupted saves.
+//! Walking a directory for checkpoints and pointers.
+//!
+//! This is no plain walk: the entries of a directory are judged together, and links are followed
+//! or not by their names.
 
 use std::collections::HashMap;
+use std::fs::FileType;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-
-use super::integrity::{self, Contents, Flaw, TRAINER_STATE};
-use super::pointer::Pointer;
-use super::{Checkpoint, Pattern, names};
 use slurmline_core::files::optional;
-use slurmline_core::store::META_DIR;
+use slurmline_core::glob::Pattern;
+use slurmline_core::store::{META_DIR, RunDir};
 
-const DEPTH: u32 = 6;
+use crate::checkpoint::{Checked, Checkpoint};
+use crate::disk::{self, name_of};
+use crate::flaw::Flaw;
+use crate::integrity::{self, TRAINER_STATE};
+use crate::pointer::Pointer;
+use crate::{names, step_directory};
 
+/// How many levels of directories below the root are searched.
+const MAX_DEPTH: u32 = 6;
+/// Directories that never hold a checkpoint of the run.
+const SKIPPED: &[&str] = &[META_DIR, "wandb", "__pycache__"];
+/// Links with these names lead to where the trainer saves.
+const OUTPUT_LINKS: &[&str] = &["out", "output", "outputs", "models"];
+
+/// What a scan found, in no particular order.
 #[derive(Default)]
 pub struct Found {
-    pub whole: Vec<Checkpoint>,
-    pub torn: Vec<(Checkpoint, Flaw)>,
+    /// The checkpoints with no flaw.
+    pub complete: Vec<Checkpoint>,
+    /// The others.
+    pub incomplete: Vec<Incomplete>,
+    /// The pointers, which have not been followed.
     pub pointers: Vec<Pointer>,
 }
 
-pub struct Scan<'a> {
-    root: &'a Path,
-    pattern: Option<&'a Pattern>,
-    found: Found,
+/// What is left of an interrupted save.
+pub struct Incomplete {
+    /// The checkpoint that it would have been.
+    pub checkpoint: Checkpoint,
+    /// What shows that it is incomplete.
+    pub flaw: Flaw,
 }
 
-/// Checkpoints under `root`: those that `pattern` matches, or else those of a known convention.
+/// The checkpoints under `root`: those that `pattern` matches, or else those of a known convention.
 pub fn scan(root: &Path, pattern: Option<&Pattern>) -> io::Result<Found> {
+    let mut in_code = false;
+    for dir in root.ancestors() {
+        in_code = in_code || is_code_dir(dir)?;
+    }
     let mut scan = Scan {
         root,
         pattern,
         found: Found::default(),
     };
-    let in_code = root.ancestors().any(is_frozen_code);
-    optional(scan.directory(root, 0, in_code))?;
+    // The directory does not exist before the first save.
+    optional(scan.directory(root, Place { depth: 0, in_code }))?;
     Ok(scan.found)
 }
 
-/// Judges one file or directory as a checkpoint.
-pub fn judge(path: &Path) -> io::Result<(Checkpoint, Option<Flaw>)> {
-    let metadata = fs::metadata(path)?;
-    if metadata.is_dir() {
-        let contents = Contents::read(path)?;
-        return Ok((
-            Checkpoint::new(path, contents.modified, true),
-            contents.flaw(path),
-        ));
-    }
-    let is_state = names::is_training_state(&name_of(path));
-    Ok((
-        Checkpoint::new(path, integrity::modified(&metadata), is_state),
-        integrity::file_flaw(path)?,
-    ))
+struct Scan<'a> {
+    root: &'a Path,
+    pattern: Option<&'a Pattern>,
+    found: Found,
+}
+
+/// Where a directory is.
+#[derive(Clone, Copy)]
+struct Place {
+    /// 0 for the root.
+    depth: u32,
+    /// It is in a run's view of its snapshot.
+    in_code: bool,
+}
+
+/// What a symbolic link is to the search.
+enum Link {
+    Pointer,
+    /// It is treated as the directory that it leads to.
+    Directory,
+    Unrelated,
 }
 
 impl Scan<'_> {
-    fn directory(&mut self, dir: &Path, depth: u32, in_code: bool) -> io::Result<()> {
-        let mut shards: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
-        let mut here = Vec::new();
+    fn directory(&mut self, dir: &Path, place: Place) -> io::Result<()> {
+        let mut checkpoints = Vec::new();
+        let mut shards_by_index: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
         for entry in fs::read_dir(dir)? {
             let entry = entry?;
-            let (path, name) = (
-                entry.path(),
-                entry.file_name().to_string_lossy().into_owned(),
-            );
-            if name.starts_with('.') || [META_DIR, "wandb", "__pycache__"].contains(&name.as_str())
-            {
+            let path = entry.path();
+            let name = name_of(&path);
+            if name.starts_with('.') || SKIPPED.contains(&name.as_str()) {
                 continue;
             }
-            if let Some(index) = names::index_of_shard(&name).filter(|_| !self.wants_shards(&path))
-            {
-                shards.entry(dir.join(index)).or_default().push(path);
+            if let Some(index) = self.index_of_shard(dir, &name) {
+                shards_by_index.entry(index).or_default().push(path);
                 continue;
             }
-            // A live trainer rotates its checkpoints away while we look.
-            match optional(self.entry(&path, entry.file_type()?, depth, in_code)) {
-                Ok(judged) => here.extend(judged.flatten()),
-                Err(error)
-                    if error.kind() == io::ErrorKind::PermissionDenied
-                        && !names::mentions_checkpoint(&name)
-                        && path.is_dir() => {}
+            // A running trainer removes its old checkpoints while we look.
+            match optional(self.entry(&path, entry.file_type()?, place)) {
+                Ok(Some(Some(checked))) => checkpoints.push(checked),
+                Ok(_) => {}
+                Err(error) if is_someone_elses(&path, &error) && path.is_dir() => {}
                 Err(error) => return Err(error),
             }
         }
-        let has_state = |checkpoint: &Checkpoint| checkpoint.path.join(TRAINER_STATE).exists();
-        let is_step =
-            |checkpoint: &Checkpoint| names::family(&name_of(&checkpoint.path)) == "checkpoint-#";
-        let hugging_face = here
-            .iter()
-            .any(|(checkpoint, _)| is_step(checkpoint) && has_state(checkpoint));
-        // One step may be several files: weights and optimiser, or one for each rank.
-        let step = |file: &Checkpoint| file.number.zip(names::extension(&name_of(&file.path)));
-        let torn_steps: HashMap<_, _> = here
-            .iter()
-            .filter(|(_, flaw)| flaw.is_some())
-            .filter_map(|(torn, _)| Some((step(torn)?, name_of(&torn.path))))
-            .collect();
-        for (mut checkpoint, mut flaw) in here {
-            flaw = flaw.or_else(|| {
-                torn_steps
-                    .get(&step(&checkpoint)?)
-                    .map(|name| format!("{name} of the same step is torn"))
-            });
-            checkpoint.shards = shards.remove(&checkpoint.path).unwrap_or_default();
-            for shard in &checkpoint.shards {
-                let shard_flaw = optional(integrity::file_flaw(shard))?.flatten();
-                flaw = flaw.or(shard_flaw.map(|flaw| format!("{}: {flaw}", name_of(shard))));
+
+        check_files_of_same_step(&mut checkpoints);
+        for checked in &mut checkpoints {
+            if let Some(shards) = shards_by_index.remove(&checked.checkpoint.path) {
+                add_shards(checked, shards)?;
             }
-            if hugging_face && is_step(&checkpoint) && !has_state(&checkpoint) {
-                flaw = flaw.or(Some(format!("it has no {TRAINER_STATE}")));
-            }
+        }
+        check_trainer_states(&mut checkpoints)?;
+
+        for Checked { checkpoint, flaw } in checkpoints {
             match flaw {
-                Some(flaw) => self.found.torn.push((checkpoint, flaw)),
-                None => self.found.whole.push(checkpoint),
+                Some(flaw) => self.found.incomplete.push(Incomplete { checkpoint, flaw }),
+                None => self.found.complete.push(checkpoint),
             }
         }
         Ok(())
     }
 
-    fn entry(
-        &mut self,
-        path: &Path,
-        kind: std::fs::FileType,
-        depth: u32,
-        in_code: bool,
-    ) -> io::Result<Option<(Checkpoint, Option<Flaw>)>> {
-        let name = name_of(path);
-        let matches = self
-            .pattern
-            .map(|pattern| pattern.matches(path.strip_prefix(self.root).unwrap_or(path)));
-        let is_file_name = matches.unwrap_or_else(|| names::extension(&name).is_some());
+    /// Returns an entry that is a checkpoint, notes one that is a pointer, and searches any other
+    /// directory.
+    fn entry(&mut self, path: &Path, kind: FileType, place: Place) -> io::Result<Option<Checked>> {
         let mut is_dir = kind.is_dir();
+        let mut is_pointer = kind.is_file() && names::is_pointer(&name_of(path));
         if kind.is_symlink() {
-            let (target, root) = (path.canonicalize().ok(), self.root.canonicalize()?);
-            let leaves = target
-                .as_ref()
-                .is_some_and(|target| !target.starts_with(&root) && !root.starts_with(target));
-            // In frozen code, links lead to the snapshot and to inputs, which the run did not write.
-            if in_code && fs::read_link(path)?.is_absolute() && (leaves || target.is_none()) {
-                return Ok(None);
+            match self.classify_link(path, place)? {
+                Link::Pointer => is_pointer = true,
+                Link::Directory => is_dir = true,
+                Link::Unrelated => return Ok(None),
             }
-            if is_file_name || names::is_pointer(&name) || name == "last" {
-                self.found.pointers.push(Pointer::read(path)?);
-                return Ok(None);
-            }
-            // Other links out of a run lead to data sets, whose `.pt` files are no checkpoints.
-            let is_output = names::mentions_checkpoint(&name)
-                || ["out", "output", "outputs", "models"].contains(&name.as_str());
-            is_dir = leaves && (is_output || self.pattern.is_some()) && path.is_dir();
-        } else if kind.is_file() && names::is_pointer(&name) {
+        }
+        if is_pointer {
             self.found.pointers.push(Pointer::read(path)?);
             return Ok(None);
         }
-        if (kind.is_file() || is_dir) && is_file_name {
-            let (mut checkpoint, flaw) = judge(path)?;
-            checkpoint.is_state |= matches.is_some();
-            return Ok(Some((checkpoint, flaw)));
+        if (kind.is_file() || is_dir) && self.has_checkpoint_name(path) {
+            let mut checked = Checked::read(path)?;
+            // The user's pattern outranks what we would guess from the name.
+            if self.pattern.is_some() {
+                checked.checkpoint.is_training_state = true;
+            }
+            return Ok(Some(checked));
         }
-        if !is_dir
-            || path.join(META_DIR).is_dir() && path.join(META_DIR).join("record.json").exists()
-        {
-            return Ok(None);
-        }
-        if matches.is_none()
-            && let Some(contents) = step_directory(path, depth)?
-        {
-            return Ok(Some((
-                Checkpoint::new(path, contents.modified, true),
-                contents.flaw(path),
-            )));
-        }
-        if depth < DEPTH {
-            self.directory(path, depth + 1, in_code || is_frozen_code(path))?;
+        if is_dir {
+            return self.subdirectory(path, place);
         }
         Ok(None)
     }
 
-    /// A pattern that matches shards and not their index means the shards themselves.
-    fn wants_shards(&self, shard: &Path) -> bool {
-        let index =
-            shard.with_file_name(names::index_of_shard(&name_of(shard)).unwrap_or_default());
-        self.pattern.is_some_and(|pattern| {
-            !pattern.matches(index.strip_prefix(self.root).unwrap_or(&index))
+    fn subdirectory(&mut self, dir: &Path, parent: Place) -> io::Result<Option<Checked>> {
+        let is_another_run = disk::exists(&RunDir::new(dir).record())?;
+        if is_another_run {
+            return Ok(None);
+        }
+        if self.pattern.is_none()
+            && let Some(contents) = step_directory::recognize(dir, self.root)?
+        {
+            return Checked::directory(dir, &contents).map(Some);
+        }
+        if parent.depth < MAX_DEPTH {
+            let place = Place {
+                depth: parent.depth + 1,
+                in_code: parent.in_code || is_code_dir(dir)?,
+            };
+            self.directory(dir, place)?;
+        }
+        Ok(None)
+    }
+
+    fn classify_link(&self, link: &Path, place: Place) -> io::Result<Link> {
+        let name = name_of(link);
+        let is_pointer =
+            self.has_checkpoint_name(link) || names::is_pointer(&name) || name == "last";
+        // Other links out of a run lead to data sets, whose `.pt` files are no checkpoints.
+        let may_lead_to_output = self.pattern.is_some()
+            || names::mentions_checkpoint(&name)
+            || OUTPUT_LINKS.contains(&name.as_str());
+        if !is_pointer && !may_lead_to_output {
+            return Ok(Link::Unrelated);
+        }
+
+        let target = match disk::real_path(link) {
+            // If it is a pointer, following it reports the error.
+            Err(error) if is_someone_elses(link, &error) => None,
+            other => other?,
+        };
+        let root = fs::canonicalize(self.root)?;
+        let stays_near = target
+            .as_ref()
+            .is_some_and(|target| target.starts_with(&root) || root.starts_with(target));
+        // In the view of a snapshot, absolute links lead to the snapshot and to inputs, which the
+        // run did not write.
+        if place.in_code && !stays_near && fs::read_link(link)?.is_absolute() {
+            return Ok(Link::Unrelated);
+        }
+        if is_pointer {
+            return Ok(Link::Pointer);
+        }
+        // What is below the root is searched anyway, and what is above it would lead in a circle.
+        match target {
+            Some(target) if !stays_near && disk::is_dir(&target)? => Ok(Link::Directory),
+            _ => Ok(Link::Unrelated),
+        }
+    }
+
+    fn has_checkpoint_name(&self, path: &Path) -> bool {
+        match self.pattern {
+            Some(pattern) => pattern.matches(disk::relative_to(path, self.root)),
+            None => names::extension(&name_of(path)).is_some(),
+        }
+    }
+
+    /// The index file that the entry `name` of `dir` belongs to, if it is a shard.
+    ///
+    /// A pattern that does not match the index means the shards themselves.
+    fn index_of_shard(&self, dir: &Path, name: &str) -> Option<PathBuf> {
+        let index = dir.join(names::index_of_shard(name)?);
+        if self.pattern.is_some() && !self.has_checkpoint_name(&index) {
+            return None;
+        }
+        Some(index)
+    }
+}
+
+/// Whether `error` only says that `path` is no business of the run's, as `lost+found` is not.
+fn is_someone_elses(path: &Path, error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied && !names::mentions_checkpoint(&name_of(path))
+}
+
+/// Whether `dir` is a run's view of its snapshot.
+fn is_code_dir(dir: &Path) -> io::Result<bool> {
+    match RunDir::of_code(dir) {
+        Some(run_dir) => disk::exists(&run_dir.code_layout()),
+        None => Ok(false),
+    }
+}
+
+/// What the files that one save writes into one directory have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Step {
+    number: u64,
+    extension: &'static str,
+}
+
+impl Step {
+    fn of(checkpoint: &Checkpoint) -> Option<Self> {
+        Some(Self {
+            number: checkpoint.number?,
+            extension: names::extension(&checkpoint.name())?,
         })
     }
 }
 
-/// The contents of `dir`, if it is one checkpoint rather than a place for them.
-fn step_directory(dir: &Path, depth: u32) -> io::Result<Option<Contents>> {
-    let name = name_of(dir);
-    let family = names::family(&name);
-    let prefix = family
-        .strip_suffix('#')
-        .map(|prefix| prefix.trim_end_matches(['_', '-', '=']));
-    let certain = name.contains(".orbax-checkpoint-tmp")
-        || matches!(
-            prefix,
-            Some("checkpoint" | "tmp-checkpoint" | "ckpt" | "global_step")
-        )
-        || family == "iter_#" && name.len() == 12;
-    let among_checkpoints = depth == 0
-        || dir
-            .parent()
-            .is_some_and(|parent| names::mentions_checkpoint(&name_of(parent)));
-    let likely = matches!(prefix, Some("step" | "iter" | "epoch"))
-        || prefix == Some("") && among_checkpoints;
-    let shows = |name: &str| {
-        name.ends_with(".distcp")
-            || prefix.is_some() && ["_CHECKPOINT_METADATA", "commit_success.txt"].contains(&name)
-    };
-    if certain
-        || fs::read_dir(dir)?
-            .flatten()
-            .any(|entry| shows(&entry.file_name().to_string_lossy()))
-    {
-        return Contents::read(dir).map(Some);
+/// One step may be several files: weights and optimiser, or one for each rank. If one of them is
+/// incomplete, all are.
+fn check_files_of_same_step(siblings: &mut [Checked]) {
+    let mut incomplete_names = HashMap::new();
+    for checked in siblings.iter() {
+        if checked.flaw.is_some()
+            && let Some(step) = Step::of(&checked.checkpoint)
+        {
+            incomplete_names.insert(step, checked.checkpoint.name());
+        }
     }
-    // A bare number may also be a seed or a job, with checkpoints of its own inside.
-    let holds_steps = |contents: &Contents| {
-        let is_step =
-            |name: &String| names::extension(name).is_some() && names::is_training_state(name);
-        prefix == Some("")
-            && contents.names.iter().any(|name| {
-                is_step(name) || name == "checkpoints" || name.starts_with("checkpoint-")
-            })
-    };
-    Ok(likely
-        .then(|| Contents::read(dir))
-        .transpose()?
-        .filter(|contents| contents.has_state && !holds_steps(contents)))
+    for checked in siblings {
+        if let Some(step) = Step::of(&checked.checkpoint)
+            && let Some(name) = incomplete_names.get(&step)
+        {
+            checked.add_flaw(Flaw::SameStep { name: name.clone() });
+        }
+    }
 }
 
-fn is_frozen_code(dir: &Path) -> bool {
-    dir.ends_with("code") && dir.with_file_name(META_DIR).join("code.json").exists()
+fn add_shards(index: &mut Checked, shards: Vec<PathBuf>) -> io::Result<()> {
+    for shard in &shards {
+        if let Some(Some(flaw)) = optional(integrity::check_file(shard))? {
+            index.add_flaw(flaw.in_file(&name_of(shard)));
+        }
+    }
+    index.checkpoint.shards = shards;
+    Ok(())
 }
 
-pub fn name_of(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+/// If one `checkpoint-N` has a trainer_state.json, they come from Hugging Face's `Trainer`, and
+/// those without one are incomplete.
+fn check_trainer_states(siblings: &mut [Checked]) -> io::Result<()> {
+    let mut any_has_state = false;
+    let mut without_state = Vec::new();
+    for checked in siblings {
+        if names::family(&checked.checkpoint.name()) != "checkpoint-#" {
+            continue;
+        }
+        if disk::exists(&checked.checkpoint.path.join(TRAINER_STATE))? {
+            any_has_state = true;
+        } else {
+            without_state.push(checked);
+        }
+    }
+    if any_has_state {
+        for checked in without_state {
+            checked.add_flaw(Flaw::NoTrainerState);
+        }
+    }
+    Ok(())
 }

@@ -85,17 +85,17 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     inventory
         .passed_over
         .iter()
-        .for_each(|(path, why)| output::note(format!("passed over {}: {why}", path.display())));
+        .for_each(|unused| output::note(format!("passed over {unused}")));
     let skipped = args.nth.map_or(0, |nth| nth.get() - 1);
-    if inventory.good.len() <= skipped {
-        let has = match inventory.good.len() {
+    if inventory.complete.len() <= skipped {
+        let has = match inventory.complete.len() {
             0 => "no checkpoint".to_owned(),
             some => format!("only {}", output::count(some, "good checkpoint")),
         };
         fail!("{} has {has}", search.dir.display(); "if they have unusual names, give --checkpoint GLOB");
     }
     for found in inventory
-        .good
+        .complete
         .iter()
         .skip(skipped)
         .take(if args.all { usize::MAX } else { 1 })

@@ -107,8 +107,8 @@ fn hand_written(args: Args) -> Result<ExitCode> {
     };
     output::note(format!("slurmline: run directory: {}", run.dir.display()));
     // A container needs only the run root mounted, and an upgrade cannot reach a running job.
-    let (own, store) = (std::env::current_exe()?, run.submission.run_root().store());
-    let wrapper = executable::place(&own, &store)?;
+    let own = std::env::current_exe()?;
+    let wrapper = executable::place(&own, run.submission.run_root())?;
     executable::freeze(&own, &wrapper)?;
     let mut follower = Follower::from_end(&run.files().rank_log(0));
     let (running, ended) = mpsc::channel::<()>();

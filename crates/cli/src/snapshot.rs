@@ -204,7 +204,7 @@ impl Order {
         }
         let runs = config.project.join("runs");
         let makes_runs = self.store.starts_with(&runs) && !runs.exists();
-        let frozen = self.request(config).freeze()?;
+        let frozen = self.request(config).take(&output::Stderr)?;
         if makes_runs {
             files::replace(&runs.join(".gitignore"), "*\n")?;
         }
@@ -249,12 +249,13 @@ fn dry_run(request: &Request) -> Result<ExitCode> {
             output::single_line(&paths::text(&entry.path))
         ))?;
     }
-    for (path, out) in &listing.left_out {
+    for left_out in &listing.left_out {
+        let (path, out) = (&left_out.path, left_out.exclusion);
         let linked = if out.linked { "; linked" } else { "" };
         output::line(format!(
             "out  {} ({}{linked})",
             output::single_line(&paths::text(path)),
-            out.why
+            out.reason
         ))?;
     }
     output::note(format!(

@@ -63,5 +63,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if owner == BY_HAND && scratch.is_outdated(&source) {
         scratch.clean(&source)?;
     }
-    output::line(scratch.stage(&source)?.display()).map(|()| ExitCode::SUCCESS)
+    output::line(scratch.stage(&source, &output::Stderr)?.display()).map(|()| ExitCode::SUCCESS)
 }

@@ -99,7 +99,7 @@ pub fn sweep(dir: &Path, own: &str) {
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
     let names = names
-        .map(|name| name.trim_end_matches(stage::DOOMED).to_owned())
+        .map(|name| slurmline_core::store::owner_of_stage_entry(&name).to_owned())
         .filter(|name| name != own);
     let owners: Vec<_> = names.filter_map(|name| Owner::parse(&name)).collect();
     let job_here = |owner: &Owner| match owner {

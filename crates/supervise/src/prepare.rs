@@ -64,9 +64,7 @@ impl Job {
             )?;
         }
         self.carry()?;
-        let inventory = self
-            .search
-            .repair(|change| output::note(format!("slurmline: {change}")))?;
+        let inventory = self.search.repair(&output::Stderr)?;
         let checkpoint = inventory.chosen().map(|chosen| chosen.path.clone());
         if let Some(init) = options
             .init

@@ -1,32 +1,18 @@
-//! Walking, hashing and copying trees: snapshots of code, and staging of data.
+//! Copies of code and data, which stay as they are while a job waits and runs.
 //!
-//! This crate knows nothing of Slurm. Whatever it makes appears whole or not at all.
+//! - [`snapshot`] copies a project into a store, and [`code`] shows such a copy to one run.
+//! - [`executable`] copies one program.
+//! - [`stage`] copies data to a node's own disk.
+//!
+//! This crate knows nothing of Slurm. Whatever it copies appears complete or not at all.
+
+#![warn(missing_docs)]
 
 pub mod code;
+mod dir_handle;
 pub mod executable;
+mod key;
+mod link;
 mod progress;
 pub mod snapshot;
 pub mod stage;
-
-use std::path::{Component, Path, PathBuf};
-
-/// What a copy of the link at `root/relative` must hold to reach the same place: its own target,
-/// made absolute if that climbs out of `root`.
-fn portable_target(root: &Path, relative: &Path) -> std::io::Result<PathBuf> {
-    let link = root.join(relative);
-    let target = fs_err::read_link(&link)?;
-    let step = |depth: usize, part| match part {
-        Component::ParentDir => depth.checked_sub(1),
-        Component::Normal(_) => Some(depth + 1),
-        _ => Some(depth),
-    };
-    let stays = target
-        .components()
-        .try_fold(relative.components().count() - 1, step)
-        .is_some();
-    Ok(if stays {
-        target
-    } else {
-        link.with_file_name(target)
-    })
-}

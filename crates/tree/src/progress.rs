@@ -1,75 +1,121 @@
-//! Progress of a long copy: a bar on a terminal, an occasional plain line in a log.
+//! Telling a [`Reporter`] how a long copy is going.
 
-use std::io::IsTerminal;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use slurmline_core::{clock, output};
+use indicatif::HumanBytes;
+use slurmline_core::report::Reporter;
+use slurmline_core::{clock, text};
 
-const SECONDS_BETWEEN_LINES: u64 = 20;
+/// A shorter copy is not reported.
+const SECONDS_BEFORE_FIRST_NOTE: u64 = 5;
+const SECONDS_BETWEEN_NOTES: u64 = 20;
 
-pub struct Progress {
-    bar: ProgressBar,
-    started: Instant,
-    on_terminal: bool,
-    /// The second at which there is next something to show. Short copies show nothing.
-    next_show: AtomicU64,
+/// The progress of one copy, which many threads add to.
+pub struct Progress<'a>(Notes<'a>);
+
+impl<'a> Progress<'a> {
+    /// Starts on a copy of `total_bytes`. `activity` is what to call it, as in "staging /data".
+    pub fn start(activity: &str, total_bytes: u64, reporter: &'a dyn Reporter) -> Self {
+        Self(Notes::new(
+            text::single_line(activity),
+            total_bytes,
+            reporter,
+        ))
+    }
+
+    /// Counts `bytes` more as done.
+    pub fn add(&self, bytes: u64) {
+        self.0.add(bytes, self.0.started.elapsed().as_secs());
+    }
 }
 
-impl Progress {
-    pub fn new(what: String, bytes: u64) -> Self {
-        let template = "{msg} [{bar:25}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
-        let style = ProgressStyle::with_template(template)
-            .expect("the template is valid")
-            .progress_chars("=> ");
-        let bar = ProgressBar::with_draw_target(Some(bytes), ProgressDrawTarget::hidden());
-        let on_terminal = std::io::stderr().is_terminal();
+/// Progress as an occasional line, which suits a log.
+pub struct Notes<'a> {
+    activity: String,
+    total_bytes: u64,
+    reporter: &'a dyn Reporter,
+    started: Instant,
+    done_bytes: AtomicU64,
+    /// In seconds since the start.
+    next_note: AtomicU64,
+}
+
+impl<'a> Notes<'a> {
+    fn new(activity: String, total_bytes: u64, reporter: &'a dyn Reporter) -> Self {
         Self {
-            bar: bar
-                .with_style(style)
-                .with_message(output::single_line(&what)),
+            activity,
+            total_bytes,
+            reporter,
             started: Instant::now(),
-            on_terminal,
-            next_show: AtomicU64::new(if on_terminal { 1 } else { 5 }),
+            done_bytes: AtomicU64::new(0),
+            next_note: AtomicU64::new(SECONDS_BEFORE_FIRST_NOTE),
         }
     }
 
-    pub fn add(&self, bytes: u64) {
-        self.bar.inc(bytes);
-        let (second, due) = (
-            self.started.elapsed().as_secs(),
-            self.next_show.load(Relaxed),
-        );
-        let next = if self.on_terminal {
-            u64::MAX
-        } else {
-            second + SECONDS_BETWEEN_LINES
-        };
-        if second < due
-            || self
-                .next_show
-                .compare_exchange(due, next, Relaxed, Relaxed)
-                .is_err()
-        {
+    /// Counts `bytes` more as done, `seconds` after the start.
+    fn add(&self, bytes: u64, seconds: u64) {
+        let done = self.done_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if !self.claim_note(seconds) {
             return;
         }
-        if self.on_terminal {
-            return self.bar.set_draw_target(ProgressDrawTarget::stderr());
-        }
-        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
-        let rate = (done / second).max(1);
-        let left = clock::brief((total.saturating_sub(done) / rate) as f64);
-        let (done, total, rate) = (HumanBytes(done), HumanBytes(total), HumanBytes(rate));
-        output::note(format!(
-            "{}: {done} of {total}, {rate}/s, {left} left",
-            self.bar.message()
+        let bytes_per_second = (done / seconds).max(1);
+        let seconds_left = self.total_bytes.saturating_sub(done) / bytes_per_second;
+        self.reporter.note(&format!(
+            "{}: {} of {}, {}/s, {} left",
+            self.activity,
+            HumanBytes(done),
+            HumanBytes(self.total_bytes),
+            HumanBytes(bytes_per_second),
+            clock::brief(seconds_left as f64)
         ));
+    }
+
+    /// Whether a note is due, and this thread is the one to send it.
+    fn claim_note(&self, seconds: u64) -> bool {
+        let due = self.next_note.load(Ordering::Relaxed);
+        if seconds < due {
+            return false;
+        }
+        let next = seconds + SECONDS_BETWEEN_NOTES;
+        self.next_note
+            .compare_exchange(due, next, Ordering::Relaxed, Ordering::Relaxed)
+            .is_ok()
     }
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Recorder(Mutex<Vec<String>>);
+
+    impl Reporter for Recorder {
+        fn note(&self, message: &str) {
+            self.0.lock().unwrap().push(message.to_owned());
+        }
+
+        fn warn(&self, message: &str) {
+            panic!("progress is no warning: {message}");
+        }
+    }
+
+    #[test]
+    fn a_long_copy_gets_a_note_after_five_seconds_and_then_every_twenty() {
+        let recorder = Recorder::default();
+        let notes = Notes::new("staging x".to_owned(), 400, &recorder);
+        for second in 1..=40 {
+            notes.add(10, second);
+        }
+        assert_eq!(
+            *recorder.0.lock().unwrap(),
+            [
+                "staging x: 50 B of 400 B, 10 B/s, 35s left",
+                "staging x: 250 B of 400 B, 10 B/s, 15s left"
+            ]
+        );
     }
 }

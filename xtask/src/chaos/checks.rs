@@ -14,7 +14,7 @@ impl Trial<'_> {
         let struck = &self.struck[self.struck_earlier..];
         let reason = status["reason"].as_str().unwrap_or_default();
         // Faults that hit the whole cluster come from other trainings too, and can cut a first save short.
-        let tore_its_first_save = reason.contains("only torn checkpoints");
+        let tore_its_first_save = reason.contains("only incomplete checkpoints");
         let is_true = match status["state"].as_str() {
             Some("cancelled") => struck.contains(&Fault::Cancel),
             Some("failed") => {

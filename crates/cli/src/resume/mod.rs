@@ -354,7 +354,7 @@ impl Request<'_> {
         inventory
             .passed_over
             .iter()
-            .for_each(|(path, why)| output::note(format!("passed over {}: {why}", path.display())));
+            .for_each(|unused| output::note(format!("passed over {unused}")));
         Ok(inventory.chosen().map(|chosen| chosen.path.clone()))
     }
 }

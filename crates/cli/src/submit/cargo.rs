@@ -54,7 +54,10 @@ pub fn build(jobs: &mut [Planned]) -> Result<()> {
         );
         if !built.contains_key(&key) {
             let program = compile(&key.0, &key.1)?;
-            let frozen = executable::place(&program, &key.2)?;
+            let frozen = executable::place(
+                &program,
+                slurmline_core::store::RunRoot::new(&location.run_root),
+            )?;
             super::queue::create_root(location)?;
             files::create_ignored(&key.2)?;
             executable::freeze(&program, &frozen)?;

@@ -147,7 +147,7 @@ impl Queuer<'_> {
         };
         origin.call = *self.first.get_or_insert(origin.uuid);
         let (supervisor, log) = (
-            executable::place(&self.program, &origin.run_root().store())?,
+            executable::place(&self.program, origin.run_root())?,
             if array {
                 origin.files().array_batch_log_pattern()
             } else {

@@ -97,7 +97,7 @@ impl Plan {
         for (name, source) in &self.stages {
             staged.insert(
                 format!("stage.{name}"),
-                paths::text(&scratch.stage(source)?),
+                paths::text(&scratch.stage(source, &slurmline_core::output::Stderr)?),
             );
         }
         Ok(staged)
@@ -229,10 +229,7 @@ impl Plan {
     }
 
     fn stop_file(&self) -> Result<PathBuf> {
-        Ok(self
-            .scratch()
-            .create()?
-            .join(format!("stop-{}", self.attempt)))
+        Ok(self.scratch().create()?.stop_file(self.attempt))
     }
 }
 

@@ -1,105 +1,214 @@
-//! The hashes of a working tree's last snapshot, so that unchanged files are not read again.
+//! The hashes of the files in a project's last snapshot, so that unchanged ones are not read again.
 //!
 //! It only saves time: a missing, stale or damaged cache gives the same snapshot.
+//!
+//! The file is a [`Header`] and a [`Row`] for each file, in postcard's encoding, and a checksum.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use blake3::Hash;
-use slurmline_core::files;
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::walk::{Entry, Kind, Stat};
+use super::listing::{Entry, Kind, NANOSECONDS, Stat};
 
-pub struct Cache<'a> {
-    /// The snapshot that holds these files.
-    pub id: &'a str,
-    pub files: HashMap<&'a OsStr, (Stat, Hash)>,
-    /// When the tree began to be listed, in nanoseconds since the epoch.
-    listed: u64,
+/// Goes into the checksum, so that releases with different formats each take the other's cache for
+/// a damaged one. Change it whenever the format changes.
+const FORMAT: &str = "slurmline snapshot cache 2";
+
+/// In nanoseconds, the longest tick of a file system's clock that counts whole seconds.
+const COARSE_TICK: u64 = 2 * NANOSECONDS;
+/// In nanoseconds, the longest tick of any other, which follows the kernel's timer.
+const FINE_TICK: u64 = 20_000_000;
+
+/// What a cache says about the snapshot as a whole.
+#[derive(Deserialize, Serialize)]
+pub struct Header<'a> {
+    /// The snapshot that holds the files.
+    pub snapshot_id: &'a str,
+    /// When the listing of the project began, in nanoseconds since the epoch.
+    pub listed_at: u64,
+    /// How many rows follow.
+    pub file_count: u64,
 }
 
-pub fn path(store: &Path, source: &Path) -> PathBuf {
-    store.join(format!(
-        ".cache-{}",
-        &blake3::hash(source.as_os_str().as_bytes()).to_hex()[..16]
-    ))
+#[derive(Deserialize, Serialize)]
+struct Row<'a> {
+    #[serde(serialize_with = "as_bytes")]
+    path: &'a [u8],
+    stat: Stat,
+    #[serde(serialize_with = "as_bytes")]
+    hash: &'a [u8],
+}
+
+/// Serde would otherwise write a slice one byte at a time.
+fn as_bytes<S: Serializer>(bytes: &&[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+/// A file as it was at the last snapshot.
+pub struct CachedFile {
+    /// Of the project's file, not of its copy.
+    pub stat: Stat,
+    /// Of its contents.
+    pub hash: Hash,
+}
+
+/// A cache, which borrows its paths from the bytes that were read.
+pub struct Cache<'a> {
+    /// Which snapshot it is of.
+    pub header: Header<'a>,
+    /// By their paths relative to the project.
+    pub files: HashMap<&'a OsStr, CachedFile>,
 }
 
 impl<'a> Cache<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (mut rest, checksum) = bytes.split_last_chunk::<32>()?;
-        (blake3::hash(rest) == *checksum).then_some(())?;
-        let (id, listed) = (
-            std::str::from_utf8(take_name(&mut rest)?).ok()?,
-            take_number(&mut rest)?,
-        );
-        let mut files = HashMap::with_capacity(rest.len() / 100);
+    /// `None` if `bytes` are damaged or in another format.
+    pub fn decode(bytes: &'a [u8]) -> Option<Self> {
+        let (body, stored_checksum) = bytes.split_last_chunk()?;
+        if checksum(body) != *stored_checksum {
+            return None;
+        }
+        let (header, mut rest) = postcard::take_from_bytes::<Header>(body).ok()?;
+        let mut files = HashMap::with_capacity(rest.len().min(header.file_count as usize));
         while !rest.is_empty() {
-            let path = OsStr::from_bytes(take_name(&mut rest)?);
-            let [size, modified, changed, inode, mode] = [(); 5].map(|()| take_number(&mut rest));
-            let stat = Stat {
-                size: size?,
-                modified: modified?,
-                changed: changed?,
-                inode: inode?,
-                mode: mode?,
+            let (row, after_row) = postcard::take_from_bytes::<Row>(rest).ok()?;
+            let file = CachedFile {
+                stat: row.stat,
+                hash: Hash::from_slice(row.hash).ok()?,
             };
-            files.insert(path, (stat, Hash::from_slice(rest.split_off(..32)?).ok()?));
+            files.insert(OsStr::from_bytes(row.path), file);
+            rest = after_row;
         }
-        Some(Self { id, files, listed })
+        Some(Self { header, files })
     }
 
-    /// The hash of a file that cannot have changed.
+    /// The hash of the file at `path`, if its `stat` proves that it has not changed.
     pub fn hash(&self, path: &Path, stat: &Stat) -> Option<Hash> {
-        // An edit in the same tick of the file system's clock as the listing leaves no trace in the stat.
-        let tick = if stat.changed.is_multiple_of(1_000_000_000) {
-            2_000_000_000
+        let cached = self.files.get(path.as_os_str())?;
+        if cached.stat != *stat {
+            return None;
+        }
+        // A second edit within the same tick of the file system's clock leaves the same stat. So
+        // the tick must have been over when the file was listed.
+        let tick = if stat.changed.is_multiple_of(NANOSECONDS) {
+            COARSE_TICK
         } else {
-            20_000_000
+            FINE_TICK
         };
-        let (known, hash) = self.files.get(path.as_os_str())?;
-        (known == stat && stat.changed.saturating_add(tick) < self.listed).then_some(*hash)
+        if stat.changed.saturating_add(tick) >= self.header.listed_at {
+            return None;
+        }
+        Some(cached.hash)
     }
 }
 
-pub fn write(
-    path: &Path,
-    id: &str,
-    listed: u64,
-    entries: &[Entry],
-    hashes: &[Option<Hash>],
-) -> Result<()> {
-    let mut bytes = [id.as_bytes(), &[0], &listed.to_le_bytes()].concat();
+/// The bytes of a cache. `hashes` has an item for each of `entries`.
+pub fn encode(header: &Header, entries: &[Entry], hashes: &[Option<Hash>]) -> Result<Vec<u8>> {
+    let mut bytes = postcard::to_stdvec(header)?;
     for (entry, hash) in entries.iter().zip(hashes) {
-        if let (Kind::File(stat), Some(hash)) = (&entry.kind, hash) {
-            bytes.extend(entry.path.as_os_str().as_bytes());
-            bytes.push(0);
-            bytes.extend(
-                [
-                    stat.size,
-                    stat.modified,
-                    stat.changed,
-                    stat.inode,
-                    stat.mode,
-                ]
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-            );
-            bytes.extend(hash.as_bytes());
+        if let Kind::File(stat) = entry.kind
+            && let Some(hash) = hash
+        {
+            let row = Row {
+                path: entry.path.as_os_str().as_bytes(),
+                stat,
+                hash: hash.as_bytes(),
+            };
+            postcard::to_io(&row, &mut bytes)?;
         }
     }
-    bytes.extend(*blake3::hash(&bytes).as_bytes());
-    files::replace(path, bytes)
+    let checksum = checksum(&bytes);
+    bytes.extend(checksum);
+    Ok(bytes)
 }
 
-fn take_name<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let end = bytes.iter().position(|byte| *byte == 0)?;
-    Some(&bytes.split_off(..=end)?[..end])
+fn checksum(body: &[u8]) -> [u8; blake3::OUT_LEN] {
+    blake3::derive_key(FORMAT, body)
 }
 
-fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    Some(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?))
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const LISTED_AT: u64 = 1000 * NANOSECONDS;
+
+    fn stat_changed_at(changed: u64) -> Stat {
+        Stat {
+            size: 3,
+            modified: changed,
+            changed,
+            inode: 7,
+            mode: 0o444,
+        }
+    }
+
+    /// A cache of one file.
+    fn encoded(path: &Path, stat: Stat) -> Vec<u8> {
+        let header = Header {
+            snapshot_id: "id",
+            listed_at: LISTED_AT,
+            file_count: 1,
+        };
+        let entry = Entry {
+            path: path.to_owned(),
+            kind: Kind::File(stat),
+        };
+        encode(&header, &[entry], &[Some(blake3::hash(b"abc"))]).unwrap()
+    }
+
+    #[test]
+    fn a_file_that_changed_just_before_the_listing_is_read_again() {
+        let path = Path::new("a.py");
+        for (age, is_trusted) in [
+            (FINE_TICK / 2, false),
+            (FINE_TICK * 2, true),
+            (NANOSECONDS, false),
+            (3 * NANOSECONDS, true),
+        ] {
+            let stat = stat_changed_at(LISTED_AT - age);
+            let bytes = encoded(path, stat);
+            let hash = Cache::decode(&bytes).unwrap().hash(path, &stat);
+            assert_eq!(hash.is_some(), is_trusted, "{age}");
+        }
+    }
+
+    #[test]
+    fn this_format_and_the_first_do_not_accept_each_others_checksum() {
+        // The first format ends with a plain hash of its body.
+        let bytes = encoded(Path::new("a.py"), stat_changed_at(1));
+        let (body, stored_checksum) = bytes.split_last_chunk().unwrap();
+        let plain = blake3::hash(body);
+        assert_ne!(plain.as_bytes(), stored_checksum);
+        assert!(Cache::decode(&[body, plain.as_bytes()].concat()).is_none());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_path_comes_back_and_any_damage_is_a_miss(name: Vec<u8>, place: prop::sample::Index) {
+            let path = Path::new(OsStr::from_bytes(&name));
+            let stat = stat_changed_at(1);
+            let mut bytes = encoded(path, stat);
+            let cache = Cache::decode(&bytes).unwrap();
+            prop_assert_eq!(cache.hash(path, &stat), Some(blake3::hash(b"abc")));
+            prop_assert_eq!(cache.hash(path, &stat_changed_at(2)), None);
+
+            let place = place.index(bytes.len());
+            prop_assert!(Cache::decode(&bytes[..place]).is_none());
+            bytes[place] ^= 1;
+            prop_assert!(Cache::decode(&bytes).is_none());
+        }
+    }
 }

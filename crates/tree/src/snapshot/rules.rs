@@ -1,328 +1,265 @@
 //! What a snapshot holds, what it leaves out, and why.
+//!
+//! From strongest to weakest: `--include` and `--exclude`, `.slurmlineignore`, being tracked by
+//! git, and then the built-in rules, of which `.gitignore` is one.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use slurmline_core::input::{CONFIG_LIMIT, Input};
-use slurmline_core::store::META_DIR;
-use slurmline_core::store::STORE_DIR as STORE;
+use slurmline_core::store::{META_DIR, RunDir, STORE_DIR};
 
 use super::git::Tracked;
+use super::ignore_files::{IgnoreFile, IgnoreFiles};
+use super::listing::{Exclusion, Reason};
+use super::names::{self, CACHE_MARKERS, ENVIRONMENT_MARKERS, INPUTS, OUTPUTS, PYTHON_CACHE};
 
-const INPUTS: &[&str] = &["data", "datasets", "weights"];
-const OUTPUTS: &[&str] = &[
-    "checkpoints",
-    "ckpt",
-    "output",
-    "outputs",
-    "logs",
-    "training-runs",
-    "wandb",
-    "multirun",
-    "lightning_logs",
-];
-const INPUT: &str = "an input";
-const BULKY: &[&str] = &["pth", "pkl", "ckpt", "png", "jpg", "jpeg"];
+/// How many entries of a directory are looked at to tell what it is. A data set may have millions.
+const MAX_SAMPLED_ENTRIES: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Out {
-    pub why: &'static str,
-    /// The job reaches it through a link to the original.
-    pub linked: bool,
-}
-
+/// What becomes of one entry of a directory.
 pub enum Verdict {
+    /// It is in the snapshot.
     In,
-    Out(Out),
-    /// A directory that is out, but for what git tracks, `--include` names, or is source code.
-    Sift(Out),
-}
-
-pub struct Rules<'a> {
-    pub root: &'a Path,
-    store: &'a Path,
-    /// `--exclude`, and `--include` as negations.
-    typed: Gitignore,
-    /// The directories that an `--include` names a path through.
-    included_under: Vec<PathBuf>,
-    tracked: &'a OnceLock<Tracked>,
-}
-
-/// The ignore files of a directory and of those above it.
-pub struct Ignores<'a> {
-    git: Option<Gitignore>,
-    own: Option<Gitignore>,
-    above: Option<&'a Ignores<'a>>,
+    /// It is left out, with all that it holds.
+    Out(Exclusion),
+    /// It is a directory that is left out, except for what git tracks in it, what `--include`
+    /// names, or source code.
+    PartlyOut(Exclusion),
 }
 
 /// One entry of a directory.
 pub struct Item<'a> {
-    pub relative: &'a Path,
+    /// Relative to the project.
+    pub path: &'a Path,
+    /// The last part of its path.
     pub name: &'a str,
+    /// False for a link, even to a directory.
     pub is_dir: bool,
 }
 
+impl Item<'_> {
+    fn is_at_top(&self) -> bool {
+        self.path.as_os_str().len() == self.name.len()
+    }
+
+    fn is_input(&self) -> bool {
+        self.is_at_top() && INPUTS.contains(&self.name)
+    }
+}
+
+/// The rules for one project.
+pub struct Rules<'a> {
+    /// The project's directory.
+    pub root: &'a Path,
+    store: &'a Path,
+    /// `--exclude`, and `--include` as negations.
+    flags: Gitignore,
+    /// The directories that hold what an `--include` names.
+    included_from: Vec<PathBuf>,
+    tracked: &'a OnceLock<Tracked>,
+}
+
 impl<'a> Rules<'a> {
-    /// `tracked` may still be being filled: only a few decisions wait for it.
+    /// `lines` are the flags, written as in an ignore file. Another thread may fill `tracked`
+    /// later: only a few decisions wait for it.
     pub fn new(
         root: &'a Path,
         store: &'a Path,
         lines: &[String],
         tracked: &'a OnceLock<Tracked>,
     ) -> Result<Self> {
-        let mut typed = GitignoreBuilder::new("");
+        let mut flags = GitignoreBuilder::new("");
+        let mut included_from = Vec::new();
         for line in lines {
-            typed
+            flags
                 .add_line(None, line)
                 .with_context(|| format!("`{line}` is not a pattern as in .gitignore"))?;
+            if let Some(included) = line.strip_prefix('!')
+                && let Some(dir) = Path::new(included.trim_start_matches('/')).parent()
+            {
+                included_from.push(dir.to_owned());
+            }
         }
-        let included = lines
-            .iter()
-            .filter_map(|line| line.strip_prefix('!'))
-            .map(|glob| Path::new(glob.trim_start_matches('/')));
-        let included_under = included
-            .filter_map(Path::parent)
-            .map(Path::to_owned)
-            .collect();
         Ok(Self {
             root,
             store,
-            typed: typed.build()?,
-            included_under,
+            flags: flags.build()?,
+            included_from,
             tracked,
         })
     }
 
-    /// `sifting` is why the item's directory is out, if it is.
-    pub fn judge(&self, item: &Item, ignores: &Ignores, sifting: Option<Out>) -> Verdict {
-        let out = |why| Out { why, linked: false };
+    /// Decides on one entry. `inherited` is why its directory is partly out, if it is.
+    pub fn judge(
+        &self,
+        item: &Item,
+        ignore_files: &IgnoreFiles,
+        inherited: Option<Exclusion>,
+    ) -> Verdict {
         if item.name == ".git" {
-            return Verdict::Out(out("git's own"));
+            return Verdict::Out(Exclusion::hidden(Reason::GitDir));
         }
-        if item.name == STORE || item.is_dir && self.root.join(item.relative) == self.store {
-            return Verdict::Out(out("the store"));
+        if item.name == STORE_DIR || (item.is_dir && self.root.join(item.path) == self.store) {
+            return Verdict::Out(Exclusion::hidden(Reason::Store));
         }
-        let typed = self
-            .typed
-            .matched_path_or_any_parents(item.relative, item.is_dir);
-        if typed.is_whitelist() {
-            return Verdict::In;
+        match self
+            .flags
+            .matched_path_or_any_parents(item.path, item.is_dir)
+        {
+            Match::Whitelist(_) => return Verdict::In,
+            Match::Ignore(_) => return self.excluded_by_user(item, Reason::ExcludeFlag),
+            Match::None => {}
         }
-        let reaches_in = item.is_dir
-            && self
-                .included_under
-                .iter()
-                .any(|dir| dir.starts_with(item.relative));
-        let own = ignores.verdict(item, |ignores| &ignores.own);
-        if typed.is_ignore() || own == Some(true) {
-            let linked = is_input(item) || self.is_environment(item);
-            let out = Out {
-                why: if typed.is_ignore() {
-                    "--exclude"
-                } else {
-                    ".slurmlineignore"
-                },
-                linked,
-            };
-            return if reaches_in {
-                Verdict::Sift(out)
-            } else {
-                Verdict::Out(out)
-            };
+        match ignore_files.matched(IgnoreFile::Slurmline, item.path, item.is_dir) {
+            Match::Whitelist(()) => return Verdict::In,
+            Match::Ignore(()) => return self.excluded_by_user(item, Reason::Slurmlineignore),
+            Match::None => {}
         }
-        let Some(out) = sifting
-            .or_else(|| self.reason(item, ignores))
-            .filter(|_| own.is_none())
-        else {
+        let Some(mut exclusion) = inherited.or_else(|| self.built_in(item, ignore_files)) else {
             return Verdict::In;
         };
-        let is_tracked = self.tracked.wait().has(item.relative)
-            && !matches!(out.why, "--exclude" | ".slurmlineignore");
-        let has_source = || out.why == INPUT && self.holds(item, is_source);
-        let is_source = out.why == INPUT && is_source(item.name);
-        match item.is_dir {
-            true if reaches_in || is_tracked || sifting.is_none() && has_source() => {
-                Verdict::Sift(out)
+
+        let is_users_choice = matches!(
+            exclusion.reason,
+            Reason::ExcludeFlag | Reason::Slurmlineignore
+        );
+        let is_tracked = !is_users_choice && self.tracked.wait().has(item.path);
+        // A directory of data often holds the scripts that prepare it.
+        let keeps_source = exclusion.reason == Reason::Input;
+        if item.is_dir {
+            if is_tracked || self.holds_included(item) {
+                return Verdict::PartlyOut(exclusion);
             }
-            false if is_tracked || is_source => Verdict::In,
-            _ => Verdict::Out(Out {
-                linked: out.linked && item.name != "__pycache__",
-                ..out
-            }),
+            if keeps_source && inherited.is_none() && self.holds(item, names::is_source) {
+                return Verdict::PartlyOut(exclusion);
+            }
+        } else if is_tracked || (keeps_source && names::is_source(item.name)) {
+            return Verdict::In;
         }
+        if item.name == PYTHON_CACHE {
+            exclusion.linked = false;
+        }
+        Verdict::Out(exclusion)
     }
 
-    /// Why a directory is out by what it holds, whatever its name.
-    pub fn judge_contents(&self, relative: &Path, has: impl Fn(&str) -> bool) -> Option<Out> {
-        if has("pyvenv.cfg") || has("conda-meta") {
-            Some(Out {
-                why: "a virtual environment",
-                linked: true,
-            })
-        } else if has(".rustc_info.json") || has("CACHEDIR.TAG") {
-            Some(Out {
-                why: "a build directory or cache",
-                linked: false,
-            })
-        } else if has(META_DIR)
-            && self
-                .root
-                .join(relative)
-                .join(META_DIR)
-                .join("record.json")
-                .exists()
-        {
-            Some(Out {
-                why: "a run directory",
-                linked: false,
-            })
+    /// Why the directory `dir` is left out for what it holds, whatever its name. `has_entry` tells
+    /// from a listing of it whether it has a name.
+    pub fn judge_contents(
+        &self,
+        dir: &Path,
+        has_entry: impl Fn(&str) -> bool,
+    ) -> Option<Exclusion> {
+        if ENVIRONMENT_MARKERS.iter().any(|name| has_entry(name)) {
+            return Some(Exclusion::linked(Reason::Environment));
+        }
+        if CACHE_MARKERS.iter().any(|name| has_entry(name)) {
+            return Some(Exclusion::hidden(Reason::BuildOutput));
+        }
+        if has_entry(META_DIR) && RunDir::new(&self.root.join(dir)).record().exists() {
+            return Some(Exclusion::hidden(Reason::RunDir));
+        }
+        None
+    }
+
+    fn excluded_by_user(&self, item: &Item, reason: Reason) -> Verdict {
+        let linked = item.is_input() || self.is_environment(item);
+        let exclusion = Exclusion { reason, linked };
+        if self.holds_included(item) {
+            Verdict::PartlyOut(exclusion)
         } else {
-            None
+            Verdict::Out(exclusion)
         }
     }
 
-    fn reason(&self, item: &Item, ignores: &Ignores) -> Option<Out> {
-        let at_top = item.relative.as_os_str().len() == item.name.len();
-        let could_be_package = item.is_dir
-            && (item.name == "core" || INPUTS.contains(&item.name) || OUTPUTS.contains(&item.name));
-        let is_extension =
-            !item.is_dir && (item.name.ends_with(".so") || item.name.contains(".so."));
-        // A top-level `data` with a script or two in it is still data, and is sifted.
-        let is_package = |name: &str| {
-            name == "__init__.py"
-                || name == "mod.rs"
-                || (!at_top || item.name == "core") && is_source(name)
-        };
-        if is_extension || could_be_package && self.holds(item, is_package) {
+    /// The built-in rule that leaves `item` out, if there is one.
+    fn built_in(&self, item: &Item, ignore_files: &IgnoreFiles) -> Option<Exclusion> {
+        if self.is_code_despite_its_name(item) {
             return None;
         }
-        let is_dump = item.name == "core"
-            || item
-                .name
-                .strip_prefix("core.")
-                .is_some_and(|pid| pid.parse::<u32>().is_ok());
-        let why = if is_input(item) {
-            return Some(Out {
-                why: INPUT,
-                linked: true,
+        if item.is_input() {
+            return Some(Exclusion::linked(Reason::Input));
+        }
+        if item.is_at_top() && OUTPUTS.contains(&item.name) {
+            return Some(Exclusion::hidden(Reason::Output));
+        }
+        let by_git = ignore_files.matched(IgnoreFile::Git, item.path, item.is_dir);
+        if by_git.is_ignore() {
+            return Some(Exclusion {
+                reason: Reason::Gitignore,
+                linked: INPUTS.contains(&item.name) || self.is_environment(item),
             });
-        } else if at_top && OUTPUTS.contains(&item.name) {
-            "an output"
-        } else if ignores.verdict(item, |ignores| &ignores.git) == Some(true) {
-            ".gitignore"
-        } else if item.is_dir
-            && (item.name == "__pycache__"
-                || item.name == "target" && at_top && self.root.join("Cargo.toml").exists())
-        {
-            "a build directory or cache"
-        } else if !item.is_dir && is_dump && !self.root.join(item.relative).is_symlink() {
-            "a core dump"
-        } else if !item.is_dir
-            && item
-                .name
-                .rsplit_once('.')
-                .is_some_and(|(_, extension)| BULKY.contains(&extension))
-        {
-            "bulky, and not tracked by git"
+        }
+        if item.is_dir {
+            if item.name == PYTHON_CACHE || self.is_cargo_target(item) {
+                return Some(Exclusion::hidden(Reason::BuildOutput));
+            }
+        } else if names::is_core_dump(item.name) && !self.root.join(item.path).is_symlink() {
+            return Some(Exclusion::hidden(Reason::CoreDump));
+        } else if names::is_bulky(item.name) {
+            return Some(Exclusion::hidden(Reason::Bulky));
+        }
+        None
+    }
+
+    /// Ignore files often name `*.so`, `core` and `data`, and so hit compiled extensions and source
+    /// packages that the job needs.
+    fn is_code_despite_its_name(&self, item: &Item) -> bool {
+        if !item.is_dir {
+            return names::is_shared_library(item.name);
+        }
+        let is_input_or_output = INPUTS.contains(&item.name) || OUTPUTS.contains(&item.name);
+        if is_input_or_output && item.is_at_top() {
+            // A top-level `data` with a script or two in it is still data.
+            self.holds(item, names::is_package_marker)
+        } else if is_input_or_output || item.name == "core" {
+            self.holds(item, names::is_source)
         } else {
-            return None;
-        };
-        Some(Out {
-            why,
-            linked: why == ".gitignore"
-                && (INPUTS.contains(&item.name) || self.is_environment(item)),
-        })
+            false
+        }
+    }
+
+    fn is_cargo_target(&self, dir: &Item) -> bool {
+        dir.name == "target" && dir.is_at_top() && self.root.join("Cargo.toml").exists()
     }
 
     fn is_environment(&self, item: &Item) -> bool {
-        let marks = ["pyvenv.cfg", "conda-meta"];
-        let may_be = item.is_dir && item.name != "__pycache__" || item.name.contains("env");
-        item.name == ".pixi"
-            || may_be
-                && marks
-                    .iter()
-                    .any(|mark| self.root.join(item.relative).join(mark).exists())
+        if item.name == ".pixi" {
+            return true;
+        }
+        // A link such as `.venv` may lead to one. Looking into every ignored file would be slow.
+        let may_be_one = (item.is_dir && item.name != PYTHON_CACHE) || item.name.contains("env");
+        if !may_be_one {
+            return false;
+        }
+        let dir = self.root.join(item.path);
+        ENVIRONMENT_MARKERS
+            .iter()
+            .any(|marker| dir.join(marker).exists())
     }
 
-    /// Looks at the first entries only: a data set may have millions.
-    fn holds(&self, item: &Item, wanted: impl Fn(&str) -> bool) -> bool {
-        let dir = self.root.join(item.relative);
-        let entries = std::fs::read_dir(&dir)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(1000);
-        dir.join("__init__.py").exists()
-            || entries
-                .map(|entry| entry.file_name())
-                .any(|name| wanted(&name.to_string_lossy()))
-    }
-}
-
-impl<'a> Ignores<'a> {
-    /// The repository's own exclusions, which apply under every `.gitignore`.
-    pub fn outermost(root: &Path) -> Result<Self> {
-        let exclude = root.join(".git/info/exclude");
-        Ok(Self {
-            git: exclude
-                .exists()
-                .then(|| read(&exclude, Path::new("")))
-                .transpose()?,
-            own: None,
-            above: None,
-        })
+    /// Whether `item` is a directory on the way to something that `--include` names.
+    fn holds_included(&self, item: &Item) -> bool {
+        item.is_dir
+            && self
+                .included_from
+                .iter()
+                .any(|dir| dir.starts_with(item.path))
     }
 
-    pub fn within(&'a self, root: &Path, dir: &Path, has: impl Fn(&str) -> bool) -> Result<Self> {
-        let file = |name| {
-            has(name)
-                .then(|| root.join(dir).join(name))
-                .filter(|path| path.is_file())
+    /// Whether the directory `item` is a Python package, or one of its first entries is wanted.
+    fn holds(&self, item: &Item, is_wanted: fn(&str) -> bool) -> bool {
+        let dir = self.root.join(item.path);
+        if dir.join("__init__.py").exists() {
+            return true;
+        }
+        let Ok(entries) = fs::read_dir(&dir) else {
+            return false;
         };
-        let parse = |name| file(name).map(|path| read(&path, dir)).transpose();
-        Ok(Self {
-            git: parse(".gitignore")?,
-            own: parse(".slurmlineignore")?,
-            above: Some(self),
-        })
+        let mut sample = entries.flatten().take(MAX_SAMPLED_ENTRIES);
+        sample.any(|entry| is_wanted(&entry.file_name().to_string_lossy()))
     }
-
-    /// Whether the innermost file that mentions `item` ignores it.
-    fn verdict(&self, item: &Item, which: impl Fn(&Self) -> &Option<Gitignore>) -> Option<bool> {
-        let files = std::iter::successors(Some(self), |ignores| ignores.above)
-            .filter_map(|ignores| which(ignores).as_ref());
-        files
-            .map(|file| file.matched(item.relative, item.is_dir))
-            .find(|found| !found.is_none())
-            .map(|found| found.is_ignore())
-    }
-}
-
-/// Whether trainers write to a directory of this name.
-pub fn is_output(name: &std::ffi::OsStr) -> bool {
-    OUTPUTS.iter().any(|output| name == *output)
-}
-
-fn is_source(name: &str) -> bool {
-    name.ends_with(".py") || name.ends_with(".rs")
-}
-
-fn is_input(item: &Item) -> bool {
-    INPUTS.iter().any(|name| item.relative.as_os_str() == *name)
-}
-
-fn read(path: &Path, dir: &Path) -> Result<Gitignore> {
-    let text = match Input::file(path, CONFIG_LIMIT) {
-        Ok(input) => input.text,
-        // git takes any encoding, and a comment in Latin-1 is no reason to stop.
-        Err(_) => String::from_utf8_lossy(&fs_err::read(path)?).into_owned(),
-    };
-    let mut builder = GitignoreBuilder::new(dir);
-    for line in text.lines() {
-        // As git does, pass over a line that is no pattern.
-        let _ = builder.add_line(None, line);
-    }
-    Ok(builder.build()?)
 }
