@@ -13,6 +13,7 @@ mod flags;
 mod freezing;
 mod layering;
 mod limits;
+mod local_queue;
 mod pipes;
 mod refusals;
 mod stored;

@@ -1,6 +1,6 @@
 //! `slurm-cancel`: stop jobs for good.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use anyhow::Result;
 use slurmline_core::history::State;
 use slurmline_core::run::Cancel;
 use slurmline_core::{error, output};
+use slurmline_jobs::scheduler;
 use slurmline_jobs::status::{self, Watch};
-use slurmline_slurm::client::Client;
 
 use crate::lookup::{self, Selection};
 
@@ -32,14 +32,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let jobs = args.selection.jobs()?;
-    let statuses = status::of(&jobs);
+    let statuses = status::of(&jobs, &output::Stderr);
     crate::status::refuse_unknown(&jobs, &statuses)?;
     let arrays = if args.save {
         HashSet::new()
     } else {
         lookup::whole_arrays(&jobs)
     };
-    let (mut by_cluster, mut marked_arrays) = (BTreeMap::<_, BTreeSet<_>>::new(), HashSet::new());
+    let (mut to_cancel, mut marked_arrays) = (Vec::new(), HashSet::new());
     let (mut cancelled, mut stopping) = (Vec::new(), Vec::new());
     for (job, status) in jobs.iter().zip(statuses) {
         if !status.state.is_live() {
@@ -55,6 +55,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         } else {
             Cancel::Now
         };
+        let cancels_without_mark = scheduler::of_job(job)
+            .is_some_and(|scheduler| scheduler.properties().cancels_without_mark);
         let is_whole = job
             .run()
             .is_some_and(|run| arrays.contains(&run.submission.uuid));
@@ -68,28 +70,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 run.mark_cancelled(how)
             }
         }) {
-            Err(failure) if job.on_slurm().is_none() || how == Cancel::AfterSave => {
+            Err(failure) if !cancels_without_mark || how == Cancel::AfterSave => {
                 return Err(failure);
             }
             // scancel still ends it.
             Err(failure) => output::warn(error::one_line(&failure)),
             Ok(()) => {}
         }
-        match job.on_slurm().filter(|_| how == Cancel::Now) {
-            Some((id, cluster)) => {
-                _ = by_cluster.entry(cluster).or_default().insert(if is_whole {
-                    id.whole()
-                } else {
-                    id
-                })
+        match job.id() {
+            Some(id) if cancels_without_mark && how == Cancel::Now => {
+                to_cancel.push((job, if is_whole { id.whole() } else { id }))
             }
-            None => stopping.push(job.clone()),
+            _ => stopping.push(job.clone()),
         }
         cancelled.push(job.label());
     }
-    by_cluster
-        .into_iter()
-        .try_for_each(|(cluster, ids)| Client::of(cluster).cancel(&Vec::from_iter(ids)))?;
+    for group in scheduler::group(to_cancel) {
+        group
+            .scheduler
+            .cancel(&Vec::from_iter(BTreeSet::from_iter(group.items)))?;
+    }
     if args.save && !stopping.is_empty() {
         output::note(format!(
             "waiting for {} to save, for at most --warn (120s unless it was set)",
@@ -97,10 +97,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let mut watch = Watch::new(stopping);
-    watch.poll();
+    watch.poll(&output::Stderr);
     while !watch.live().is_empty() {
         std::thread::sleep(Duration::from_millis(100));
-        watch.poll();
+        watch.poll(&output::Stderr);
     }
     cancelled
         .iter()

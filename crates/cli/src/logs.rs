@@ -13,7 +13,7 @@ use slurmline_core::history::State;
 use slurmline_core::job::Shape;
 use slurmline_core::run::{ATTEMPT_HEADER, Run};
 use slurmline_core::{fail, files, output};
-use slurmline_jobs::status::{self, Job, Watch};
+use slurmline_jobs::status::{self, JobRef, Watch};
 
 use crate::lookup::Selection;
 
@@ -115,7 +115,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.follow {
         let mut watch = Watch::new(jobs);
         while !watch.live().is_empty() {
-            let ended = watch.poll();
+            let ended = watch.poll(&output::Stderr);
             follower.drain()?;
             for (job, status) in ended
                 .iter()
@@ -134,7 +134,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .zip(if has_log {
             Vec::new()
         } else {
-            status::of(&jobs)
+            status::of(&jobs, &output::Stderr)
         })
         .next()
     {
@@ -170,7 +170,7 @@ pub(crate) fn tail(path: &Path, part: Range<u64>, lines: usize) -> Vec<String> {
 
 impl Follower {
     /// Follows rank 0 of each job.
-    pub fn on_stderr(jobs: &[Job]) -> Self {
+    pub fn on_stderr(jobs: &[JobRef]) -> Self {
         let log = |run: &Run| {
             let prefix = if jobs.len() > 1 {
                 format!("[{}] ", run.id)
@@ -184,7 +184,7 @@ impl Follower {
             }
         };
         Self {
-            logs: jobs.iter().filter_map(Job::run).map(log).collect(),
+            logs: jobs.iter().filter_map(JobRef::run).map(log).collect(),
             on_stderr: true,
             mid_line: None,
         }

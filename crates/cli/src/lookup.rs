@@ -15,7 +15,7 @@ use slurmline_core::run::Run;
 use slurmline_core::store::META_DIR;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, files, paths, usage_error};
-use slurmline_jobs::status::Job;
+use slurmline_jobs::status::JobRef;
 use slurmline_slurm::client;
 use uuid::Uuid;
 
@@ -32,7 +32,7 @@ pub struct Selection {
 }
 
 pub struct Found {
-    pub job: Job,
+    pub job: JobRef,
     /// It was typed by itself, and did not come from a pipe or an array.
     pub is_named: bool,
     /// The record that named it, which a filter may have edited.
@@ -63,7 +63,7 @@ impl Selection {
         )
     }
 
-    pub fn jobs(&self) -> Result<Vec<Job>> {
+    pub fn jobs(&self) -> Result<Vec<JobRef>> {
         Ok(self.find()?.into_iter().map(|found| found.job).collect())
     }
 }
@@ -77,7 +77,7 @@ impl Finder {
                 found.extend(self.read(&pipe::stdin(allow_empty)?)?);
             } else {
                 let jobs = self.find(word)?;
-                let is_array = |job: &Job| job.run().is_some_and(|run| run.submission.array);
+                let is_array = |job: &JobRef| job.run().is_some_and(|run| run.submission.array);
                 let is_named = jobs.len() == 1
                     && (!is_array(&jobs[0])
                         || JobId::parse(word).is_none_or(|id| id.index.is_some()));
@@ -95,7 +95,7 @@ impl Finder {
         Ok(found)
     }
 
-    pub fn find(&mut self, word: &str) -> Result<Vec<Job>> {
+    pub fn find(&mut self, word: &str) -> Result<Vec<JobRef>> {
         let word = word.trim_start_matches('\u{feff}');
         if word.trim() == "last" {
             return last();
@@ -172,11 +172,11 @@ impl Finder {
         Ok(found)
     }
 
-    fn by_record(&mut self, record: &Record) -> Result<Vec<Job>> {
+    fn by_record(&mut self, record: &Record) -> Result<Vec<JobRef>> {
         if let Some(job) = record
             .submission
             .as_ref()
-            .and_then(|_| Job::from_record(record.clone()))
+            .and_then(|_| JobRef::from_record(record.clone()))
         {
             return Ok(vec![job]);
         }
@@ -192,7 +192,7 @@ impl Finder {
         }
     }
 
-    fn by_id(&mut self, id: JobId, cluster: Option<String>) -> Result<Vec<Job>> {
+    fn by_id(&mut self, id: JobId, cluster: Option<String>) -> Result<Vec<JobRef>> {
         let key = (id.whole(), cluster.clone());
         if !self.runs.contains_key(&key) {
             let runs = self.submitted_as(id.whole(), cluster.as_deref())?;
@@ -208,7 +208,7 @@ impl Finder {
         if !runs.is_empty() {
             return Ok(runs
                 .iter()
-                .map(|run| Job::Run(Box::new(run.clone())))
+                .map(|run| JobRef::Run(Box::new(run.clone())))
                 .collect());
         }
         if !all.is_empty() {
@@ -229,13 +229,13 @@ impl Finder {
             .filter_map(|root| Run::open(&root.join(id.to_string())).ok()?)
             .find(is_here)
         {
-            return Ok(vec![Job::Run(Box::new(run))]);
+            return Ok(vec![JobRef::Run(Box::new(run))]);
         }
         if id.local || which::which("squeue").is_err() {
             fail!("there is no job {id}";
                 "`slurm-status --all` lists yours; a run directory works in place of an id");
         }
-        Ok(vec![Job::Foreign(id, cluster.unwrap_or_default())])
+        Ok(vec![JobRef::Foreign(id, cluster.unwrap_or_default())])
     }
 
     /// Homes are shared between clusters and ids repeat, so this is the newest with that id on this cluster.
@@ -285,11 +285,11 @@ impl Finder {
 }
 
 /// The arrays that have all of their elements among `jobs`, so that one id can stand for them.
-pub fn whole_arrays(jobs: &[Job]) -> HashSet<Uuid> {
+pub fn whole_arrays(jobs: &[JobRef]) -> HashSet<Uuid> {
     let mut named = HashMap::<_, (&Run, usize)>::new();
     for run in jobs
         .iter()
-        .filter_map(Job::run)
+        .filter_map(JobRef::run)
         .filter(|run| run.submission.array)
     {
         named.entry(run.submission.uuid).or_insert((run, 0)).1 += 1;
@@ -310,7 +310,7 @@ pub fn mark_done(dir: &Path) -> Result<()> {
     )
 }
 
-fn by_directory(word: &str) -> Result<Job> {
+fn by_directory(word: &str) -> Result<JobRef> {
     if word.trim().is_empty() {
         usage_error!("the job is empty, as it is after a failed submit"; "check the command that gave the id");
     }
@@ -318,8 +318,8 @@ fn by_directory(word: &str) -> Result<Job> {
     let run = Run::open(&dir)?;
     let done = std::fs::read_to_string(dir.join(META_DIR).join("already-finished")).ok();
     match run {
-        _ if done == Some(run.as_ref().map(Run::key).unwrap_or_default()) => Ok(Job::Done(dir)),
-        Some(run) => Ok(Job::Run(Box::new(run))),
+        _ if done == Some(run.as_ref().map(Run::key).unwrap_or_default()) => Ok(JobRef::Done(dir)),
+        Some(run) => Ok(JobRef::Run(Box::new(run))),
         None if dir.is_dir() => {
             fail!("{} is not a run directory", dir.display(); "one has {META_DIR}/record.json in it")
         }
@@ -329,7 +329,7 @@ fn by_directory(word: &str) -> Result<Job> {
 }
 
 /// All that the user's latest `slurm-submit` on this cluster or machine queued.
-fn last() -> Result<Vec<Job>> {
+fn last() -> Result<Vec<JobRef>> {
     let (mut submissions, mut call) = (Vec::new(), None);
     for entry in Index::open()?.entries()? {
         if call.is_some_and(|call| entry.uuid < call) {
@@ -354,7 +354,7 @@ fn last() -> Result<Vec<Job>> {
         .into_iter()
         .rev()
         .flatten()
-        .map(|run| Job::Run(Box::new(run)))
+        .map(|run| JobRef::Run(Box::new(run)))
         .collect())
 }
 

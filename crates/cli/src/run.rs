@@ -16,7 +16,7 @@ use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, manifest, output, paths, usage_error};
 use slurmline_jobs::local;
-use slurmline_jobs::status::{self, Job};
+use slurmline_jobs::status::{self, JobRef};
 use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::client;
 use slurmline_supervise::{Host, supervisor};
@@ -62,7 +62,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if !args.queue.is_empty() {
-        return local::run_queue(&args.queue).map(|()| ExitCode::SUCCESS);
+        return local::run_queue(&args.queue, &output::Stderr).map(|()| ExitCode::SUCCESS);
     }
     let Some(dir) = &args.submission else {
         return hand_written(args);
@@ -82,6 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                     exit_code: status.max(1),
                     ..Outcome::new(State::Failed, reason)
                 },
+                &output::Stderr,
             )?
         }
         None => supervisor::supervise(run, host, &std::env::current_exe()?)?,
@@ -263,10 +264,10 @@ fn refuse_live_owner(job: &slurmline_core::job::Job) -> Result<()> {
     } else {
         None
     };
-    let owner = Vec::from_iter(owner.map(|run| Job::Run(Box::new(run))));
+    let owner = Vec::from_iter(owner.map(|run| JobRef::Run(Box::new(run))));
     let this = Allocation::from_environment().map(|allocation| allocation.id.to_string());
     if owner.first().is_some_and(|job| Some(job.label()) != this)
-        && status::of(&owner)[0].state.is_live()
+        && status::of(&owner, &output::Stderr)[0].state.is_live()
     {
         fail!("{} belongs to job {}, which has not ended", dir.display(), owner[0].label();
             "wait for it, or put %j in --run-dir");

@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     scratch
         .base()
         .into_iter()
-        .for_each(|base| owner::sweep(base, &owner));
+        .for_each(|base| owner::remove_stale(base, &owner));
     // A job's data holds still for as long as the job; a copy made by hand may be months old.
     if owner == BY_HAND && scratch.is_outdated(&source) {
         scratch.clean(&source)?;

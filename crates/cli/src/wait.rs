@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use slurmline_core::history::State;
 use slurmline_core::output;
 use slurmline_core::units::TimeSpan;
-use slurmline_jobs::status::{Job, Status, Watch};
+use slurmline_jobs::status::{JobRef, Status, Watch};
 
 use crate::logs::Follower;
 use crate::lookup::Selection;
@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Prints each job in `format`, if there is one, as it ends.
 pub(crate) fn until_ended(
-    jobs: Vec<Job>,
+    jobs: Vec<JobRef>,
     manner: &Manner,
     format: Option<&Format>,
     mut follower: Option<Follower>,
@@ -82,7 +82,7 @@ pub(crate) fn until_ended(
         (Instant::now(), Watch::new(jobs), Vec::new(), HashSet::new());
     loop {
         let polled = Instant::now();
-        let mut ended = watch.poll();
+        let mut ended = watch.poll(&output::Stderr);
         follower.as_mut().map(Follower::drain).transpose()?;
         ended.truncate(if manner.any { 1 } else { usize::MAX });
         for (job, status) in &ended {
@@ -100,16 +100,10 @@ pub(crate) fn until_ended(
         if watch.live().is_empty() || manner.any && !ended.is_empty() {
             break;
         }
-        let known = || {
-            watch
-                .live()
-                .iter()
-                .filter_map(|(job, status)| Some((job, status.as_ref()?)))
-        };
-        for (job, _) in known().filter(|(_, status)| status.held) {
+        for (job, _) in watch.statuses().filter(|(_, status)| status.held) {
             let id = job
-                .on_slurm()
-                .map(|(id, _)| id.whole().to_string())
+                .id()
+                .map(|id| id.whole().to_string())
                 .unwrap_or_default();
             if told.insert(id.clone()) {
                 bar.suspend(|| {
@@ -121,7 +115,8 @@ pub(crate) fn until_ended(
         }
         bar.set_message(format!(
             "{} running",
-            known()
+            watch
+                .statuses()
                 .filter(|(_, status)| status.state == State::Running)
                 .count()
         ));
@@ -130,7 +125,7 @@ pub(crate) fn until_ended(
             .is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
         if is_late || interrupted.load(Ordering::Relaxed) {
             bar.finish_and_clear();
-            let left = output::some_of(watch.live().iter().map(|(job, _)| job.label()));
+            let left = output::some_of(watch.live().iter().map(JobRef::label));
             let why = if is_late { "timed out" } else { "interrupted" };
             output::note(format!(
                 "{why}; still running or queued: {left}\nthey were not cancelled; `slurm-cancel` does that"
@@ -163,7 +158,7 @@ fn seconds(text: &str) -> Result<f64, String> {
     }))
 }
 
-fn announce(job: &Job, status: &Status, format: Option<&Format>, with_log: bool) -> Result<()> {
+fn announce(job: &JobRef, status: &Status, format: Option<&Format>, with_log: bool) -> Result<()> {
     status::refuse_unknown(std::slice::from_ref(job), std::slice::from_ref(status))?;
     if status.state != State::Finished {
         output::note(status::detail::failure(job, status, with_log).join("\n"));

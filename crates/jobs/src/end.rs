@@ -1,55 +1,50 @@
-//! Recording the end of a job.
+//! Recording the end of a job that has no supervisor to do it.
 
 use anyhow::Result;
 use slurmline_core::history::{AttemptEnd, EndCause, Event, History, Outcome, State};
-use slurmline_core::output;
+use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
 
-/// Ends a run that has no supervisor to do it, unless it has ended. Returns its exit code.
-pub fn abandon(mut run: Run, outcome: Outcome) -> Result<u8> {
+/// The exit code of a job whose run directory a later job has taken over.
+const SUPERSEDED_EXIT_CODE: u8 = 1;
+
+/// Ends a run with `outcome`, unless it has ended already. Returns its exit code either way.
+pub fn abandon(mut run: Run, outcome: Outcome, reporter: &dyn Reporter) -> Result<u8> {
     if run.create()? == DirOwner::LaterRun {
-        return Ok(1);
+        return Ok(SUPERSEDED_EXIT_CODE);
     }
     let mut history = run.history()?;
     if let Some(outcome) = &history.outcome {
         return Ok(outcome.exit_code);
     }
     if let Some(attempt) = history.open_attempt() {
-        let end = attempt.stopping.unwrap_or(EndCause::Crashed);
-        record(
-            &mut history,
-            Event::End(AttemptEnd {
-                detail: outcome.reason.clone(),
-                ..AttemptEnd::new(end)
-            }),
-        );
+        let mut ending = AttemptEnd::new(attempt.stopping.unwrap_or(EndCause::Crashed));
+        ending.detail = outcome.reason.clone();
+        record(&mut history, Event::End(ending), reporter);
     }
-    Ok(close(&run, &mut history, outcome))
+    announce(&run, &outcome, reporter);
+    let exit_code = outcome.exit_code;
+    record(&mut history, Event::Final(outcome), reporter);
+    Ok(exit_code)
 }
 
-/// Adds to the history. A full disk must not stop a supervisor from stopping or requeueing its job.
-pub fn record(history: &mut History, event: Event) {
+/// Adds to the history. A full disk must not keep the job from ending with its own exit code.
+fn record(history: &mut History, event: Event, reporter: &dyn Reporter) {
     if let Err(failure) = history.append(event) {
-        output::warn(format!("{failure:#}"));
+        reporter.warn(&format!("{failure:#}"));
     }
 }
 
-pub fn close(run: &Run, history: &mut History, outcome: Outcome) -> u8 {
-    let reason = outcome
-        .reason
-        .as_ref()
-        .map_or(String::new(), |reason| format!(": {reason}"));
-    output::note(format!(
-        "slurmline: job {} {}{reason}",
-        run.id, outcome.state
-    ));
-    if matches!(outcome.state, State::Failed | State::Timeout) {
-        output::note(format!(
-            "slurmline: to continue it: slurm-resume {} | slurm-submit",
-            run.id
+fn announce(run: &Run, outcome: &Outcome, reporter: &dyn Reporter) {
+    let id = run.id;
+    let state = outcome.state;
+    match &outcome.reason {
+        Some(reason) => reporter.note(&format!("slurmline: job {id} {state}: {reason}")),
+        None => reporter.note(&format!("slurmline: job {id} {state}")),
+    }
+    if matches!(state, State::Failed | State::Timeout) {
+        reporter.note(&format!(
+            "slurmline: to continue it: slurm-resume {id} | slurm-submit"
         ));
     }
-    let exit_code = outcome.exit_code;
-    record(history, Event::Final(outcome));
-    exit_code
 }

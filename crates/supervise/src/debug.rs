@@ -15,16 +15,16 @@ use slurmline_core::world::{FIRST_PORT, World};
 use slurmline_core::{error, paths};
 
 use crate::policy::{self, Budget, Next};
+use crate::policy::{close, record};
 use crate::prepare::Job;
 use crate::protocol::Exit;
 use crate::task::{self, Plan};
 use slurmline_core::processes;
-use slurmline_jobs::end::{close, record};
 use slurmline_jobs::owner::Owner;
 
 /// Runs the job once, with no clock and no restart, and returns its exit code.
 pub fn run(mut run: Run) -> Result<u8> {
-    slurmline_jobs::local::set_keeper(&run.submission, std::process::id())?;
+    slurmline_jobs::local::keeper::set(&run.submission, std::process::id())?;
     run.create()?;
     let (mut history, job) = (run.history()?, Job::new(run)?);
     let outcome = attempt(&job, &mut history)

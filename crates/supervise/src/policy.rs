@@ -96,6 +96,40 @@ pub fn after(endings: &[&AttemptEnd], budget: Budget) -> Next {
     }
 }
 
+/// Adds to the history. A full disk must not stop a supervisor from stopping or requeueing its job.
+pub fn record(
+    history: &mut slurmline_core::history::History,
+    event: slurmline_core::history::Event,
+) {
+    if let Err(failure) = history.append(event) {
+        slurmline_core::output::warn(format!("{failure:#}"));
+    }
+}
+
+pub fn close(
+    run: &slurmline_core::run::Run,
+    history: &mut slurmline_core::history::History,
+    outcome: Outcome,
+) -> u8 {
+    let reason = outcome
+        .reason
+        .as_ref()
+        .map_or(String::new(), |reason| format!(": {reason}"));
+    slurmline_core::output::note(format!(
+        "slurmline: job {} {}{reason}",
+        run.id, outcome.state
+    ));
+    if matches!(outcome.state, State::Failed | State::Timeout) {
+        slurmline_core::output::note(format!(
+            "slurmline: to continue it: slurm-resume {} | slurm-submit",
+            run.id
+        ));
+    }
+    let exit_code = outcome.exit_code;
+    record(history, slurmline_core::history::Event::Final(outcome));
+    exit_code
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

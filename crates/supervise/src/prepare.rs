@@ -245,7 +245,7 @@ impl Job {
 
     fn rendezvous(&self, owner: &Owner) -> Result<PathBuf> {
         let all = self.run.submission.run_root().store().join("rendezvous");
-        owner::sweep(&all, &owner.to_string());
+        owner::remove_stale(&all, &owner.to_string());
         let dir = all.join(owner.to_string());
         fs::create_dir_all(&dir)?;
         Ok(dir)

@@ -14,7 +14,7 @@ use slurmline_core::{clock, error, output, paths};
 use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::srun;
 
-use slurmline_jobs::end::{close, record};
+use crate::policy::{close, record};
 
 use crate::attempt::Attempt;
 use crate::host::{Host, Restart};
@@ -49,7 +49,7 @@ pub fn claim(dir: &Path) -> Result<Option<(Run, Host)>> {
     let id = allocation
         .as_ref()
         .map(|allocation| allocation.id)
-        .or_else(|| JobId::parse(&paths::variable(local::JOB)?));
+        .or_else(|| JobId::parse(&paths::variable(local::JOB_VARIABLE)?));
     let id = id.context(
         "this script runs only as the job that it was submitted as; to run it again, use slurm-resume",
     )?;

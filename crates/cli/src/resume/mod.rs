@@ -15,14 +15,14 @@ use slurmline_core::options::{Key, Layer, RunDirPattern};
 use slurmline_core::record::{Record, Resume};
 use slurmline_core::run::Run;
 use slurmline_core::{error, fail, output, paths, submission, usage_error};
-use slurmline_jobs::status::{self, Job};
+use slurmline_jobs::status::{self, JobRef};
 use slurmline_slurm::client;
 
 use crate::lookup::{Found, Selection};
 use crate::pipe::Format;
 use crate::settings::Sources;
 use crate::submit::{self, Call};
-use names::Known;
+use slurmline_jobs::scheduler::{self, Description};
 
 /// What belonged to the old job's submission, and not to its training.
 const SPENT: [Key; 7] = [
@@ -152,19 +152,19 @@ impl Request<'_> {
         let ours: Vec<_> = found
             .iter()
             .map(|found| found.job.clone())
-            .filter(|job| !matches!(job, Job::Foreign(..)))
+            .filter(|job| !matches!(job, JobRef::Foreign(..)))
             .collect();
-        let mut states = status::of(&ours).into_iter().map(|status| status.state);
-        let known = names::ask(&Vec::from_iter(found.iter().map(|found| &found.job)));
+        let mut states = status::of(&ours, &output::Stderr)
+            .into_iter()
+            .map(|status| status.state);
+        let known = scheduler::describe(
+            &Vec::from_iter(found.iter().map(|found| &found.job)),
+            &output::Stderr,
+        );
         let mut records = Vec::new();
         for (found, known) in found.iter().zip(known) {
-            let slurms = known
-                .queued
-                .as_ref()
-                .map(|row| &row.state)
-                .or(known.accounted.as_ref().map(|row| &row.state));
-            let state = if matches!(found.job, Job::Foreign(..)) {
-                slurms.map(|state| state.meaning())
+            let state = if matches!(found.job, JobRef::Foreign(..)) {
+                known.state
             } else {
                 states.next()
             };
@@ -192,7 +192,7 @@ impl Request<'_> {
         Ok(records)
     }
 
-    fn record(&self, found: &Found, state: State, known: &Known) -> Result<Record> {
+    fn record(&self, found: &Found, state: State, known: &Description) -> Result<Record> {
         let (job, id) = (&found.job, found.job.label());
         let key = job
             .run()
@@ -201,7 +201,7 @@ impl Request<'_> {
             self.refuse_unfit(job, state, &key)?;
         }
         let (mut record, dir) = match job {
-            Job::Run(run) => (
+            JobRef::Run(run) => (
                 continuation(run, found.piped.as_ref()),
                 Some(run.dir.clone()),
             ),
@@ -277,12 +277,12 @@ impl Request<'_> {
         })
     }
 
-    fn refuse_unfit(&self, job: &Job, state: State, key: &str) -> Result<()> {
+    fn refuse_unfit(&self, job: &JobRef, state: State, key: &str) -> Result<()> {
         let id = job.label();
         if state.is_live() {
             fail!("job {id} is still {state}"; "wait for it, or end it with `slurm-cancel --save {id}`");
         }
-        if matches!(job, Job::Done(_)) {
+        if matches!(job, JobRef::Done(_)) {
             fail!("{id} was finished before it was submitted";
                 "to train on there, submit it without --finished");
         }
@@ -327,7 +327,7 @@ impl Request<'_> {
     }
 
     /// For a job that plain sbatch or submitit started, Slurm knows the resources and nothing else.
-    fn foreign(&self, id: &str, known: &Known) -> Result<Record> {
+    fn foreign(&self, id: &str, known: &Description) -> Result<Record> {
         if !self.name_only
             && (self.command.is_empty() || self.how.from.is_none() && !self.how.fresh)
         {
@@ -335,8 +335,8 @@ impl Request<'_> {
                 "give them: slurm-resume {id} --from DIR -- COMMAND");
         }
         let mut record = Record::from(JobSpec::new(Vec::new(), paths::current_dir()?));
-        match &known.accounted {
-            Some(row) => record.options = row.options(),
+        match &known.options {
+            Some(options) => record.options = options.clone(),
             None if self.name_only => {}
             None => output::warn(format!(
                 "sacct does not know job {id}, so its resources are not inherited; give them as flags"

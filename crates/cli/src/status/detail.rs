@@ -5,13 +5,13 @@ use slurmline_core::clock;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::output::single_line;
 use slurmline_core::run::Run;
-use slurmline_jobs::status::{Job, Status};
+use slurmline_jobs::status::{JobRef, Status};
 
 use crate::logs;
 
 const TAIL: usize = 15;
 
-pub fn whole(job: &Job, status: &Status) -> Vec<String> {
+pub fn whole(job: &JobRef, status: &Status) -> Vec<String> {
     let mut lines = vec![headline(job, status)];
     let Some(run) = job.run() else { return lines };
     lines.push(single_line(&format!(
@@ -57,7 +57,7 @@ pub fn whole(job: &Job, status: &Status) -> Vec<String> {
 }
 
 /// What `slurm-wait` says of a job that did not finish.
-pub fn failure(job: &Job, status: &Status, with_log: bool) -> Vec<String> {
+pub fn failure(job: &JobRef, status: &Status, with_log: bool) -> Vec<String> {
     let run = job.run().filter(|_| with_log);
     let tail = run
         .filter(|_| status.state != State::Cancelled)
@@ -70,7 +70,7 @@ pub fn failure(job: &Job, status: &Status, with_log: bool) -> Vec<String> {
         .collect()
 }
 
-fn headline(job: &Job, status: &Status) -> String {
+fn headline(job: &JobRef, status: &Status) -> String {
     let name = job
         .run()
         .map_or(String::new(), |run| format!(" ({})", run.name()));

@@ -15,7 +15,7 @@ use slurmline_core::history::{Attempt, State};
 use slurmline_core::index::{Entry, Index};
 use slurmline_core::record::Record;
 use slurmline_core::{clock, error, fail, output, paths};
-use slurmline_jobs::status::{self, Job, Status};
+use slurmline_jobs::status::{self, JobRef, Status};
 
 use crate::lookup::Selection;
 use crate::pipe::Format;
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             };
             jobs.retain(|job| job.run().is_some_and(|run| matches(run.name())));
         }
-        let statuses = status::of(&jobs);
+        let statuses = status::of(&jobs, &output::Stderr);
         refuse_unknown(&jobs, &statuses)?;
         let is_live = statuses.iter().any(|status| status.state.is_live());
         let mut shown: Vec<_> = jobs.into_iter().zip(statuses).collect();
@@ -107,11 +107,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// An id that neither we nor Slurm know is a mistake, and not a lost job.
-pub(crate) fn refuse_unknown(jobs: &[Job], statuses: &[Status]) -> Result<()> {
+pub(crate) fn refuse_unknown(jobs: &[JobRef], statuses: &[Status]) -> Result<()> {
     match jobs
         .iter()
         .zip(statuses)
-        .find(|(job, status)| matches!(job, Job::Foreign(..)) && status.state == State::Lost)
+        .find(|(job, status)| matches!(job, JobRef::Foreign(..)) && status.state == State::Lost)
     {
         Some((job, _)) => {
             fail!("there is no job {}", job.label();
@@ -122,11 +122,11 @@ pub(crate) fn refuse_unknown(jobs: &[Job], statuses: &[Status]) -> Result<()> {
 }
 
 /// A job's record. One that is no run of ours has only what `described` says.
-pub(crate) fn record_of(job: &Job, described: Option<&Record>) -> Record {
+pub(crate) fn record_of(job: &JobRef, described: Option<&Record>) -> Record {
     let run_dir = match job {
-        Job::Run(run) => return run.to_record(),
-        Job::Foreign(..) => None,
-        Job::Done(dir) => Some(dir.clone()),
+        JobRef::Run(run) => return run.to_record(),
+        JobRef::Foreign(..) => None,
+        JobRef::Done(dir) => Some(dir.clone()),
     };
     Record {
         id: Some(job.label()),
@@ -135,7 +135,7 @@ pub(crate) fn record_of(job: &Job, described: Option<&Record>) -> Record {
     }
 }
 
-pub(crate) fn record_with(job: &Job, status: &Status) -> Record {
+pub(crate) fn record_with(job: &JobRef, status: &Status) -> Record {
     let attempt = |attempt: &Attempt| {
         let ending = attempt.ending();
         json!({
@@ -173,7 +173,7 @@ pub(crate) fn quoted(path: &Path) -> String {
 }
 
 /// The runs in the user's index, oldest first.
-fn listed(all: bool) -> Result<Vec<Job>> {
+fn listed(all: bool) -> Result<Vec<JobRef>> {
     let cwd = paths::current_dir()?;
     let project = paths::project_root(&cwd);
     // Without git or a config file, a project is wherever its jobs were submitted from, and below.
@@ -194,13 +194,13 @@ fn listed(all: bool) -> Result<Vec<Job>> {
         .par_iter()
         .rev()
         .flat_map_iter(runs)
-        .map(|run| Job::Run(Box::new(run)))
+        .map(|run| JobRef::Run(Box::new(run)))
         .collect())
 }
 
 /// Keeps the latest submissions, and older ones that still have a live job.
-fn keep_recent(shown: &mut Vec<(Job, Status)>) {
-    let submission = |job: &Job| job.run().map(|run| run.submission.uuid);
+fn keep_recent(shown: &mut Vec<(JobRef, Status)>) {
+    let submission = |job: &JobRef| job.run().map(|run| run.submission.uuid);
     let mut kept: Vec<_> = shown.iter().rev().map(|(job, _)| submission(job)).collect();
     kept.dedup();
     kept.truncate(RECENT);

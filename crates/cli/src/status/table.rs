@@ -6,15 +6,15 @@ use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, prese
 use rayon::prelude::*;
 use slurmline_core::output::single_line;
 use slurmline_core::{clock, paths};
-use slurmline_jobs::status::{Job, Status};
+use slurmline_jobs::status::{JobRef, Status};
 
 use super::detail::checkpoint;
 
 const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPOINT"];
 
 /// With `fold`, the elements of an array share a line.
-pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
-    let array = |job: &Job| {
+pub fn render(jobs: &[(JobRef, Status)], fold: bool) -> String {
+    let array = |job: &JobRef| {
         job.run()
             .filter(|run| fold && run.submission.array)
             .map(|run| run.submission.uuid)
@@ -55,9 +55,9 @@ pub fn render(jobs: &[(Job, Status)], fold: bool) -> String {
     table.trim_fmt()
 }
 
-fn row(group: &[(Job, Status)]) -> [String; 6] {
+fn row(group: &[(JobRef, Status)]) -> [String; 6] {
     let (job, status) = &group[0];
-    let name = |job: &Job| {
+    let name = |job: &JobRef| {
         job.run()
             .map_or(String::new(), |run| single_line(run.name()))
     };
@@ -112,7 +112,7 @@ fn row(group: &[(Job, Status)]) -> [String; 6] {
                 .filter_map(|attempt| status.duration_of(attempt))
         })
         .sum();
-    let saved = |(job, _): &(Job, Status)| Some(checkpoint(job.run()?)?.time());
+    let saved = |(job, _): &(JobRef, Status)| Some(checkpoint(job.run()?)?.time());
     // In a large sweep the newest checkpoint is that of a job which started late.
     let mut started: Vec<_> = group
         .iter()

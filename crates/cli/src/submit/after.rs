@@ -1,26 +1,18 @@
 //! `--after`: which jobs a new one still has to wait for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use slurmline_core::fail;
 use slurmline_core::history::State;
-use slurmline_core::options::Backend;
-use slurmline_jobs::status::{self, Job};
+use slurmline_jobs::scheduler::{self, Prerequisites};
+use slurmline_jobs::status::{self, JobRef};
 
 use super::Planned;
 use crate::lookup::{self, Finder};
 
 /// For each distinct `--after` list, its jobs.
 pub type Awaited = HashMap<Vec<String>, Prerequisites>;
-
-#[derive(Default)]
-pub struct Prerequisites {
-    /// Those that have not finished. Slurm forgets ended jobs, and refuses a dependency on one.
-    pub live: Vec<Job>,
-    /// The same as Slurm's dependency.
-    pub dependency: Option<String>,
-}
 
 pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
     let (mut awaited, mut finder) = (Awaited::new(), Finder::default());
@@ -34,10 +26,7 @@ pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
                 .collect();
             awaited.insert(words.clone(), unfinished(all)?);
         }
-        let cannot_wait = |live: &&Job| {
-            job.backend == Backend::Debug
-                || job.backend == Backend::Slurm && live.on_slurm().is_none()
-        };
+        let cannot_wait = |live: &&JobRef| !scheduler::here(job.backend).can_wait_for(live);
         if let Some(live) = awaited[words].live.iter().find(cannot_wait) {
             fail!("a {} job cannot wait for job {}", job.backend.name(), live.label();
                 "run `slurm-wait {}` first", live.label());
@@ -46,9 +35,12 @@ pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
     Ok(awaited)
 }
 
-fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
-    let (mut live, mut ids, arrays) = (Vec::new(), BTreeSet::new(), lookup::whole_arrays(&all));
-    for (status, job) in status::of(&all).into_iter().zip(all) {
+fn unfinished(all: Vec<JobRef>) -> Result<Prerequisites> {
+    let (mut live, complete_arrays) = (Vec::new(), lookup::whole_arrays(&all));
+    for (status, job) in status::of(&all, &slurmline_core::output::Stderr)
+        .into_iter()
+        .zip(all)
+    {
         match status.state {
             State::Finished => continue,
             State::Lost if job.run().is_none() => {
@@ -60,19 +52,10 @@ fn unfinished(all: Vec<Job>) -> Result<Prerequisites> {
             }
             _ => {}
         }
-        // One id for a whole array keeps the dependency within Slurm's limit on its length.
-        let whole = job
-            .run()
-            .is_some_and(|run| arrays.contains(&run.submission.uuid));
-        ids.extend(
-            job.on_slurm()
-                .map(|(id, _)| if whole { id.whole() } else { id }),
-        );
         live.push(job);
     }
-    let dependency = (!ids.is_empty()).then(|| {
-        ids.iter()
-            .fold("afterok".to_owned(), |text, id| format!("{text}:{id}"))
-    });
-    Ok(Prerequisites { live, dependency })
+    Ok(Prerequisites {
+        live,
+        complete_arrays,
+    })
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use slurmline_core::index::Index;
-use slurmline_core::options::Backend;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, files, paths, usage_error};
 use slurmline_jobs::owner::Owner;
-use slurmline_jobs::status::{self, Job};
-use slurmline_slurm::sbatch;
+use slurmline_jobs::scheduler;
+use slurmline_jobs::status::{self, JobRef};
 
 use super::Planned;
 
@@ -66,11 +65,11 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
     }
     let owners: Vec<_> = owners
         .into_iter()
-        .map(|run| Job::Run(Box::new(run)))
+        .map(|run| JobRef::Run(Box::new(run)))
         .collect();
     let live = owners
         .iter()
-        .zip(status::of(&owners))
+        .zip(status::of(&owners, &slurmline_core::output::Stderr))
         .find(|(_, status)| status.state.is_live());
     if let Some((run, status)) = live.and_then(|(job, status)| Some((job.run()?, status))) {
         fail!("{} belongs to job {}, which is {}", run.dir.display(), run.id, status.state;
@@ -81,13 +80,7 @@ pub fn claim(jobs: &[Planned], dry_run: bool) -> Result<Option<Claim>> {
 
 fn runs_of(origin: &Submission) -> Result<Vec<Run>> {
     // Its submitter was killed around its call of sbatch, or Slurm would not say.
-    let unrecorded = || {
-        if origin.backend == Backend::Slurm {
-            sbatch::find(origin)
-        } else {
-            Ok(None)
-        }
-    };
+    let unrecorded = || scheduler::of_submission(origin).find(origin);
     origin
         .job_id()
         .map_or_else(unrecorded, |id| Ok(Some(id)))?

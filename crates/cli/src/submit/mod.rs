@@ -15,14 +15,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use slurmline_checkpoint::Search;
 use slurmline_core::index::Index;
-use slurmline_core::job::{self, JobSpec, Settings};
+use slurmline_core::job::{self, JobSpec};
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::options::{Backend, Key};
 use slurmline_core::record::Record;
 use slurmline_core::resolve::{Location, Resolved, Resolver};
 use slurmline_core::{fail, output, paths, usage_error};
-use slurmline_jobs::status::Job;
-use slurmline_slurm::{client, environment};
+use slurmline_jobs::status::JobRef;
+use slurmline_slurm::environment;
 use slurmline_supervise::debug;
 
 pub(crate) use queue::create_root;
@@ -136,7 +136,7 @@ pub(crate) fn submit(records: Vec<Record>, call: &Call) -> Result<ExitCode> {
     output::flush()?;
     let mut debugged = queued
         .iter()
-        .filter_map(Job::run)
+        .filter_map(JobRef::run)
         .filter(|run| run.submission.backend == Backend::Debug);
     match debugged.next() {
         Some(run) => debug::run(run.clone()).map(ExitCode::from),
@@ -169,7 +169,7 @@ fn plan(records: Vec<Record>, call: &Call) -> Result<Vec<Planned>> {
                     previous.backend
                 }
                 _ => {
-                    let backend = backend(&job.settings)?;
+                    let backend = slurmline_jobs::scheduler::choose_backend(job.options())?;
                     checks.options(&job.settings, &location.run_root, backend, !call.no_check)?;
                     backend
                 }
@@ -221,36 +221,6 @@ fn refuse_doubles(jobs: &[Planned]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn backend(settings: &Settings) -> Result<Backend> {
-    let options = &settings.options;
-    if matches!(options.backend, Backend::Local | Backend::Debug) {
-        return Ok(options.backend);
-    }
-    if which::which("sbatch").is_ok() {
-        return Ok(Backend::Slurm);
-    }
-    let asked = [
-        ("partition", &options.partition),
-        ("account", &options.account),
-        ("QOS", &options.qos),
-    ];
-    let asked = asked
-        .iter()
-        .find(|(_, value)| value.is_some())
-        .map(|(what, _)| format!("the job names its {what}"));
-    let sign =
-        asked.or_else(|| client::config_file().map(|path| format!("this machine has {path}")));
-    match sign
-        .or_else(|| (options.backend == Backend::Slurm).then(|| "--backend is slurm".to_owned()))
-    {
-        Some(sign) => {
-            fail!("sbatch is not on PATH, but {sign}";
-                "load Slurm's module, or run on this machine with --backend local")
-        }
-        None => Ok(Backend::Local),
-    }
 }
 
 /// Whether the job's directory is known already, and `--finished` matches there.

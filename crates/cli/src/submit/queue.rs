@@ -7,17 +7,13 @@ use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::job::{Program, StoredJob};
-use slurmline_core::options::Backend;
 use slurmline_core::record::Record;
 use slurmline_core::resolve::Location;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, files, manifest, output, paths};
-use slurmline_jobs::local;
-use slurmline_jobs::status::Job;
-use slurmline_slurm::client;
-use slurmline_slurm::sbatch::{self, Accepted, SubmitError};
-use slurmline_slurm::script::{self, ScriptParams};
+use slurmline_jobs::scheduler::{self, Request, SubmitError};
+use slurmline_jobs::status::JobRef;
 use slurmline_tree::executable;
 
 use super::after::Awaited;
@@ -33,7 +29,7 @@ struct Queuer<'a> {
     call: &'a Call,
     program: PathBuf,
     /// What became of each job so far.
-    queued: Vec<Option<Job>>,
+    queued: Vec<Option<JobRef>>,
     printed: usize,
     /// The first submission of this call.
     first: Option<uuid::Uuid>,
@@ -50,7 +46,7 @@ pub fn all(
     finished: &[bool],
     awaited: &Awaited,
     call: &Call,
-) -> Result<Vec<Job>> {
+) -> Result<Vec<JobRef>> {
     let Some(program) = crate::find_program("slurm-run") else {
         fail!("slurm-run is neither beside this program nor on PATH";
             "install all of slurmline's programs together");
@@ -77,13 +73,13 @@ pub fn all(
         if !call.dry_run {
             lookup::mark_done(&dir)?;
         }
-        queuer.queued[at] = Some(Job::Done(dir));
+        queuer.queued[at] = Some(JobRef::Done(dir));
     }
     let result = arrays::groups(jobs, finished)?
         .iter()
         .try_for_each(|group| queuer.group(group));
-    let started = queuer.local.first().map_or(Ok(()), |(supervisor, _)| {
-        local::start_queue(
+    let started = queuer.local.first().map_or(Ok(()), |(supervisor, origin)| {
+        scheduler::of_submission(origin).start(
             supervisor,
             &Vec::from_iter(queuer.local.iter().map(|(_, origin)| origin.clone())),
         )
@@ -116,7 +112,8 @@ impl Queuer<'_> {
                 rest = &rest[part.len()..];
             } else {
                 // The limit is asked for only now, so that most sweeps cost one call.
-                most = sbatch::array_limit()
+                most = scheduler::here(self.jobs[part[0]].backend)
+                    .array_limit()
                     .filter(|limit| *limit < part.len())
                     .unwrap_or(part.len() / 2)
                     .max(1);
@@ -131,11 +128,8 @@ impl Queuer<'_> {
     fn part(&mut self, part: &[usize], array: bool) -> Result<bool> {
         let first = &self.jobs[part[0]];
         let (settings, location, backend) = (&first.job.settings, &first.location, first.backend);
-        let cluster = if backend == Backend::Slurm {
-            client::cluster_name().to_owned()
-        } else {
-            paths::hostname()
-        };
+        let scheduler = scheduler::here(backend);
+        let cluster = scheduler.cluster().to_owned();
         let mut origin = Submission {
             array,
             ..Submission::new(
@@ -146,15 +140,17 @@ impl Queuer<'_> {
             )
         };
         origin.call = *self.first.get_or_insert(origin.uuid);
-        let (supervisor, log) = (
-            executable::place(&self.program, origin.run_root())?,
-            if array {
-                origin.files().array_batch_log_pattern()
-            } else {
-                origin.files().batch_log(None)
-            },
-        );
-        let script = self.script(part, &origin, &supervisor, &log)?;
+        let supervisor = executable::place(&self.program, origin.run_root())?;
+        let request = Request {
+            options: &settings.options,
+            name: &self.name(part),
+            jobs: part.len(),
+            supervisor: &supervisor,
+            cwd: &first.job.spec.cwd,
+            after: &self.awaited[&settings.options.after],
+            takes_turn_after: &self.turns(part, &origin),
+        };
+        let script = scheduler.script(&origin, &request)? + &self.comment(part)?;
         if self.call.dry_run {
             summary::planned(first, part.len());
             return output::bytes(script.as_bytes()).map(|()| true);
@@ -180,40 +176,28 @@ impl Queuer<'_> {
         marked
             .inspect_err(|_| withdraw(&origin))
             .context("cannot write the submission; no job was queued")?;
-        let id = if backend == Backend::Slurm {
-            match sbatch::submit(
-                &origin,
-                &settings.options,
-                &log,
-                paths::existing(&first.job.spec.cwd),
-                &output::Stderr,
-            ) {
-                Ok(Accepted { id, cluster }) => {
-                    cluster.map_or(Ok(id), |cluster| origin.set_cluster(cluster).map(|()| id))?
-                }
-                Err(SubmitError::ArrayTooLarge) if array => {
-                    withdraw(&origin);
-                    return Ok(false);
-                }
-                Err(SubmitError::Uncertain(said)) => {
-                    self.uncertain.extend(part);
-                    fail!("{said}; the job may or may not be queued";
-                        "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
-                }
-                Err(refusal) => {
-                    withdraw(&origin);
-                    fail!("{refusal}"; "no job was queued for it; --dry-run shows what was asked for")
-                }
+        let id = match scheduler.submit(&mut origin, &request, &output::Stderr) {
+            Ok(id) => id,
+            Err(SubmitError::Failed(failure)) => {
+                withdraw(&origin);
+                return Err(failure);
             }
-        } else {
-            let live = &self.awaited[&settings.options.after].live;
-            (!live.is_empty())
-                .then(|| local::set_after(&origin, live))
-                .transpose()?;
-            index.next_local_id().inspect_err(|_| withdraw(&origin))?
+            Err(SubmitError::ArrayTooLarge) if array => {
+                withdraw(&origin);
+                return Ok(false);
+            }
+            Err(SubmitError::Uncertain(said)) => {
+                self.uncertain.extend(part);
+                fail!("{said}; the job may or may not be queued";
+                        "look for {} in `squeue --me -o '%i %o'` before submitting it again", origin.script().display())
+            }
+            Err(refusal) => {
+                withdraw(&origin);
+                fail!("{refusal}"; "no job was queued for it; --dry-run shows what was asked for")
+            }
         };
         self.adopt(part, &origin, id, &index);
-        if backend == Backend::Local {
+        if !scheduler.properties().runs_on_other_nodes {
             self.local.push((supervisor, origin));
         }
         Ok(true)
@@ -227,11 +211,7 @@ impl Queuer<'_> {
         let first = origin.claim_job_id(id).unwrap_or(id);
         if first != id {
             // An earlier call of sbatch got through after all.
-            tolerate(
-                client::Client::of(&origin.cluster)
-                    .cancel(&[id])
-                    .map_err(Into::into),
-            );
+            tolerate(scheduler::of_submission(origin).cancel(&[id]));
         }
         tolerate(index.add(origin, first));
         for (element, at) in (0..).zip(part) {
@@ -261,7 +241,7 @@ impl Queuer<'_> {
             if !origin.array {
                 tolerate(run.create().map(drop));
             }
-            self.queued[*at] = Some(Job::Run(Box::new(run)));
+            self.queued[*at] = Some(JobRef::Run(Box::new(run)));
         }
         if let Some(most) = self.jobs[part[0]]
             .job
@@ -276,33 +256,23 @@ impl Queuer<'_> {
             ));
             self.lanes.drain(..self.lanes.len().saturating_sub(most));
         }
-        if let Some(run) = self.queued[part[0]].as_ref().and_then(Job::run) {
+        if let Some(run) = self.queued[part[0]].as_ref().and_then(JobRef::run) {
             summary::queued(&self.jobs[part[0]], run, part.len());
         }
     }
 
-    fn script(
-        &self,
-        part: &[usize],
-        origin: &Submission,
-        supervisor: &std::path::Path,
-        log: &std::path::Path,
-    ) -> Result<String> {
-        let job = &self.jobs[part[0]].job;
-        let (record, options) = (&job.spec, job.options());
+    fn comment(&self, part: &[usize]) -> Result<String> {
+        let record = &self.jobs[part[0]].job.spec;
         let command =
             output::single_line(&shlex::try_join(record.command.iter().map(String::as_str))?);
-        let comment = format!(
+        Ok(format!(
             "# The command, from the manifest: {}\n",
             &command[..command.floor_char_boundary(2000)]
-        );
-        if origin.backend != Backend::Slurm {
-            return Ok(format!(
-                "#!/bin/bash\n{}{comment}",
-                script::body(&options.setup, supervisor, &origin.dir())?
-            ));
-        }
-        let mut after = Vec::from_iter(self.awaited[&options.after].dependency.clone());
+        ))
+    }
+
+    fn turns(&self, part: &[usize], origin: &Submission) -> Vec<JobId> {
+        let options = self.jobs[part[0]].job.options();
         // Slurm throttles only within an array, so the parts of one call take turns.
         let is_full = options
             .max_parallel
@@ -312,30 +282,20 @@ impl Queuer<'_> {
         } else {
             usize::from(is_full)
         });
-        after.extend(
-            std::collections::BTreeSet::from_iter(taken)
-                .iter()
-                .map(|id| format!("afterany:{id}")),
-        );
+        taken.copied().collect()
+    }
+
+    fn name(&self, part: &[usize]) -> String {
+        let job = &self.jobs[part[0]].job;
         let stem = job
             .name_pattern()
             .and_then(|pattern| pattern.split('{').next())
             .map(|stem| stem.trim_end_matches(['-', '_', '=', ' ']));
-        let name = match stem.filter(|stem| !stem.is_empty()) {
+        match stem.filter(|stem| !stem.is_empty()) {
             _ if part.iter().all(|at| self.jobs[*at].job.name == job.name) => job.name.clone(),
             Some(stem) => stem.to_owned(),
-            None => Program::of(&record.command).default_name(),
-        };
-        let particulars = ScriptParams {
-            name: &name,
-            log,
-            array: origin.array.then_some(script::Array {
-                elements: part.len(),
-                max_parallel: options.max_parallel,
-            }),
-            after: &after,
-        };
-        Ok(script::render(options, &particulars, supervisor, &origin.dir())? + &comment)
+            None => Program::of(&job.spec.command).default_name(),
+        }
     }
 
     /// Prints the lines that are known, up to the first job that is not queued; past it `at_last`.
@@ -376,7 +336,7 @@ impl Queuer<'_> {
             .queued
             .iter()
             .flatten()
-            .find_map(Job::run)
+            .find_map(JobRef::run)
             .filter(|_| !rest.is_empty())
         else {
             return failure;

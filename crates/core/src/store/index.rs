@@ -46,6 +46,11 @@ impl IndexDir {
         self.local_ids().join(number.to_string())
     }
 
+    /// The directory of the claims that local jobs have on the GPUs of `host`.
+    pub fn gpu_claims(&self, host: &str) -> PathBuf {
+        self.0.join("gpus").join(host)
+    }
+
     /// A claim that holds the id of the job which resumed the run with this key.
     pub fn resumed(&self, run_key: &str) -> PathBuf {
         // Keys come from records, which anyone can write. A slash would lead out of the directory.
@@ -67,4 +72,9 @@ impl IndexDir {
     pub fn submitting(&self) -> PathBuf {
         self.0.join("submitting")
     }
+}
+
+/// An unused name for a claim in a directory of [`IndexDir::gpu_claims`].
+pub fn new_gpu_claim(dir: &Path) -> PathBuf {
+    dir.join(Uuid::new_v4().to_string())
 }

@@ -13,11 +13,11 @@ use slurmline_slurm::srun::Notice;
 
 use crate::host::Host;
 use crate::launch::{Event, Heard, Inbox, Tasks};
+use crate::policy::record;
 use crate::prepare::Job;
 use crate::protocol::{Exit, Order, Report, Roster};
 use crate::task::Plan;
 use crate::verdict::{self, Facts};
-use slurmline_jobs::end::record;
 use timers::Timers;
 
 /// A wrapper that has not answered a kill after this many seconds is on a dead node.

@@ -88,7 +88,7 @@ impl Plan {
             .base()
             .filter(|_| sweeps && (self.uses_stop_file || !self.stages.is_empty()))
         {
-            owner::sweep(base, &self.owner);
+            owner::remove_stale(base, &self.owner);
         }
         let mut staged = Staged::new();
         if self.uses_stop_file {

@@ -11,7 +11,7 @@ use slurmline_core::job::{Job, Program, Settings};
 use slurmline_core::options::{Backend, Rendezvous};
 
 use slurmline_core::{fail, output, paths, placeholder, sweep, usage_error};
-use slurmline_jobs::local::gpus;
+use slurmline_jobs::scheduler;
 use slurmline_slurm::{script, srun};
 use slurmline_tree::stage::Source;
 
@@ -53,10 +53,8 @@ impl Checks {
             .iter()
             .try_for_each(|option| srun::option(option).map(drop))?;
         let text = paths::text(root);
-        if backend == Backend::Slurm && text.contains(|c: char| c == '\\' || c.is_control()) {
-            usage_error!("Slurm cannot write a log under `{text}`, which holds a backslash or a control character";
-                "choose another --run-dir");
-        }
+        let scheduler = scheduler::here(backend);
+        scheduler.check_options(options, root)?;
         if options.rendezvous == Rendezvous::File && text.contains(['?', '#']) {
             usage_error!("a file:// URL cannot name `{text}`, which holds ? or #";
                 "choose another --run-dir, or --rendezvous tcp");
@@ -68,9 +66,6 @@ impl Checks {
                 .any(|unpacked| unpacked.name == staged.name)
         }) {
             usage_error!("--stage and --unpack use the same name"; "give each its own");
-        }
-        if backend != Backend::Slurm && (options.hold || options.dependency.is_some()) {
-            usage_error!("--hold and --dependency need Slurm"; "--after works on every back end");
         }
         if !thorough {
             return Ok(());
@@ -88,15 +83,7 @@ impl Checks {
             usage_error!("--warn is not shorter than the time limit";
                 "shorten it, and mind that a bare number is minutes: write 120s");
         }
-        let needed = if backend == Backend::Local {
-            shape.nodes * shape.gpus_per_node
-        } else {
-            shape.gpus_per_node.min(1)
-        };
-        if backend != Backend::Slurm && needed > 0 && gpus::visible().len() < needed as usize {
-            fail!("the job needs {}, and this machine shows {}", output::count(needed as usize, "GPU"), gpus::visible().len();
-                "ask for fewer, or run on CPUs with --gpus-per-node 0 --ntasks-per-node N");
-        }
+        scheduler.check_resources(&shape)?;
         for (pairs, unpack) in [(&options.stage, false), (&options.unpack, true)] {
             pairs.iter().try_for_each(|pair| {
                 Source {
@@ -114,7 +101,7 @@ impl Checks {
         if let Some(missing) = options.link.iter().find(|link| !link.exists()) {
             fail!("--link {} does not exist", missing.display(); "check the path");
         }
-        if backend == Backend::Slurm {
+        if scheduler.properties().runs_on_other_nodes {
             let is_in_memory =
                 rustix::fs::statfs(paths::existing(root)).is_ok_and(|disk| disk.f_type == TMPFS);
             if is_in_memory

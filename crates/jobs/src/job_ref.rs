@@ -1,0 +1,62 @@
+//! Whatever a job id or a run directory can name.
+
+use std::path::PathBuf;
+
+use slurmline_core::id::JobId;
+use slurmline_core::paths;
+use slurmline_core::record::Record;
+use slurmline_core::run::Run;
+
+/// A job that the user has named.
+#[derive(Clone, Debug)]
+pub enum JobRef {
+    /// A job that we submitted.
+    Run(Box<Run>),
+    /// A Slurm job that we did not submit, and the name of its cluster. An empty name means this
+    /// machine's cluster.
+    Foreign(JobId, String),
+    /// A directory whose training was finished already, so that no job was queued.
+    Done(PathBuf),
+}
+
+impl JobRef {
+    /// The job of a record. `None` if the record has not been submitted.
+    pub fn from_record(record: Record) -> Option<Self> {
+        if record.submission.is_some() {
+            return Some(Run::from_record(record)?.into());
+        }
+        Some(Self::Foreign(JobId::parse(&record.id?)?, String::new()))
+    }
+
+    /// What `slurm-submit` printed for it: its id, or its directory if it has none.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Run(run) => run.id.to_string(),
+            Self::Foreign(id, _) => id.to_string(),
+            Self::Done(dir) => paths::text(dir),
+        }
+    }
+
+    /// Its id, if a job was queued for it.
+    pub fn id(&self) -> Option<JobId> {
+        match self {
+            Self::Run(run) => Some(run.id),
+            Self::Foreign(id, _) => Some(*id),
+            Self::Done(_) => None,
+        }
+    }
+
+    /// Its run, if we submitted it.
+    pub fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Run(run) => Some(run),
+            Self::Foreign(..) | Self::Done(_) => None,
+        }
+    }
+}
+
+impl From<Run> for JobRef {
+    fn from(run: Run) -> Self {
+        Self::Run(Box::new(run))
+    }
+}

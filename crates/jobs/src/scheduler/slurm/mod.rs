@@ -1,0 +1,202 @@
+//! The scheduler of the Slurm back end.
+
+mod describe;
+mod query;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use slurmline_core::id::JobId;
+use slurmline_core::job::Shape;
+use slurmline_core::options::Options;
+use slurmline_core::report::Reporter;
+use slurmline_core::submission::Submission;
+use slurmline_core::{error, paths, usage_error};
+use slurmline_slurm::client::{self, Client};
+use slurmline_slurm::script::{self, Array, ScriptParams};
+use slurmline_slurm::{environment, sbatch};
+
+use super::interface::{
+    Answer, Description, Prerequisites, Properties, Question, Request, Scheduler, SubmitError,
+};
+use crate::job_ref::JobRef;
+
+/// One Slurm cluster.
+pub struct Slurm {
+    /// Empty for this machine's.
+    cluster: String,
+}
+
+impl Slurm {
+    pub fn new(cluster: &str) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+        }
+    }
+
+    fn client(&self) -> Client {
+        Client::of(&self.cluster)
+    }
+}
+
+impl Scheduler for Slurm {
+    fn properties(&self) -> Properties {
+        Properties {
+            runs_on_other_nodes: true,
+            runs_in_foreground: false,
+            queries_are_costly: true,
+            cancels_without_mark: true,
+        }
+    }
+
+    fn cluster(&self) -> &str {
+        if self.cluster.is_empty() {
+            client::cluster_name()
+        } else {
+            &self.cluster
+        }
+    }
+
+    fn is_here(&self) -> bool {
+        let here = client::cluster_name();
+        here.is_empty() || self.cluster() == here
+    }
+
+    fn check_options(&self, _options: &Options, run_root: &Path) -> Result<()> {
+        let root = paths::text(run_root);
+        // Slurm removes backslashes from a log's path, and then expands no `%` in it.
+        if root.contains(|c: char| c == '\\' || c.is_control()) {
+            usage_error!("Slurm cannot write a log under `{root}`, which holds a backslash or a \
+                control character"; "choose another --run-dir");
+        }
+        Ok(())
+    }
+
+    fn check_resources(&self, _shape: &Shape) -> Result<()> {
+        // sbatch does this.
+        Ok(())
+    }
+
+    fn ignored_variables(&self) -> Vec<String> {
+        environment::ignored()
+    }
+
+    fn can_wait_for(&self, other: &JobRef) -> bool {
+        match other {
+            JobRef::Run(run) => !run.id.local,
+            JobRef::Foreign(..) => true,
+            JobRef::Done(_) => false,
+        }
+    }
+
+    fn script(&self, submission: &Submission, request: &Request) -> Result<String> {
+        let array = Array {
+            elements: request.jobs,
+            max_parallel: request.options.max_parallel,
+        };
+        let params = ScriptParams {
+            name: request.name,
+            log: &batch_log(submission),
+            array: submission.array.then_some(array),
+            after: &dependencies(request),
+        };
+        script::render(
+            request.options,
+            &params,
+            request.supervisor,
+            &submission.dir(),
+        )
+    }
+
+    fn submit(
+        &self,
+        submission: &mut Submission,
+        request: &Request,
+        reporter: &dyn Reporter,
+    ) -> Result<JobId, SubmitError> {
+        let log = batch_log(submission);
+        let cwd = paths::existing(request.cwd);
+        let accepted = sbatch::submit(submission, request.options, &log, cwd, reporter)?;
+        if let Some(cluster) = accepted.cluster
+            && let Err(failure) = submission.set_cluster(cluster)
+        {
+            // The job exists, so its id must reach the user all the same.
+            reporter.warn(&error::one_line(&failure));
+        }
+        Ok(accepted.id)
+    }
+
+    fn start(&self, _supervisor: &Path, _submissions: &[Submission]) -> Result<()> {
+        Ok(())
+    }
+
+    fn array_limit(&self) -> Option<usize> {
+        sbatch::array_limit()
+    }
+
+    fn find(&self, submission: &Submission) -> Result<Option<JobId>> {
+        Ok(sbatch::find(submission)?)
+    }
+
+    fn query(&self, questions: &[Question]) -> Result<Vec<Answer>> {
+        let jobs: Vec<&JobRef> = questions.iter().map(|question| question.job).collect();
+        Ok(query::answers(&self.client(), &jobs)?)
+    }
+
+    fn describe(&self, jobs: &[&JobRef], reporter: &dyn Reporter) -> Vec<Description> {
+        describe::descriptions(&self.client(), jobs, reporter)
+    }
+
+    fn cancel(&self, ids: &[JobId]) -> Result<()> {
+        Ok(self.client().cancel(ids)?)
+    }
+}
+
+impl From<sbatch::SubmitError> for SubmitError {
+    fn from(error: sbatch::SubmitError) -> Self {
+        match error {
+            sbatch::SubmitError::ArrayTooLarge => Self::ArrayTooLarge,
+            sbatch::SubmitError::Rejected(said) => Self::Rejected(said),
+            sbatch::SubmitError::Uncertain(said) => Self::Uncertain(said),
+        }
+    }
+}
+
+/// Where Slurm is to write the output of the submission's script.
+fn batch_log(submission: &Submission) -> PathBuf {
+    let dir = submission.files();
+    if submission.array {
+        dir.array_batch_log_pattern()
+    } else {
+        dir.batch_log(None)
+    }
+}
+
+/// What the request waits for, in the syntax of `sbatch --dependency`.
+fn dependencies(request: &Request) -> Vec<String> {
+    let mut dependencies = Vec::new();
+    let must_finish = prerequisite_ids(request.after);
+    if !must_finish.is_empty() {
+        let ids: Vec<String> = must_finish.iter().map(JobId::to_string).collect();
+        dependencies.push(format!("afterok:{}", ids.join(":")));
+    }
+    for id in BTreeSet::from_iter(request.takes_turn_after) {
+        dependencies.push(format!("afterany:{id}"));
+    }
+    dependencies
+}
+
+fn prerequisite_ids(after: &Prerequisites) -> BTreeSet<JobId> {
+    let mut ids = BTreeSet::new();
+    for job in &after.live {
+        match job.run() {
+            // One id for a complete array keeps the dependency within Slurm's limit on its length.
+            Some(run) if after.complete_arrays.contains(&run.submission.uuid) => {
+                ids.insert(run.id.whole());
+            }
+            _ => ids.extend(job.id()),
+        }
+    }
+    ids
+}

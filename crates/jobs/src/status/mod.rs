@@ -1,0 +1,16 @@
+//! The state of jobs: from their own files if those say that they have ended, else from their
+//! scheduler.
+//!
+//! However many jobs there are, each scheduler gets one query, and none about runs that are known
+//! to have ended.
+
+mod read;
+mod summary;
+mod watch;
+
+pub use read::of;
+pub(crate) use read::remember;
+pub use summary::Status;
+pub use watch::Watch;
+
+pub use crate::job_ref::JobRef;

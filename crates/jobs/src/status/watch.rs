@@ -1,0 +1,96 @@
+//! Following jobs until they end.
+
+use std::time::{Duration, Instant};
+
+use slurmline_core::history::State;
+use slurmline_core::report::Reporter;
+
+use super::read;
+use super::summary::Status;
+use crate::job_ref::JobRef;
+
+/// The time between the first two costly queries. It doubles with each one.
+const FIRST_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Jobs that are followed until they end.
+pub struct Watch {
+    live: Vec<JobRef>,
+    /// One for each live job, or none before the first poll.
+    statuses: Vec<Status>,
+    next_costly_query: Instant,
+    interval: Duration,
+}
+
+impl Watch {
+    /// Follows `jobs`. Nothing is read before the first [`poll`](Self::poll).
+    pub fn new(jobs: Vec<JobRef>) -> Self {
+        Self {
+            live: jobs,
+            statuses: Vec::new(),
+            next_costly_query: Instant::now(),
+            interval: FIRST_INTERVAL,
+        }
+    }
+
+    /// Takes out the jobs that have ended, each with its final status.
+    ///
+    /// It reads the jobs' files at every call, and asks Slurm ever more rarely.
+    pub fn poll(&mut self, reporter: &dyn Reporter) -> Vec<(JobRef, Status)> {
+        let statuses = if Instant::now() >= self.next_costly_query {
+            let statuses = read::of(&self.live, reporter);
+            self.next_costly_query = Instant::now() + self.interval;
+            self.interval = MAX_INTERVAL.min(self.interval * 2);
+            statuses
+        } else {
+            self.cheap_statuses(reporter)
+        };
+        self.statuses.clear();
+        let mut ended = Vec::new();
+        for (job, status) in std::mem::take(&mut self.live).into_iter().zip(statuses) {
+            if status.state.is_live() {
+                self.live.push(job);
+                self.statuses.push(status);
+            } else {
+                ended.push((job, status));
+            }
+        }
+        ended
+    }
+
+    /// The jobs that have not been seen to end.
+    pub fn live(&self) -> &[JobRef] {
+        &self.live
+    }
+
+    /// The live jobs, each with its status at the last poll. Empty before the first.
+    pub fn statuses(&self) -> impl Iterator<Item = (&JobRef, &Status)> {
+        self.live.iter().zip(&self.statuses)
+    }
+
+    /// The statuses of the live jobs, as far as they can be brought up to date at no cost to others.
+    fn cheap_statuses(&mut self, reporter: &dyn Reporter) -> Vec<Status> {
+        let mut recorded: Vec<_> = self.live.iter().map(read::from_files).collect();
+        for group in read::group_live(self.live.iter().zip(&mut recorded)) {
+            if !group.scheduler.properties().queries_are_costly {
+                read::ask(&*group.scheduler, group.items, reporter);
+            }
+        }
+        let mut statuses = Vec::with_capacity(recorded.len());
+        for (known, fresh) in self.statuses.drain(..).zip(recorded) {
+            statuses.push(more_telling(known, fresh.status));
+        }
+        statuses
+    }
+}
+
+/// The files say "pending" of any job with no open attempt, where the scheduler has said more: why
+/// the job waits, or that its set-up is running. So "pending" is news only after an attempt.
+fn more_telling(known: Status, fresh: Status) -> Status {
+    let attempt_has_ended = known.state == State::Running && !fresh.attempts.is_empty();
+    if fresh.state != State::Pending || attempt_has_ended {
+        fresh
+    } else {
+        known
+    }
+}
