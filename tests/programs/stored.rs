@@ -119,10 +119,10 @@ fn slurm_is_asked_for_what_the_release_asked_for() {
 #[test]
 fn a_run_directory_names_its_job_with_and_without_the_index() {
     let s = released_home();
-    // A job that never started has no run directory, and `fixed` stands for its finished training.
-    let dirs = s.ok("slurm-status --get run_dir | grep -v fixed");
-    let dirs: Vec<&str> = dirs.lines().filter(|dir| Path::new(dir).exists()).collect();
-    assert_eq!(dirs.len(), 12);
+    // The directory `fixed` stands for its finished training, and no longer for a job.
+    let dirs = s.ok("slurm-status --get run_dir | grep -v '/fixed$'");
+    let dirs: Vec<&str> = dirs.lines().collect();
+    assert_eq!(dirs.len(), 13);
 
     let mut records = Vec::new();
     for dir in &dirs {
