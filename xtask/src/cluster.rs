@@ -6,16 +6,19 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use slurmline_core::{error, files, output};
 
-use crate::tools;
+use crate::tools::{self, Profile};
 
+/// The directory with all of the cluster's files, which every host sees.
 pub const STATE: &str = "/var/tmp/slurmline-cluster";
 
+/// The subcommands of `cargo xtask cluster`.
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Install what is missing, start the cluster, and put the programs on its PATH
     Up(Setup),
     /// Run a command on the login host, as an unprivileged user
     Run {
+        /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
@@ -23,6 +26,7 @@ pub enum Action {
     Down,
 }
 
+/// Which Slurm the cluster runs, and with which settings.
 #[derive(clap::Args, Clone)]
 pub struct Setup {
     /// Slurm's release: this machine's Debian package, or 24.11 in a Debian 13 tree
@@ -39,11 +43,17 @@ pub struct Setup {
 /// A running cluster, which is taken down when this is dropped.
 pub struct Cluster;
 
+/// Carries out a subcommand. `run` exits with its command's code.
 pub fn run(action: Action) -> Result<ExitCode> {
     match action {
-        Action::Up(setup) => std::mem::forget(Cluster::up(&setup, &tools::build(false)?)?),
+        Action::Up(setup) => {
+            let programs = tools::build(Profile::Debug)?;
+            Cluster::up(&setup, &programs)?.leave_running();
+        }
         Action::Run { command } => {
-            return Ok((script(["run"]).args(command).status()?.code().unwrap_or(1) as u8).into());
+            let status = script(["run"]).args(command).status()?;
+            let code = status.code().unwrap_or(1);
+            return Ok(ExitCode::from(code as u8));
         }
         Action::Down => tools::run(&mut script(["down"]))?,
     }
@@ -51,45 +61,55 @@ pub fn run(action: Action) -> Result<ExitCode> {
 }
 
 impl Cluster {
+    /// Starts a fresh cluster with `programs` on its `PATH`, and the examples in its user's home.
     pub fn up(setup: &Setup, programs: &[PathBuf]) -> Result<Self> {
+        // This comes first, so that a start that fails halfway is taken down too.
         let cluster = Self;
         tools::run(script(["up", &setup.release, &setup.tracking]).args(&setup.conf))?;
         for program in programs {
-            let installed = Path::new(STATE)
-                .join("bin")
-                .join(program.file_name().unwrap_or_default());
-            files::replace_with(&installed, |temporary| {
-                Ok(fs_err::copy(program, temporary).map(drop)?)
-            })?;
+            install(program)?;
         }
-        tools::run(
-            Command::new("cp")
-                .arg("-r")
-                .arg(tools::repository().join("examples"))
-                .arg(home()),
-        )?;
+        let examples = tools::repository().join("examples");
+        tools::run(Command::new("cp").arg("-r").arg(examples).arg(home()))?;
         Ok(cluster)
+    }
+
+    fn leave_running(self) {
+        std::mem::forget(self);
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        tools::run(&mut script(["down"]))
-            .unwrap_or_else(|failure| output::warn(error::one_line(&failure)));
+        if let Err(failure) = tools::run(&mut script(["down"])) {
+            output::warn(error::one_line(&failure));
+        }
     }
 }
 
+/// The home directory of the cluster's unprivileged user.
 pub fn home() -> PathBuf {
     Path::new(STATE).join("home")
 }
 
+/// `cluster.sh` with these arguments.
 pub fn script<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Command {
     let mut command = Command::new(tools::repository().join("xtask/cluster.sh"));
     command.args(arguments);
     command
 }
 
-/// Runs shell lines as root on a host.
+/// Runs shell lines as root on a host, and returns their stdout.
 pub fn as_root(host: &str, lines: &str) -> Result<String> {
     tools::read(&mut script(["on", host, "bash", "-c", lines]))
+}
+
+/// Copies a program onto the cluster's `PATH`.
+fn install(program: &Path) -> Result<()> {
+    let name = program.file_name().unwrap_or_default();
+    let installed = Path::new(STATE).join("bin").join(name);
+    files::replace_with(&installed, |temporary| {
+        fs_err::copy(program, temporary)?;
+        Ok(())
+    })
 }

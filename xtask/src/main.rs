@@ -24,7 +24,7 @@ enum Task {
     /// Start, use and stop a real three-node Slurm on this machine (Debian, as root)
     #[command(subcommand)]
     Cluster(cluster::Action),
-    /// Measure slurmline beside submitit and beside the floor, on the test cluster
+    /// Measure slurmline beside submitit and beside a baseline, on the test cluster
     Bench(bench::Args),
     /// Train under random faults, and check that no run is lost
     Chaos(chaos::Args),

@@ -1,17 +1,23 @@
 //! The linters and the tests.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use crate::cluster::{self, Cluster, Setup};
-use crate::tools::{self, cargo};
-use crate::{chaos, demo, released};
+use crate::tools::{self, Profile, cargo};
+use crate::{chaos, demo, dist, released};
 
 /// The test programs that a plain `cargo test` leaves out.
-const NEEDY: &str = "--test cluster --test install --test frameworks";
+const OPTIONAL_TESTS: &str = "--test cluster --test install --test frameworks";
 
+/// The Python environment of the frameworks, which is kept between runs.
+const FRAMEWORKS_ENVIRONMENT: &str = "/var/tmp/slurmline-frameworks";
+/// What pip adds to conda-forge's torch there.
+const FRAMEWORKS: [&str; 4] = ["lightning", "hydra-core", "transformers", "accelerate"];
+
+/// The arguments of `cargo xtask test`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Also test on a real Slurm cluster, which is started for it (Debian, as root)
@@ -30,79 +36,72 @@ pub struct Args {
     setup: Setup,
 }
 
+/// Runs what the arguments ask for, and stops at the first step that fails.
 pub fn run(args: &Args) -> Result<()> {
     if !args.only {
-        tools::run(&mut cargo("fmt --all --check"))?;
-        tools::run(&mut cargo(&format!(
-            "clippy --locked --workspace --all-targets {NEEDY} -- --deny warnings"
-        )))?;
+        lint()?;
     }
-    let programs = tools::build(false)?;
-    if !args.only || args.cluster {
-        released::build()?;
-    }
-    // The tests mostly wait, for a clock or for Slurm.
-    let test = |which: &str, threads: u32| {
-        tools::run(&mut cargo(&format!(
-            "test --locked --workspace {which}-- --test-threads {threads}"
-        )))
-    };
+    let programs = tools::build(Profile::Debug)?;
     if !args.only {
-        test("", 8)?;
-        demo::run(&demo::Args::default())?;
-        chaos::short_local_campaign(&programs)?;
+        test_without_slurm(&programs)?;
     }
     if args.install {
-        crate::dist::run()?;
-        test("--test install ", 1)?;
+        dist::run()?;
+        cargo_test("--test install", 1)?;
     }
     if args.cluster || args.frameworks {
         let _cluster = Cluster::up(&args.setup, &programs)?;
         if args.cluster {
-            test("--test cluster ", 16)?;
+            released::build()?;
+            cargo_test("--test cluster", 16)?;
         }
         if args.frameworks {
             install_frameworks()?;
-            test("--test frameworks ", 2)?;
+            cargo_test("--test frameworks", 2)?;
         }
     }
     Ok(())
 }
 
-/// Current CPU builds, kept between runs and linked where the tests look.
+fn lint() -> Result<()> {
+    tools::run(&mut cargo("fmt --all --check"))?;
+    tools::run(&mut cargo(&format!(
+        "clippy --locked --workspace --all-targets {OPTIONAL_TESTS} -- --deny warnings"
+    )))
+}
+
+fn test_without_slurm(programs: &[PathBuf]) -> Result<()> {
+    released::build()?;
+    cargo_test("", 8)?;
+    demo::run(&demo::Args::default())?;
+    chaos::short_local_campaign(programs)
+}
+
+/// Most tests wait, for a clock or for Slurm, so `threads` may well exceed the number of cores.
+fn cargo_test(selection: &str, threads: u32) -> Result<()> {
+    tools::run(&mut cargo(&format!(
+        "test --locked --workspace {selection} -- --test-threads {threads}"
+    )))
+}
+
+/// Installs the current CPU builds, prints their versions, and links them where the tests look.
 fn install_frameworks() -> Result<()> {
-    let environment = Path::new("/var/tmp/slurmline-frameworks");
-    if !environment.join("bin/pip").exists() {
+    let environment = Path::new(FRAMEWORKS_ENVIRONMENT);
+    let pip = environment.join("bin/pip");
+    if !pip.exists() {
         let mut create = Command::new("micromamba");
-        create
-            .args([
-                "create",
-                "--quiet",
-                "--yes",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
-            .arg(environment);
-        tools::run(create.args(["python=3.12", "pytorch-cpu", "pip"]))
-            .context("conda-forge's torch is installed with micromamba")?;
+        create.args(["create", "--quiet", "--yes", "--channel", "conda-forge"]);
+        create.arg("--prefix").arg(environment);
+        create.args(["python=3.12", "pytorch-cpu", "pip"]);
+        tools::run(&mut create).context("cannot install conda-forge's torch with micromamba")?;
     }
-    let pip = || Command::new(environment.join("bin/pip"));
-    tools::run(pip().args([
-        "install",
-        "--quiet",
-        "--upgrade",
-        "lightning",
-        "hydra-core",
-        "transformers",
-        "accelerate",
-    ]))?;
-    tools::run(&mut tools::bash(&format!(
-        "{}/bin/pip list | grep -E '^(torch|lightning|hydra-core|transformers|accelerate) '",
-        environment.display()
-    )))?;
-    Ok(fs_err::os::unix::fs::symlink(
-        environment,
-        cluster::home().join("frameworks"),
-    )?)
+    let mut install = Command::new(&pip);
+    install.args(["install", "--quiet", "--upgrade"]);
+    tools::run(install.args(FRAMEWORKS))?;
+
+    let names = FRAMEWORKS.join("|");
+    let show_versions = format!("{} list | grep -E '^(torch|{names}) '", pip.display());
+    tools::run(&mut tools::bash(&show_versions))?;
+    fs_err::os::unix::fs::symlink(environment, cluster::home().join("frameworks"))?;
+    Ok(())
 }

@@ -1,80 +1,105 @@
 //! Running cargo and other programs.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use slurmline_core::{output, paths};
 
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the repository")
+/// How the programs are compiled.
+#[derive(Clone, Copy)]
+pub enum Profile {
+    /// Quickly, with no optimization.
+    Debug,
+    /// As for users.
+    Release,
 }
 
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is inside the repository")
+}
+
+/// Cargo's target directory.
 pub fn target() -> PathBuf {
     repository().join(paths::variable("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 /// `cargo` with these space-separated arguments, in the repository.
 pub fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(paths::variable("CARGO").unwrap_or("cargo".into()));
-    outside_xtask(command.args(arguments.split(' ')));
+    let mut command = build_tool(paths::variable("CARGO").unwrap_or("cargo".into()));
+    command.args(arguments.split_whitespace());
     command
 }
 
-/// Makes a build start in the repository as it would from a shell.
-pub fn outside_xtask(command: &mut Command) -> &mut Command {
-    // `cargo run` describes xtask in these, and build scripts would rerun on seeing them change.
-    let of_xtask = std::env::vars_os().map(|(name, _)| name).filter(|name| {
-        ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|start| name.to_string_lossy().starts_with(start))
-    });
-    of_xtask.for_each(|name| _ = command.env_remove(name));
-    command.current_dir(repository())
+/// A program that builds, set up to start in the repository as it would from a shell.
+pub fn build_tool(program: impl Into<OsString>) -> Command {
+    let mut command = Command::new(program.into());
+    command.current_dir(repository());
+    for (name, _) in env::vars_os() {
+        // `cargo run` describes xtask in these, and build scripts would rerun on seeing them change.
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
 }
 
 /// Builds the programs and the toy trainer, and returns their paths.
-pub fn build(release: bool) -> Result<Vec<PathBuf>> {
-    run(
-        cargo("build --locked --workspace --bins --examples --quiet")
-            .args(release.then_some("--release")),
-    )?;
-    let dir = target().join(if release { "release" } else { "debug" });
-    Ok(slurmline::commands()
-        .iter()
-        .map(|command| dir.join(command.get_name()))
-        .chain([dir.join("examples/toy_trainer")])
-        .collect())
+pub fn build(profile: Profile) -> Result<Vec<PathBuf>> {
+    let mut build = cargo("build --locked --workspace --bins --examples --quiet");
+    let dir = match profile {
+        Profile::Debug => target().join("debug"),
+        Profile::Release => {
+            build.arg("--release");
+            target().join("release")
+        }
+    };
+    run(&mut build)?;
+    let mut programs = programs_in(&dir);
+    programs.push(dir.join("examples/toy_trainer"));
+    Ok(programs)
+}
+
+/// The path of each of our programs in `dir`.
+pub fn programs_in(dir: &Path) -> Vec<PathBuf> {
+    let mut programs = Vec::new();
+    for command in slurmline::commands() {
+        programs.push(dir.join(command.get_name()));
+    }
+    programs
 }
 
 /// `PATH` with the directories of `programs` first.
-pub fn path_with(programs: &[PathBuf]) -> Result<std::ffi::OsString> {
-    let mut dirs: Vec<_> = programs
-        .iter()
-        .filter_map(|program| program.parent().map(Path::to_owned))
-        .collect();
+pub fn path_with(programs: &[PathBuf]) -> Result<OsString> {
+    let mut dirs = Vec::new();
+    for program in programs {
+        dirs.push(program.with_file_name(""));
+    }
     dirs.dedup();
-    dirs.extend(std::env::split_paths(
-        &std::env::var_os("PATH").unwrap_or_default(),
-    ));
-    Ok(std::env::join_paths(dirs)?)
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    dirs.extend(env::split_paths(&inherited));
+    Ok(env::join_paths(dirs)?)
 }
 
+/// Runs a command that has to succeed, with our stdout and stderr.
 pub fn run(command: &mut Command) -> Result<()> {
     output::flush()?;
+    let program = command.get_program().display().to_string();
     let status = command
         .status()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        .with_context(|| format!("cannot run {program}"))?;
     let arguments: Vec<_> = command
         .get_args()
-        .map(|argument| argument.to_string_lossy())
+        .map(|word| word.to_string_lossy())
         .collect();
     ensure!(
         status.success(),
-        "{} {} failed ({status})",
-        command.get_program().display(),
+        "{program} {} failed ({status})",
         arguments.join(" ")
     );
     Ok(())
@@ -86,20 +111,19 @@ pub fn read(command: &mut Command) -> Result<String> {
         .stdin(Stdio::null())
         .output()
         .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let last = command
-        .get_args()
-        .last()
-        .unwrap_or(command.get_program())
-        .display();
+    // Most of these commands are a shell, whose last argument is its script.
+    let script = command.get_args().last().unwrap_or(command.get_program());
     ensure!(
         output.status.success(),
-        "`{last}` failed ({}): {}",
+        "`{}` failed ({}): {}",
+        script.display(),
         output.status,
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
+/// A bash that runs `script`, and stops at the first command that fails.
 pub fn bash(script: &str) -> Command {
     let mut command = Command::new("bash");
     command.args(["-euo", "pipefail", "-c", script]);
@@ -109,16 +133,14 @@ pub fn bash(script: &str) -> Command {
 /// The `bin` directory of a Python environment under `target` that has `requirement`.
 pub fn python_tool(requirement: &str) -> Result<PathBuf> {
     let environment = target().join("python-tools");
-    if !environment.join("bin/pip").exists() {
+    let pip = environment.join("bin/pip");
+    if !pip.exists() {
         run(Command::new("python3")
             .args(["-m", "venv"])
             .arg(&environment))?;
     }
-    run(Command::new(environment.join("bin/pip")).args([
-        "install",
-        "--quiet",
-        "--disable-pip-version-check",
-        requirement,
-    ]))?;
+    let mut install = Command::new(pip);
+    install.args(["install", "--quiet", "--disable-pip-version-check"]);
+    run(install.arg(requirement))?;
     Ok(environment.join("bin"))
 }

@@ -1,21 +1,31 @@
-//! The benchmark: slurmline beside submitit and beside the floor, in one run on the test cluster.
+//! The benchmark: slurmline beside submitit and beside a baseline, in one run on the test cluster.
+//!
+//! A baseline is the least that the work can cost, such as a plain `sbatch` for a submit.
 
-mod jobs;
+mod generate;
+mod shell;
+mod snapshot;
+mod stage;
+mod start;
+mod status;
+mod stop;
+mod submit;
+mod submitit;
+mod table;
 mod timing;
-mod trees;
-
-use std::process::Command;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use crate::cluster::{self, Cluster, Setup};
-use crate::tools;
+use crate::{dist, tools};
 
+/// The arguments of `cargo xtask bench`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Measure only these parts
-    #[arg(long, value_delimiter = ',', value_parser = PARTS.map(|(name, _)| name))]
-    part: Vec<String>,
+    #[arg(long, value_delimiter = ',')]
+    part: Vec<Part>,
     #[command(flatten)]
     setup: Setup,
     /// This process is on the login host already
@@ -23,51 +33,50 @@ pub struct Args {
     inside: bool,
 }
 
-type Part = (&'static str, fn() -> Result<()>);
-
-const PARTS: [Part; 6] = [
-    ("submit", jobs::submitting),
-    ("start", jobs::starting),
-    ("stop", jobs::stopping),
-    ("status", jobs::status),
-    ("snapshot", trees::snapshots),
-    ("stage", trees::staging),
-];
-
-pub fn run(args: &Args) -> Result<()> {
-    if args.inside {
-        timing::row(["Work", "Floor", "slurmline", "Target", "submitit"])?;
-        timing::row(["---"; 5])?;
-        let mut wanted = PARTS
-            .iter()
-            .filter(|(name, _)| args.part.is_empty() || args.part.iter().any(|part| part == name));
-        return wanted.try_for_each(|(_, measure)| measure());
-    }
-    let mut programs = crate::dist::build(&tools::target().join("dist"))?;
-    programs.push(std::env::current_exe()?);
-    let _cluster = Cluster::up(&args.setup, &programs)?;
-    let environment = cluster::home().join("submitit");
-    tools::run(
-        Command::new("/usr/bin/python3")
-            .args(["-m", "venv"])
-            .arg(&environment),
-    )?;
-    tools::run(
-        Command::new(environment.join("bin/pip"))
-            .args(["install", "--disable-pip-version-check", "submitit"])
-            .stdout(std::io::stderr()),
-    )?;
-    fs_err::copy(
-        tools::repository().join("xtask/with_submitit.py"),
-        cluster::home().join("with_submitit.py"),
-    )?;
-    let parts = args.part.iter().map(|part| format!("--part={part}"));
-    tools::run(cluster::script(["run", "xtask", "bench", "--inside"]).args(parts))
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Submit,
+    Start,
+    Stop,
+    Status,
+    Snapshot,
+    Stage,
 }
 
-fn submitit(arguments: &str) -> String {
-    format!(
-        "{0}/submitit/bin/python {0}/with_submitit.py {arguments}",
-        cluster::home().display()
-    )
+/// Starts the cluster with the static programs, and prints the results as a Markdown table.
+pub fn run(args: &Args) -> Result<()> {
+    if args.inside {
+        return measure(&args.part);
+    }
+    let mut programs = dist::build_wheel()?;
+    programs.push(std::env::current_exe()?);
+    let _cluster = Cluster::up(&args.setup, &programs)?;
+    submitit::install()?;
+
+    // The measuring is done by a copy of this program on the login host, as the cluster's user.
+    let mut inside = cluster::script(["run", "xtask", "bench", "--inside"]);
+    for part in &args.part {
+        let value = part.to_possible_value().expect("no part is hidden");
+        inside.args(["--part", value.get_name()]);
+    }
+    tools::run(&mut inside)
+}
+
+/// Measures these parts, or all if none is named.
+fn measure(wanted: &[Part]) -> Result<()> {
+    table::print_header()?;
+    for part in Part::value_variants() {
+        if !wanted.is_empty() && !wanted.contains(part) {
+            continue;
+        }
+        match part {
+            Part::Submit => submit::measure()?,
+            Part::Start => start::measure()?,
+            Part::Stop => stop::measure()?,
+            Part::Status => status::measure()?,
+            Part::Snapshot => snapshot::measure()?,
+            Part::Stage => stage::measure()?,
+        }
+    }
+    Ok(())
 }

@@ -1,114 +1,131 @@
-//! Timing commands in turn, and the table of results.
+//! Measuring the time and the memory of commands.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use slurmline_core::output;
 
-use crate::tools;
+use super::shell::shell;
 
-/// Milliseconds, sorted.
+/// The times of several rounds, in milliseconds and in ascending order.
 pub struct Samples(Vec<f64>);
 
-/// A pipeline to time, and shell lines to run untimed before each round.
-pub struct Contender<'a> {
-    pub before: &'a str,
-    pub pipeline: &'a str,
-}
-
 impl Samples {
-    pub fn collect(rounds: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<Self> {
-        (0..rounds)
-            .map(|_| measure())
-            .collect::<Result<_>>()
-            .map(Self::new)
+    /// Takes times in any order. There must be at least one.
+    pub fn new(mut milliseconds: Vec<f64>) -> Self {
+        milliseconds.sort_by(f64::total_cmp);
+        Self(milliseconds)
     }
 
-    pub fn new(mut samples: Vec<f64>) -> Self {
-        samples.sort_by(f64::total_cmp);
-        Self(samples)
-    }
-
+    /// The middle time.
     pub fn median(&self) -> f64 {
-        self.0[self.0.len() / 2]
+        self.quartile(2)
     }
 
     /// The median, and the quartiles around it.
     pub fn describe(&self) -> String {
-        let digits = usize::from(self.median() < 100.0);
-        let [low, middle, high] = [1, 2, 3].map(|quarter| self.0[self.0.len() * quarter / 4]);
-        format!("{middle:.digits$} ms ({low:.digits$}-{high:.digits$})")
+        let median = self.median();
+        let low = self.quartile(1);
+        let high = self.quartile(3);
+        let decimals = if median < 100.0 { 1 } else { 0 };
+        format!("{median:.decimals$} ms ({low:.decimals$}-{high:.decimals$})")
     }
 
-    pub fn against(&self, floor: &Self) -> String {
-        format!(
-            "**{:.2}x**, {}",
-            self.median() / floor.median(),
-            self.describe()
-        )
+    /// The ratio of the medians, and then [`Self::describe`].
+    pub fn against(&self, baseline: &Self) -> String {
+        let ratio = self.median() / baseline.median();
+        format!("**{ratio:.2}x**, {}", self.describe())
+    }
+
+    fn quartile(&self, number: usize) -> f64 {
+        self.0[self.0.len() * number / 4]
     }
 }
 
-/// Runs the contenders in turn, so that a busy moment hits them alike. A first round warms the caches.
-pub fn race<const N: usize>(rounds: usize, contenders: [Contender; N]) -> Result<[Samples; N]> {
-    let mut samples = [const { Vec::new() }; N];
-    for round in 0..=rounds {
-        for (contender, samples) in contenders.iter().zip(&mut samples) {
-            shell(contender.before)?;
-            samples.extend(Some(time(contender.pipeline)?).filter(|_| round > 0));
+/// Something to time.
+pub struct Contender<'a> {
+    /// Shell lines to run before each round, which are not timed.
+    preparation: &'a str,
+    /// Commands joined by ` | `, whose words have one space between them and no quotes.
+    pipeline: &'a str,
+}
+
+impl<'a> Contender<'a> {
+    /// A pipeline that needs no preparation.
+    pub fn new(pipeline: &'a str) -> Self {
+        Self {
+            preparation: "",
+            pipeline,
         }
     }
-    Ok(samples.map(Samples::new))
+
+    /// Runs these shell lines before each round, without timing them.
+    pub fn after(self, preparation: &'a str) -> Self {
+        Self {
+            preparation,
+            ..self
+        }
+    }
+}
+
+/// Times the contenders in turn, so that a busy moment hits them alike.
+///
+/// An extra first round warms the caches, and does not count.
+pub fn time_in_turns<const N: usize>(
+    rounds: usize,
+    contenders: [Contender; N],
+) -> Result<[Samples; N]> {
+    let mut times = [const { Vec::new() }; N];
+    for round in 0..=rounds {
+        for (contender, times) in contenders.iter().zip(&mut times) {
+            shell(contender.preparation)?;
+            let milliseconds = time_pipeline(contender.pipeline)?;
+            if round > 0 {
+                times.push(milliseconds);
+            }
+        }
+    }
+    Ok(times.map(Samples::new))
 }
 
 /// The peak memory of the last program of a pipeline, in megabytes.
-pub fn memory(pipeline: &str) -> Result<f64> {
-    let (before, last) = pipeline
-        .rsplit_once(" | ")
-        .map_or((String::new(), pipeline), |(before, last)| {
-            (format!("{before} | "), last)
-        });
-    let kilobytes = shell(&format!(
-        "{before}/usr/bin/time -o ~/memory -f %M {last} >/dev/null; cat ~/memory"
-    ))?;
-    Ok(kilobytes.parse::<f64>()? / 1024.0)
+pub fn peak_megabytes(pipeline: &str) -> Result<f64> {
+    const TIME: &str = "/usr/bin/time -o ~/memory -f %M";
+    let measured = match pipeline.rsplit_once(" | ") {
+        Some((earlier, last)) => format!("{earlier} | {TIME} {last}"),
+        None => format!("{TIME} {pipeline}"),
+    };
+    let kilobytes: f64 = shell(&format!("{measured} >/dev/null; cat ~/memory"))?.parse()?;
+    Ok(kilobytes / 1024.0)
 }
 
-pub fn shell(lines: &str) -> Result<String> {
-    tools::read(&mut tools::bash(lines))
-}
+/// The milliseconds that a pipeline takes. It runs with no shell, whose own start would be a good
+/// part of the time.
+fn time_pipeline(pipeline: &str) -> Result<f64> {
+    let mut stages: Vec<Vec<&str>> = Vec::new();
+    for stage in pipeline.split(" | ") {
+        stages.push(stage.split(' ').collect());
+    }
 
-pub fn row(cells: [&str; 5]) -> Result<()> {
-    output::line(format!("| {} |", cells.join(" | "))).and_then(|()| output::flush())
-}
-
-/// With no shell, whose own start would be a good part of the time.
-fn time(pipeline: &str) -> Result<f64> {
-    let stages: Vec<Vec<_>> = pipeline
-        .split(" | ")
-        .map(|stage| stage.split(' ').collect())
-        .collect();
-    let (started, mut children) = (Instant::now(), Vec::<Child>::new());
-    for (at, words) in stages.iter().enumerate() {
-        let input = children
-            .last_mut()
-            .and_then(|child| child.stdout.take())
-            .map_or(Stdio::null(), Stdio::from);
-        let output = if at + 1 < stages.len() {
-            Stdio::piped()
-        } else {
+    let started = Instant::now();
+    let mut children = Vec::new();
+    let mut input = Stdio::null();
+    for (position, words) in stages.iter().enumerate() {
+        let is_last = position + 1 == stages.len();
+        let output = if is_last {
             Stdio::null()
+        } else {
+            Stdio::piped()
         };
-        children.push(
-            Command::new(words[0])
-                .args(&words[1..])
-                .stdin(input)
-                .stdout(output)
-                .stderr(Stdio::null())
-                .spawn()
-                .context(words[0].to_owned())?,
-        );
+        let mut child = Command::new(words[0])
+            .args(&words[1..])
+            .stdin(input)
+            .stdout(output)
+            .stderr(Stdio::null())
+            .spawn()
+            .with_context(|| format!("cannot run {}", words[0]))?;
+        input = child.stdout.take().map_or(Stdio::null(), Stdio::from);
+        children.push(child);
     }
     for mut child in children {
         ensure!(child.wait()?.success(), "`{pipeline}` failed");

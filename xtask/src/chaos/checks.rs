@@ -4,138 +4,163 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use slurmline_core::run::Run;
 
-use super::faults::Fault;
+use super::fault::Fault;
+use super::processes::{self, Role};
+use super::status::{State, Status};
 use super::trial::Trial;
 use crate::cluster;
 
-impl Trial<'_> {
-    /// A job that ended short of the finish did so for a reason that is true.
-    pub fn check_cause(&self, status: &Value) -> Result<()> {
-        let struck = &self.struck[self.struck_earlier..];
-        let reason = status["reason"].as_str().unwrap_or_default();
-        // Faults that hit the whole cluster come from other trainings too, and can cut a first save short.
-        let tore_its_first_save = reason.contains("only incomplete checkpoints");
-        let is_true = match status["state"].as_str() {
-            Some("cancelled") => struck.contains(&Fault::Cancel),
-            Some("failed") => {
-                !reason.is_empty()
-                    && (tore_its_first_save || struck.iter().any(|fault| fault.may_fail_a_job()))
-            }
-            Some("timeout") => {
-                reason.starts_with("no progress") && self.struck.contains(&Fault::TimeLimit)
-            }
-            _ => false,
-        };
+/// Words of the reason that a job gives when none of its checkpoints is complete.
+const NO_COMPLETE_CHECKPOINT: &str = "only incomplete checkpoints";
+/// The start of the reason that a job gives when a time limit came with no new checkpoint.
+const NO_PROGRESS: &str = "no progress";
+
+/// Lists the id and the state of each job that Slurm has from this trial's home.
+const LIST_SLURMS_JOBS: &str = r#"
+    squeue -h -t all -o '%i %T %Z %o' |
+        { grep " $HOME .*script.sh" || true; } |
+        cut -d' ' -f1,2"#;
+
+/// Checks that the latest job, which ended short of the finish, had a true reason to.
+pub fn check_cause(trial: &Trial, status: &Status) -> Result<()> {
+    let own_faults = &trial.faults[trial.faults_of_earlier_jobs..];
+    let reason = status.reason.as_deref().unwrap_or_default();
+    let is_explained = match status.state {
+        State::Cancelled => own_faults.contains(&Fault::Cancel),
+        State::Failed if reason.is_empty() => false,
+        // Other trials' faults can hit the entire cluster, and cut this job's first save short.
+        State::Failed if reason.contains(NO_COMPLETE_CHECKPOINT) => true,
+        State::Failed => own_faults.iter().any(|fault| fault.may_fail_a_job()),
+        State::Timeout => {
+            reason.starts_with(NO_PROGRESS) && trial.faults.contains(&Fault::TimeLimit)
+        }
+        State::Lost | State::Pending | State::Running | State::Finished => false,
+    };
+    ensure!(
+        is_explained,
+        "job {} is {:?} ({reason}) after {own_faults:?}",
+        trial.job(),
+        status.state
+    );
+    Ok(())
+}
+
+/// Makes all the checks of a trial whose latest job has finished.
+pub fn check_finished_trial(trial: &mut Trial, expected_weights: &[u8]) -> Result<()> {
+    ensure!(
+        trial.final_weights()? == expected_weights,
+        "the final weights differ from an undisturbed training's"
+    );
+    trial.wait_for("its processes to end", |trial| {
+        Ok(processes::find(&trial.home, Role::Any)?.is_empty())
+    })?;
+    check_cancelled_jobs(trial)?;
+    if trial.on_cluster() {
+        check_slurms_view(trial)?;
+    }
+    for job in &trial.jobs {
+        check_job(trial, job)?;
+    }
+    check_nothing_is_left(trial)
+}
+
+/// The status and the batch logs of a trial that failed a check.
+///
+/// It also cancels the trial's jobs, since the worker's next trial needs their disk.
+pub fn collect_evidence_and_cancel(trial: &Trial) -> String {
+    let run_root = trial.run_root.display();
+    let jobs = trial.jobs.join(" ");
+    let script = format!(
+        "set +e
+         exec 2>&1
+         for job in {jobs}; do slurm-status $job; done
+         tail -n 25 {run_root}/.slurmline/*/batch.log
+         slurm-cancel {jobs}
+         true"
+    );
+    trial.shell(&script).unwrap_or_default()
+}
+
+fn check_cancelled_jobs(trial: &Trial) -> Result<()> {
+    for job in &trial.cancelled {
+        let status = trial.status(&job.id)?;
+        let is_unchanged =
+            status.state == State::Cancelled && status.attempts.len() == job.attempts;
+        ensure!(is_unchanged, "cancelled job {} came back", job.id);
+    }
+    Ok(())
+}
+
+/// Only the latest job is finished, and every job's files can be read.
+fn check_job(trial: &Trial, job: &str) -> Result<()> {
+    let state = trial.status(job)?.state;
+    let is_latest = job == trial.job();
+    ensure!(
+        (state == State::Finished) == is_latest,
+        "job {job} is {state:?}"
+    );
+
+    let run_dir = trial.run_root.join(job);
+    ensure!(Run::open(&run_dir)?.is_some(), "job {job} has no record");
+    if trial.faults.contains(&Fault::FullDisk) {
+        return Ok(());
+    }
+    // A job that never started an attempt may have no history.
+    let history = std::fs::read_to_string(run_dir.join("slurmline/history.jsonl"));
+    for line in history.unwrap_or_default().lines() {
+        let is_complete = serde_json::from_str::<Value>(line).is_ok();
         ensure!(
-            is_true,
-            "job {} is {} ({reason}) after {struck:?}",
-            self.job(),
-            status["state"]
+            is_complete,
+            "the history of job {job} has an incomplete line"
         );
-        Ok(())
     }
+    Ok(())
+}
 
-    pub fn check_all(&mut self, reference: &[u8]) -> Result<()> {
+/// Slurm has each job once, and calls only the finished one COMPLETED.
+fn check_slurms_view(trial: &mut Trial) -> Result<()> {
+    trial.wait_for("Slurm to be done with it", |trial| {
+        let jobs = trial.shell_with_retries(LIST_SLURMS_JOBS)?;
+        let live_states = ["COMPLETING", "RUNNING", "PENDING"];
+        Ok(!live_states.iter().any(|state| jobs.contains(state)))
+    })?;
+    for line in trial.shell_with_retries(LIST_SLURMS_JOBS)?.lines() {
+        let (job, state) = line.split_once(' ').unwrap_or_default();
+        let is_known = trial.jobs.iter().any(|known| known == job);
+        ensure!(is_known, "job {job} is a duplicate");
         ensure!(
-            self.weights()? == reference,
-            "the final weights differ from an undisturbed training's"
+            state != "COMPLETED" || job == trial.job(),
+            "Slurm calls the unfinished job {job} COMPLETED"
         );
-        self.until("its processes to end", |trial| {
-            Ok(trial.processes("").is_empty())
-        })?;
-        for (job, attempts) in &self.cancelled {
-            let status = self.status(job)?;
-            ensure!(
-                status["state"] == "cancelled"
-                    && status["attempts"].as_array().map(Vec::len) == Some(*attempts),
-                "cancelled job {job} came back"
-            );
-        }
-        if self.on_cluster() {
-            self.check_slurms_view()?;
-        }
-        for job in &self.jobs {
-            let status = self.status(job)?;
-            ensure!(
-                (status["state"] == "finished") == (job == self.job()),
-                "job {job} is {}",
-                status["state"]
-            );
-            ensure!(
-                Run::open(&self.root.join(job))?.is_some(),
-                "job {job} has no record"
-            );
-            let history =
-                std::fs::read_to_string(self.root.join(job).join("slurmline/history.jsonl"))
-                    .unwrap_or_default();
-            let is_whole = history
-                .lines()
-                .all(|line| serde_json::from_str::<Value>(line).is_ok());
-            ensure!(
-                is_whole || self.struck.contains(&Fault::FullDisk),
-                "the history of job {job} has a torn line"
-            );
-        }
-        self.check_sweep()
     }
+    Ok(())
+}
 
-    /// What a failed check leaves to go by. Also ends the training's jobs, whose disk the next one needs.
-    pub fn evidence(&self) -> String {
-        let (root, jobs) = (self.root.display(), self.jobs.join(" "));
-        let show = format!(
-            "for job in {jobs}; do slurm-status $job; done; tail -n 25 {root}/.slurmline/*/batch.log; slurm-cancel {jobs}"
-        );
-        self.shell(&format!("set +e; {{ {show}; }} 2>&1; true"))
-            .unwrap_or_default()
-    }
+/// After one more job on every node, no staged copy or rendezvous file is left.
+fn check_nothing_is_left(trial: &Trial) -> Result<()> {
+    let partition = if trial.on_cluster() { "-p whole" } else { "" };
+    let options = trial.common_options();
+    let job =
+        trial.shell_with_retries(&format!("slurm-submit {partition} -N 3 {options} -- true"))?;
+    trial.shell(&format!("slurm-wait {job}"))?;
 
-    /// Slurm has each job once, and calls only the finished one COMPLETED.
-    fn check_slurms_view(&mut self) -> Result<()> {
-        let list = "squeue -h -t all -o '%i %T %Z %o' | { grep \" $HOME .*script.sh\" || true; } | cut -d' ' -f1,2";
-        self.until("Slurm to be done with it", |trial| {
-            Ok(!["COMPLETING", "RUNNING", "PENDING"]
-                .iter()
-                .any(|state| trial.patiently(list).is_ok_and(|jobs| jobs.contains(state))))
-        })?;
-        for line in self.patiently(list)?.lines() {
-            let (job, state) = line.split_once(' ').unwrap_or_default();
-            ensure!(
-                self.jobs.iter().any(|known| known == job),
-                "job {job} is a double"
-            );
-            ensure!(
-                state != "COMPLETED" || job == self.job(),
-                "Slurm calls the unfinished job {job} COMPLETED"
-            );
+    let stage_dir = trial.stage_dir.display();
+    let list_staged = format!("find {stage_dir} -mindepth 2 2>/dev/null || true");
+    let mut staged = String::new();
+    if trial.on_cluster() {
+        for node in ["n1", "n2", "n3"] {
+            staged += &cluster::as_root(node, &list_staged)?;
         }
-        Ok(())
+    } else {
+        staged = trial.shell(&list_staged)?;
     }
+    ensure!(staged.is_empty(), "staged data is left: {staged}");
 
-    /// After one more job on every node, no staged copy or rendezvous file is left.
-    fn check_sweep(&mut self) -> Result<()> {
-        let partition = if self.on_cluster() { "-p whole" } else { "" };
-        let job = self.patiently(&format!(
-            "slurm-submit {partition} -N 3 {} -- true",
-            self.common_options()
-        ))?;
-        self.shell(&format!("slurm-wait {job}"))?;
-        let find = format!(
-            "find {} -mindepth 2 2>/dev/null; true",
-            self.stage_dir().display()
-        );
-        let staged = match self.on_cluster() {
-            true => ["n1", "n2", "n3"]
-                .iter()
-                .map(|node| cluster::as_root(node, &find))
-                .collect::<Result<String>>()?,
-            false => self.shell(&format!("set +e; {find}"))?,
-        };
-        let rendezvous =
-            self.shell(&format!("ls {}/.slurmline/rendezvous", self.root.display()))?;
-        ensure!(
-            staged.is_empty() && rendezvous.is_empty(),
-            "left behind: {staged} {rendezvous}"
-        );
-        Ok(())
-    }
+    let run_root = trial.run_root.display();
+    let rendezvous = trial.shell(&format!("ls {run_root}/.slurmline/rendezvous"))?;
+    ensure!(
+        rendezvous.is_empty(),
+        "rendezvous files are left: {rendezvous}"
+    );
+    Ok(())
 }
