@@ -11,7 +11,8 @@ use slurmline_core::{error, output};
 use slurmline_jobs::scheduler;
 use slurmline_jobs::status::{self, Watch};
 
-use crate::lookup::{self, Selection};
+use crate::selection::Selection;
+use slurmline_jobs::lookup;
 
 /// Cancel jobs, so that nothing can bring them back, and print their ids
 #[derive(clap::Parser)]
@@ -37,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let arrays = if args.save {
         HashSet::new()
     } else {
-        lookup::whole_arrays(&jobs)
+        lookup::complete_arrays(&jobs)
     };
     let (mut to_cancel, mut marked_arrays) = (Vec::new(), HashSet::new());
     let (mut cancelled, mut stopping) = (Vec::new(), Vec::new());

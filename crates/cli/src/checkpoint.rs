@@ -10,7 +10,7 @@ use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
 use slurmline_core::{clock, fail, output, paths};
 
-use crate::lookup::Finder;
+use slurmline_jobs::lookup::Finder;
 
 /// Print the checkpoint to resume from; exit 1 if there is none
 #[derive(clap::Parser)]
@@ -122,7 +122,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 fn search(word: &str) -> Result<Search> {
     let dir = paths::absolute(word, &paths::current_dir()?);
     let run = if !dir.exists() && (word == "last" || JobId::parse(word).is_some()) {
-        Finder::default()
+        Finder::new(&output::Stderr)
             .find(word)
             .ok()
             .filter(|jobs| jobs.len() == 1)

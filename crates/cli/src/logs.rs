@@ -15,7 +15,7 @@ use slurmline_core::run::{ATTEMPT_HEADER, Run};
 use slurmline_core::{fail, files, output};
 use slurmline_jobs::status::{self, JobRef, Watch};
 
-use crate::lookup::Selection;
+use crate::selection::Selection;
 
 const BLOCK: usize = 1 << 16;
 pub(crate) const WHOLE: Range<u64> = 0..u64::MAX;

@@ -14,10 +14,10 @@ use slurmline_core::store::STORE_DIR as STORE;
 use slurmline_core::{fail, files, output, paths, usage_error};
 use slurmline_tree::snapshot::{Kind, Limits, Request};
 
-use crate::lookup::Finder;
 use crate::pipe::{self, Format};
 use crate::settings::Sources;
 use crate::submit::{Planned, cargo};
+use slurmline_jobs::lookup::Finder;
 
 /// Freeze a project's working tree, and print records of jobs that run the frozen code
 #[derive(clap::Parser)]
@@ -267,7 +267,7 @@ fn dry_run(request: &Request) -> Result<ExitCode> {
 }
 
 fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
-    let jobs = Finder::default().find(word)?;
+    let jobs = Finder::new(&output::Stderr).find(word)?;
     let record = jobs.first().and_then(|job| Some(&job.run()?.job.spec));
     let Some(snapshot) = record.and_then(|record| record.snapshot.as_ref()) else {
         fail!("job {word} has no snapshot"; "its code was not frozen; submit with --snapshot next time");

@@ -14,8 +14,8 @@ use slurmline_core::units::TimeSpan;
 use slurmline_jobs::status::{JobRef, Status, Watch};
 
 use crate::logs::Follower;
-use crate::lookup::Selection;
 use crate::pipe::Format;
+use crate::selection::Selection;
 use crate::status;
 
 /// Run directories are polled, because inotify misses what other NFS clients write.
@@ -165,7 +165,7 @@ fn announce(job: &JobRef, status: &Status, format: Option<&Format>, with_log: bo
     }
     match format {
         Some(format) if format.wants_records() => {
-            output::line(format.render(&status::record_with(job, status))?)?
+            output::line(format.render(&slurmline_jobs::records::record_with_status(job, status))?)?
         }
         Some(_) => output::line(job.label())?,
         None => {}

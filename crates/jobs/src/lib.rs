@@ -3,6 +3,9 @@
 pub mod end;
 pub mod job_ref;
 pub mod local;
+pub mod lookup;
 pub mod owner;
+pub mod records;
 pub mod scheduler;
+pub mod shell;
 pub mod status;

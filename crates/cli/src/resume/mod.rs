@@ -18,10 +18,11 @@ use slurmline_core::{error, fail, output, paths, submission, usage_error};
 use slurmline_jobs::status::{self, JobRef};
 use slurmline_slurm::client;
 
-use crate::lookup::{Found, Selection};
 use crate::pipe::Format;
+use crate::selection::Selection;
 use crate::settings::Sources;
 use crate::submit::{self, Call};
+use slurmline_jobs::lookup::Found;
 use slurmline_jobs::scheduler::{self, Description};
 
 /// What belonged to the old job's submission, and not to its training.

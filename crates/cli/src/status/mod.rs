@@ -10,15 +10,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use serde_json::{Value, json};
-use slurmline_core::history::{Attempt, State};
+use slurmline_core::history::State;
 use slurmline_core::index::{Entry, Index};
-use slurmline_core::record::Record;
-use slurmline_core::{clock, error, fail, output, paths};
+use slurmline_core::{error, fail, output, paths};
 use slurmline_jobs::status::{self, JobRef, Status};
 
-use crate::lookup::Selection;
 use crate::pipe::Format;
+use crate::selection::Selection;
 
 /// How many ended submissions count as recent.
 const RECENT: usize = 20;
@@ -82,7 +80,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 args.format.print(
                     &shown
                         .par_iter()
-                        .map(|(job, status)| record_with(job, status))
+                        .map(|(job, status)| {
+                            slurmline_jobs::records::record_with_status(job, status)
+                        })
                         .collect::<Vec<_>>(),
                 )?;
             }
@@ -119,57 +119,6 @@ pub(crate) fn refuse_unknown(jobs: &[JobRef], statuses: &[Status]) -> Result<()>
         }
         None => Ok(()),
     }
-}
-
-/// A job's record. One that is no run of ours has only what `described` says.
-pub(crate) fn record_of(job: &JobRef, described: Option<&Record>) -> Record {
-    let run_dir = match job {
-        JobRef::Run(run) => return run.to_record(),
-        JobRef::Foreign(..) => None,
-        JobRef::Done(dir) => Some(dir.clone()),
-    };
-    Record {
-        id: Some(job.label()),
-        run_dir,
-        ..described.cloned().unwrap_or_default()
-    }
-}
-
-pub(crate) fn record_with(job: &JobRef, status: &Status) -> Record {
-    let attempt = |attempt: &Attempt| {
-        let ending = attempt.ending();
-        json!({
-            "attempt": attempt.start.attempt,
-            "end": status.end_of(attempt),
-            "started": clock::stamp(attempt.started),
-            "seconds": attempt.ended.as_ref().map(|(time, _)| ((time - attempt.started) * 1000.0).round() / 1000.0),
-            "nodes": attempt.start.nodes,
-            "checkpoint": attempt.start.checkpoint,
-            "failure": ending.and_then(|ending| ending.failure.as_ref()),
-            "detail": ending.and_then(|ending| ending.detail.as_ref()),
-        })
-    };
-    let mut record = record_of(job, None);
-    let attempts: Value = status.attempts.iter().map(attempt).collect();
-    let values = [
-        json!(status.state),
-        json!(status.exit_code),
-        attempts,
-        json!(status.reason),
-    ];
-    record.extra.extend(
-        slurmline_core::record::STATUS_KEYS
-            .into_iter()
-            .map(String::from)
-            .zip(values),
-    );
-    record
-}
-
-/// A path as it has to be typed.
-pub(crate) fn quoted(path: &Path) -> String {
-    let text = paths::text(path);
-    shlex::try_quote(&text).map_or(text.clone(), Into::into)
 }
 
 /// The runs in the user's index, oldest first.

@@ -9,18 +9,18 @@ use slurmline_jobs::scheduler::{self, Prerequisites};
 use slurmline_jobs::status::{self, JobRef};
 
 use super::Planned;
-use crate::lookup::{self, Finder};
+use slurmline_jobs::lookup::{self, Finder};
 
 /// For each distinct `--after` list, its jobs.
 pub type Awaited = HashMap<Vec<String>, Prerequisites>;
 
 pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
-    let (mut awaited, mut finder) = (Awaited::new(), Finder::default());
+    let (mut awaited, mut finder) = (Awaited::new(), Finder::new(&slurmline_core::output::Stderr));
     for job in jobs {
         let words = &job.job.settings.options.after;
         if !awaited.contains_key(words) {
             let all = finder
-                .find_all(words, false)?
+                .find_all(words, &|| crate::pipe::stdin(false))?
                 .into_iter()
                 .map(|found| found.job)
                 .collect();
@@ -36,7 +36,7 @@ pub fn resolve(jobs: &[Planned]) -> Result<Awaited> {
 }
 
 fn unfinished(all: Vec<JobRef>) -> Result<Prerequisites> {
-    let (mut live, complete_arrays) = (Vec::new(), lookup::whole_arrays(&all));
+    let (mut live, complete_arrays) = (Vec::new(), lookup::complete_arrays(&all));
     for (status, job) in status::of(&all, &slurmline_core::output::Stderr)
         .into_iter()
         .zip(all)

@@ -18,7 +18,7 @@ use slurmline_tree::executable;
 
 use super::after::Awaited;
 use super::{Call, Planned, arrays, summary};
-use crate::lookup;
+use slurmline_jobs::lookup;
 
 /// Each element reads its array's manifest up to its own line, which this keeps short.
 const LARGEST_ARRAY: usize = 10_000;
@@ -309,7 +309,7 @@ impl Queuer<'_> {
                 let format = &self.call.format;
                 let record = || match job.run() {
                     Some(run) => run.to_record(),
-                    None => crate::status::record_of(
+                    None => slurmline_jobs::records::record_of(
                         job,
                         Some(&self.jobs[self.printed].job.to_record()),
                     ),
@@ -352,7 +352,7 @@ impl Queuer<'_> {
         {
             Ok(()) => format!(
                 "the printed ids are queued; submit the other {count} with: slurm-submit - < {}",
-                crate::status::quoted(&path)
+                slurmline_jobs::shell::quoted(&path)
             ),
             Err(unwritten) => {
                 format!("the printed ids are queued and {count} are not ({unwritten:#})")

@@ -1,0 +1,17 @@
+//! Finding the jobs that ids, run directories, `last` and records name, from any working directory.
+//!
+//! Start at [`Finder`].
+
+mod arrays;
+mod by_id;
+mod directory;
+mod finder;
+mod last;
+mod piped;
+mod words;
+
+pub use arrays::complete_arrays;
+pub use by_id::no_such_job;
+pub use directory::mark_done;
+pub use finder::Finder;
+pub use piped::Found;
