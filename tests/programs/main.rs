@@ -7,6 +7,7 @@ mod both;
 #[path = "../sandbox.rs"]
 mod sandbox;
 
+mod closed_pipes;
 mod config;
 mod faults;
 mod flags;

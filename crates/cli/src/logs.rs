@@ -1,7 +1,7 @@
 //! `slurm-logs`: show or follow a job's output, in constant memory.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -114,7 +114,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     follower.drain()?;
     if args.follow {
         let mut watch = Watch::new(jobs);
-        while !watch.live().is_empty() {
+        while !watch.live().is_empty() && !output::is_closed() {
             let ended = watch.poll(&output::Stderr);
             follower.drain()?;
             for (job, status) in ended
@@ -123,7 +123,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             {
                 output::note(crate::status::detail::failure(job, status, false).join("\n"));
             }
-            std::thread::sleep(Duration::from_millis(if watch.live().is_empty() {
+            output::sleep_unless_closed(Duration::from_millis(if watch.live().is_empty() {
                 0
             } else {
                 200
@@ -211,7 +211,7 @@ impl Follower {
                 continue;
             };
             let end = file.metadata()?.len().min(log.unread.end);
-            while log.unread.start < end {
+            while log.unread.start < end && (self.on_stderr || !output::is_closed()) {
                 let wanted = (end - log.unread.start).min(BLOCK as u64) as usize;
                 let length = file
                     .file()
@@ -235,7 +235,7 @@ impl Follower {
                     self.mid_line = (!line.ends_with(b"\n")).then_some(at);
                 }
                 if self.on_stderr {
-                    std::io::stderr().write_all(&text)?
+                    output::stderr_bytes(&text)
                 } else {
                     output::bytes(&text)?
                 }

@@ -4,12 +4,12 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use serde_json::Value;
-use slurmline_core::error::suggest;
 use slurmline_core::input::Input;
 use slurmline_core::job::JobSpec;
 use slurmline_core::record::Record;
-use slurmline_core::{fail, output, paths, usage_error};
+use slurmline_core::{error, fail, output, paths, text};
 
+// How records are printed. A doc comment here would replace the program's help text.
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Format {
@@ -22,6 +22,7 @@ pub struct Format {
 }
 
 impl Format {
+    /// Whether records, or a field of each, replace the program's usual output.
     pub fn wants_records(&self) -> bool {
         self.json || self.get.is_some()
     }
@@ -31,43 +32,42 @@ impl Format {
         let Some(key) = &self.get else {
             return record.to_line();
         };
-        let whole = serde_json::to_value(record)?;
-        match field(&whole, key) {
+        let object = serde_json::to_value(record)?;
+        match field(&object, key) {
             Some(Value::String(text)) => Ok(text.clone()),
             Some(Value::Null) => Ok(String::new()),
             Some(other) => Ok(other.to_string()),
-            None => {
-                let known: Vec<_> = whole
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(|(key, _)| key.as_str())
-                    .collect();
-                let otherwise = format!("it has: {}", known.join(", "));
-                usage_error!("the record has no `{key}`"; "{}", suggest(key, known.iter().copied(), &otherwise))
-            }
+            None => Err(no_such_field(&object, key)),
         }
     }
 
     /// Prints all of `records`, or none if one lacks the field.
     pub fn print(&self, records: &[Record]) -> Result<()> {
         if self.get.is_some() {
-            records
-                .iter()
-                .try_for_each(|record| self.render(record).map(drop))?;
+            for record in records {
+                self.render(record)?;
+            }
         }
-        records
-            .iter()
-            .try_for_each(|record| output::line(self.render(record)?))
+        for record in records {
+            if output::is_closed() {
+                break;
+            }
+            output::line(self.render(record)?)?;
+        }
+        Ok(())
     }
 }
 
-/// All of stdin. Empty input is an error, so that a failed stage fails the pipeline without `pipefail`.
+/// All of stdin. Unless `allow_empty` is set, empty input is an error, so that a failed stage fails
+/// the pipeline without `pipefail`.
 pub fn stdin(allow_empty: bool) -> Result<Input> {
     let input = Input::stdin()?;
-    if !allow_empty && (input.lines().next().is_none() || input.text.trim() == "[]") {
-        fail!("there is nothing on stdin";
-            "the stage before this one may have failed; --allow-empty accepts that");
+    let is_empty = input.lines().next().is_none() || input.text.trim() == "[]";
+    if is_empty && !allow_empty {
+        fail!(
+            "there is nothing on stdin",
+            hint = "the stage before this one may have failed; --allow-empty accepts that"
+        );
     }
     Ok(input)
 }
@@ -77,48 +77,65 @@ pub fn stdin_is_piped() -> bool {
     !std::io::stdin().is_terminal()
 }
 
-/// The piped records if `piped`, else one new one; a typed `command` goes into each.
+/// The records on stdin if `piped`, else one new record. A typed `command` goes into each.
 pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec<Record>> {
     let cwd = paths::current_dir()?;
     if !piped {
         return Ok(vec![JobSpec::new(command.to_vec(), cwd).into()]);
     }
     let input = stdin(allow_empty)?;
-    let mut records = if input.lines().next().is_none() {
-        Vec::new()
-    } else {
-        Record::read_all(&input, &cwd, &output::Stderr)?
-    };
-    for record in records.iter_mut().filter(|_| !command.is_empty()) {
-        record.command = command.to_vec();
+    if input.lines().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut records = Record::read_all(&input, &cwd, &output::Stderr)?;
+    if !command.is_empty() {
+        for record in &mut records {
+            record.command = command.to_vec();
+        }
     }
     Ok(records)
 }
 
-/// The `-` that a later stage needs is easy to forget, and without it that stage ignores this one.
+/// Reminds the user of the `-` that a later stage needs. It is easy to forget, and without it that
+/// stage ignores this one.
 pub fn remind_of_dash(records: &[Record]) {
     if records.iter().any(|record| record.command.is_empty()) {
         output::note(
-            "note: the record has no command; continue with `| slurm-submit - -- CMD` (mind the `-`)",
+            "note: the record has no command; \
+             continue with `| slurm-submit - -- CMD` (mind the `-`)",
         );
     }
 }
 
 /// `a.b` is `b` inside `a`, where a key may hold dots itself.
 fn field<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    let child = |name: &str| {
-        let spelled = || {
-            value
-                .get(name.replace('-', "_"))
-                .or_else(|| value.get(name.replace('_', "-")))
-        };
-        value
+    if let Some(found) = child(value, key) {
+        return Some(found);
+    }
+    let (first, rest) = key.split_once('.')?;
+    field(child(value, first)?, rest)
+}
+
+/// The member of an object, where `-` and `_` may stand for each other, or the element of a list.
+fn child<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
+    match value {
+        Value::Object(members) => members
             .get(name)
-            .or_else(spelled)
-            .or_else(|| value.get(name.parse::<usize>().ok()?))
-    };
-    child(key).or_else(|| {
-        key.split_once('.')
-            .and_then(|(first, rest)| field(child(first)?, rest))
-    })
+            .or_else(|| members.get(&name.replace('-', "_")))
+            .or_else(|| members.get(&name.replace('_', "-"))),
+        Value::Array(elements) => elements.get(name.parse::<usize>().ok()?),
+        _ => None,
+    }
+}
+
+fn no_such_field(object: &Value, key: &str) -> anyhow::Error {
+    let mut known = Vec::new();
+    if let Value::Object(members) = object {
+        known.extend(members.keys().map(String::as_str));
+    }
+    let list = format!("it has: {}", known.join(", "));
+    error::usage(
+        format!("the record has no `{key}`"),
+        text::suggest(key, known, &list),
+    )
 }

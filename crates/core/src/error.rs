@@ -85,9 +85,6 @@ pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
         Ok(code) => return code,
         Err(error) => error,
     };
-    if error.is::<output::ClosedPipe>() {
-        return ExitCode::SUCCESS;
-    }
     let _ = output::flush();
     output::labelled("error", format!("{error:#}"));
     let advice = error.downcast_ref::<HintedError>();

@@ -102,7 +102,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if !args.watch || !is_live {
             return Ok(ExitCode::SUCCESS);
         }
-        std::thread::sleep(Duration::from_secs(5));
+        output::sleep_unless_closed(Duration::from_secs(5));
+        if output::is_closed() {
+            return Ok(ExitCode::SUCCESS);
+        }
     }
 }
 
