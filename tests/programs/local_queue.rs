@@ -133,3 +133,18 @@ fn the_only_gpu_stays_with_a_job_whose_queue_was_killed_and_is_free_once_that_is
     s.ok("kill -9 $(cat supervisor); touch a.stop");
     s.ends(&id, "finished: finished 0");
 }
+
+#[test]
+fn a_job_whose_history_cannot_be_read_is_not_taken_for_lost() {
+    let s = with_gpus(1);
+    let id = start_trainer(&s, "a", "--setup 'echo $PPID > queue'");
+    let history = format!("runs/{id}/slurmline/history.jsonl");
+    s.ok(&format!(
+        "kill -9 $(cat queue); mv {history} aside; mkdir {history}"
+    ));
+    assert_stays_pending(&s, &id);
+    s.ok(&format!(
+        "rm -r {history}; mv aside {history}; touch a.stop"
+    ));
+    s.ends(&id, "finished: finished 0");
+}

@@ -137,7 +137,8 @@ fn slurms_words_in_other_text_tell_nothing() {
 
 /// Any text around the words that Slurm uses.
 const TEXT_WITH_SLURMS_WORDS: &str = "[ -~]{0,12}([Nn]ode[ _-]failure( on n1)?|DUE TO PREEMPTION|\
-    due to time limit|Out Of Memory|oom[-_]kill|Requested nodes are busy|Job step aborted)\\PC{0,12}";
+    due to time limit|Out Of Memory|oom[-_]kill|Requested nodes are busy|\
+    Job step aborted)\\PC{0,12}";
 /// Starts of lines that go on with a name or a path of the user's.
 const QUOTING_LINES: &str = "warning: |\\[slurmline\\] |\\[rank 1\\] |[a-z]{1,8} |\
     srun: error: cannot read /|slurmstepd: error: execve\\(\\): /";

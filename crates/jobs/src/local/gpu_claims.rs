@@ -46,7 +46,7 @@ impl GpuClaims {
         Ok(free)
     }
 
-    /// Claims all of `gpus` for `holder`. `None` if another has claimed one of them, or is trying to.
+    /// Claims all of `gpus` for `holder`. `None` if someone else has a claim on one of them.
     pub fn claim(&self, gpus: Vec<Gpu>, holder: &Owner) -> Result<Option<GpuClaim>> {
         let mut claim = GpuClaim {
             dir: self.dir.clone(),

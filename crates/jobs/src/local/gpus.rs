@@ -83,7 +83,7 @@ fn installed_uuids() -> Vec<String> {
     }
 }
 
-/// Reads lines such as `GPU 0: NVIDIA A100 (UUID: GPU-5d5b)`. The lines of MIG devices are indented.
+/// Reads lines such as `GPU 0: NVIDIA A100 (UUID: GPU-5d5b)`. Those of MIG devices are indented.
 fn uuids_in(listing: &str) -> Vec<String> {
     let mut uuids = Vec::new();
     for line in listing.lines().filter(|line| line.starts_with("GPU ")) {

@@ -141,6 +141,7 @@ fn is_live_here(id: JobId) -> bool {
     let answers = scheduler.query(&[Question {
         job: &job,
         last_attempt: None,
+        history_is_readable: true,
     }]);
     matches!(answers.as_deref(), Ok([Answer::Live { .. }]))
 }

@@ -146,6 +146,8 @@ pub struct Question<'a> {
     pub job: &'a JobRef,
     /// The last attempt in its history.
     pub last_attempt: Option<&'a Attempt>,
+    /// False if its history cannot be read now, so that it may have attempts all the same.
+    pub history_is_readable: bool,
 }
 
 /// What a scheduler says about a job.

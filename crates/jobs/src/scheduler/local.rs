@@ -146,7 +146,7 @@ impl Scheduler for Local {
                     .or_insert_with(|| keeper::is_gone(&run.submission)),
                 None => true,
             };
-            if keeper_is_gone && !is_supervised(question) {
+            if keeper_is_gone && !may_be_supervised(question) {
                 answers.push(Answer::Gone("its processes are gone"));
                 continue;
             }
@@ -197,9 +197,9 @@ fn spawn_queue(supervisor: &Path, submissions: &[Submission]) -> Result<u32> {
 }
 
 /// Whether the supervisor of the job's last attempt may be alive. It can outlive its queue.
-fn is_supervised(question: &Question) -> bool {
+fn may_be_supervised(question: &Question) -> bool {
     let Some(attempt) = question.last_attempt else {
-        return false;
+        return !question.history_is_readable;
     };
     Owner::parse(&attempt.start.owner).is_some_and(|owner| !owner.is_dead_process())
 }

@@ -119,6 +119,7 @@ pub(super) fn ask(scheduler: &dyn Scheduler, jobs: Vec<Open>, reporter: &dyn Rep
         questions.push(Question {
             job,
             last_attempt: recorded.status.attempts.last(),
+            history_is_readable: recorded.is_readable,
         });
     }
     match scheduler.query(&questions) {

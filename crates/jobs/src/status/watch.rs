@@ -68,7 +68,7 @@ impl Watch {
         self.live.iter().zip(&self.statuses)
     }
 
-    /// The statuses of the live jobs, as far as they can be brought up to date at no cost to others.
+    /// The statuses of the live jobs, brought up to date without a costly query.
     fn cheap_statuses(&mut self, reporter: &dyn Reporter) -> Vec<Status> {
         let mut recorded: Vec<_> = self.live.iter().map(read::from_files).collect();
         for group in read::group_live(self.live.iter().zip(&mut recorded)) {

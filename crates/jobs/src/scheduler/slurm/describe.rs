@@ -111,7 +111,7 @@ fn needs_controller(job: &JobRef, accounted: Option<&Accounted>) -> bool {
     let Some(row) = accounted else {
         return true;
     };
-    // For a job that we did not submit, only the controller can show that the row is an older job's.
+    // For a job that is not ours, only the controller can show that the row is an older job's.
     job.run().is_none() || row.state.meaning().is_live() || may_be_altered(&row.name)
 }
 
