@@ -6,12 +6,18 @@ use slurmline_core::options::{Kind, SPECS, Spec};
 
 use crate::tools;
 
+/// The width of the help in the reference, at which most options fit on one line.
+const HELP_COLUMNS: usize = 116;
+
+/// Writes every generated file.
 pub fn run() -> Result<()> {
-    generated()
-        .into_iter()
-        .try_for_each(|(path, text)| Ok(fs_err::write(tools::repository().join(path), text)?))
+    for (path, text) in generated() {
+        fs_err::write(tools::repository().join(path), text)?;
+    }
+    Ok(())
 }
 
+/// The path and the text of each generated file.
 fn generated() -> [(&'static str, String); 2] {
     [
         ("docs/reference.md", reference()),
@@ -20,35 +26,31 @@ fn generated() -> [(&'static str, String); 2] {
 }
 
 fn reference() -> String {
-    let mut page =
-        "# Command reference\n\nEach program's `--help`. `cargo xtask docs` generates this page.\n"
-            .to_owned();
+    let mut page = String::from("# Command reference\n\n");
+    page += "Each program's `--help`. `cargo xtask docs` generates this page.\n";
     for command in slurmline::commands() {
-        let name = command.get_name().to_owned();
-        // `slurm-run` takes the options of `slurm-submit`, which are listed once.
-        let is_repeated =
-            |arg: &clap::Arg| name == "slurm-run" && Spec::find(arg.get_id().as_str()).is_some();
-        let compact = |arg: clap::Arg| {
-            if is_repeated(&arg) {
-                arg.hide(true)
-            } else {
-                arg.hide_short_help(false)
-            }
-        };
-        let help = command
-            .mut_args(compact)
-            .term_width(116)
-            .render_help()
-            .to_string();
-        page += &format!(
-            "\n## {name}\n\n```text\n{}\n```\n",
-            help.lines()
-                .map(str::trim_end)
-                .collect::<Vec<_>>()
-                .join("\n")
-        );
+        page += &format!("\n## {}\n\n```text\n", command.get_name());
+        for line in compact_help(command).lines() {
+            page += line.trim_end();
+            page += "\n";
+        }
+        page += "```\n";
     }
     page
+}
+
+/// All the options that `--help` shows, in the layout of `-h`.
+fn compact_help(command: clap::Command) -> String {
+    // `slurm-run` takes the options of `slurm-submit`, which are listed once.
+    let repeats_job_options = command.get_name() == "slurm-run";
+    let command = command.mut_args(|arg| {
+        if repeats_job_options && Spec::find(arg.get_id().as_str()).is_some() {
+            arg.hide(true)
+        } else {
+            arg.hide_short_help(false)
+        }
+    });
+    command.term_width(HELP_COLUMNS).render_help().to_string()
 }
 
 fn schema() -> Value {
@@ -121,30 +123,24 @@ mod tests {
     #[test]
     fn the_generated_docs_are_current() {
         for (path, text) in generated() {
-            assert!(
-                fs_err::read_to_string(tools::repository().join(path)).unwrap() == text,
-                "{path} is stale; run `cargo xtask docs`"
-            );
+            let stored = fs_err::read_to_string(tools::repository().join(path)).unwrap();
+            assert!(stored == text, "{path} is stale; run `cargo xtask docs`");
         }
     }
 
     #[test]
     fn every_link_between_the_docs_leads_somewhere() {
-        let pages = fs_err::read_dir(tools::repository().join("docs"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        for page in pages.chain([tools::repository().join("README.md")]) {
+        let mut pages = vec![tools::repository().join("README.md")];
+        for entry in fs_err::read_dir(tools::repository().join("docs")).unwrap() {
+            pages.push(entry.unwrap().path());
+        }
+        for page in pages {
             let text = fs_err::read_to_string(&page).unwrap();
-            for link in text
-                .split("](")
-                .skip(1)
-                .filter_map(|rest| rest.split([')', '#']).next())
-            {
-                assert!(
-                    page.with_file_name(link).exists(),
-                    "{} links to {link}",
-                    page.display()
-                );
+            // A link is `[text](path)` or `[text](path#heading)`.
+            for from_path_on in text.split("](").skip(1) {
+                let (path, _) = from_path_on.split_once([')', '#']).unwrap();
+                let target = page.with_file_name(path);
+                assert!(target.exists(), "{} links to {path}", page.display());
             }
         }
     }

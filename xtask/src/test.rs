@@ -26,7 +26,7 @@ pub struct Args {
     /// Also install from git and from the wheel, and run a job with each (needs python3)
     #[arg(long)]
     install: bool,
-    /// Also take Lightning, Hydra, transformers and torchrun through a time limit (needs micromamba)
+    /// Also test Lightning, Hydra, transformers and torchrun on that cluster (needs micromamba)
     #[arg(long)]
     frameworks: bool,
     /// Run only the tests that the flags above add

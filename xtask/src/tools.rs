@@ -40,7 +40,7 @@ pub fn build_tool(program: impl Into<OsString>) -> Command {
     let mut command = Command::new(program.into());
     command.current_dir(repository());
     for (name, _) in env::vars_os() {
-        // `cargo run` describes xtask in these, and build scripts would rerun on seeing them change.
+        // `cargo run` describes xtask in these, and build scripts rerun when they change.
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
             command.env_remove(&name);
