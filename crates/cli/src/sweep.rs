@@ -1,16 +1,12 @@
 //! `slurm-sweep`: multiply a job by a grid or a list.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use slurmline_core::input::{Input, TABLE_LIMIT};
-use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
-use slurmline_core::record::Record;
-use slurmline_core::sweep::{self, Axes};
-use slurmline_core::{output, paths, usage_error};
+use slurmline_core::{output, paths};
+use slurmline_jobs::sweep::{Sweep, SweepOptions};
 
 use crate::pipe::{self, Format};
 
@@ -52,65 +48,22 @@ pub struct Args {
     flags: JobFlags<true>,
 }
 
+/// Runs `slurm-sweep`.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut axes = Axes::default();
-    args.axes
-        .iter()
-        .filter(|word| *word != "-")
-        .try_for_each(|argument| axes.add_typed(argument))?;
-    for list in &args.list {
-        let Some((name, file)) = list.split_once('=') else {
-            usage_error!("--list `{list}` has no name"; "write --list NAME=FILE, and use {{NAME}} in the command");
-        };
-        axes.add(name, sweep::read_list(&read(file.as_ref())?)?)?;
-    }
-    let mut factors = args
-        .table
-        .iter()
-        .map(|file| sweep::read_table(&read(file)?))
-        .collect::<Result<Vec<_>>>()?;
-    factors.extend(axes.factors(args.zip)?);
-    if factors.is_empty() {
-        usage_error!("there is nothing to sweep"; "give NAME=VALUES, --list or --table");
-    }
+    let mut axes = args.axes;
+    let reads_stdin = axes.iter().any(|word| word == "-");
+    axes.retain(|word| word != "-");
+    let sweep = Sweep::read(&SweepOptions {
+        axes,
+        lists: args.list,
+        tables: args.table,
+        zip: args.zip,
+    })?;
     let flags = args.flags.check(&paths::current_dir()?)?;
-    let records = pipe::records(
-        args.axes.iter().any(|word| word == "-"),
-        &args.command,
-        args.allow_empty,
-    )?;
-    let mut specs: Vec<_> = records.into_iter().map(JobSpec::from).collect();
-    for spec in &mut specs {
-        spec.add_flags(&flags);
-    }
-    let jobs = sweep::multiply(specs, &factors)?;
-    let jobs: Vec<_> = jobs.into_iter().map(Record::from).collect();
-    warn_of_twins(&jobs);
-    pipe::remind_of_dash(&jobs);
-    args.format.print(&jobs).map(|()| ExitCode::SUCCESS)
-}
+    let records = pipe::records(reads_stdin, &args.command, args.allow_empty)?;
 
-fn read(file: &Path) -> Result<Input> {
-    Input::file(
-        Path::new(&paths::expand_home(&paths::text(file))),
-        TABLE_LIMIT,
-    )
-}
-
-fn warn_of_twins(jobs: &[Record]) {
-    let mut seen = HashSet::with_capacity(jobs.len());
-    let twins = jobs
-        .iter()
-        .filter(|job| !seen.insert((&job.params, &job.command, &job.name)))
-        .count();
-    if twins > 0 {
-        output::warn(format!(
-            "{} the same values as an earlier one",
-            if twins == 1 {
-                "1 job has".into()
-            } else {
-                format!("{twins} jobs have")
-            }
-        ));
-    }
+    let records = sweep.multiply(records, &flags, &output::Stderr)?;
+    pipe::remind_of_dash(&records);
+    args.format.print(&records)?;
+    Ok(ExitCode::SUCCESS)
 }

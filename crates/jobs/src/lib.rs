@@ -9,3 +9,4 @@ pub mod records;
 pub mod scheduler;
 pub mod shell;
 pub mod status;
+pub mod sweep;

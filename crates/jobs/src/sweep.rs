@@ -1,0 +1,99 @@
+//! Multiplying jobs by a grid, a list or a table of parameters.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use slurmline_core::input::{Input, TABLE_LIMIT};
+use slurmline_core::job::JobSpec;
+use slurmline_core::options::flags::Flags;
+use slurmline_core::params::Params;
+use slurmline_core::record::Record;
+use slurmline_core::report::Reporter;
+use slurmline_core::sweep::{self, Axes};
+use slurmline_core::{paths, usage_error};
+
+/// Where the values of a sweep come from.
+pub struct SweepOptions {
+    /// Parameters as they were typed: `NAME=VALUES`.
+    pub axes: Vec<String>,
+    /// Parameters whose values are in a file: `NAME=FILE`.
+    pub lists: Vec<String>,
+    /// Files with a row of parameters for each job.
+    pub tables: Vec<PathBuf>,
+    /// Whether the values of `axes` and `lists` are paired in order, rather than all combined.
+    pub zip: bool,
+}
+
+/// The values of a sweep's parameters.
+pub struct Sweep {
+    /// Each job takes one set of values from each factor.
+    factors: Vec<Vec<Params>>,
+}
+
+impl Sweep {
+    /// Parses the values, and reads the files.
+    pub fn read(options: &SweepOptions) -> Result<Self> {
+        let mut axes = Axes::default();
+        for argument in &options.axes {
+            axes.add_typed(argument)?;
+        }
+        for list in &options.lists {
+            let Some((name, file)) = list.split_once('=') else {
+                usage_error!(
+                    "--list `{list}` has no name",
+                    hint = "write --list NAME=FILE, and use {{NAME}} in the command"
+                );
+            };
+            axes.add(name, sweep::read_list(&read_file(file)?)?)?;
+        }
+        let mut factors = Vec::new();
+        for table in &options.tables {
+            factors.push(sweep::read_table(&read_file(&paths::text(table))?)?);
+        }
+        factors.extend(axes.factors(options.zip)?);
+        if factors.is_empty() {
+            usage_error!(
+                "there is nothing to sweep",
+                hint = "give NAME=VALUES, --list or --table"
+            );
+        }
+        Ok(Self { factors })
+    }
+
+    /// A record for each of `records` with each set of values. All of them get `flags`.
+    pub fn multiply(
+        &self,
+        records: Vec<Record>,
+        flags: &Flags,
+        reporter: &dyn Reporter,
+    ) -> Result<Vec<Record>> {
+        let mut specs = Vec::with_capacity(records.len());
+        for record in records {
+            let mut spec = JobSpec::from(record);
+            spec.add_flags(flags);
+            specs.push(spec);
+        }
+        let jobs = sweep::multiply(specs, &self.factors)?;
+        warn_of_duplicates(&jobs, reporter);
+        Ok(jobs.into_iter().map(Record::from).collect())
+    }
+}
+
+fn read_file(path: &str) -> Result<Input> {
+    Input::file(Path::new(&paths::expand_home(path)), TABLE_LIMIT)
+}
+
+fn warn_of_duplicates(jobs: &[JobSpec], reporter: &dyn Reporter) {
+    let distinct: HashSet<_> = jobs
+        .iter()
+        .map(|job| (&job.params, &job.command, &job.name))
+        .collect();
+    match jobs.len() - distinct.len() {
+        0 => {}
+        1 => reporter.warn("1 job has the same values as an earlier one"),
+        many => reporter.warn(&format!(
+            "{many} jobs have the same values as an earlier one"
+        )),
+    }
+}
