@@ -108,7 +108,7 @@ fn it_never_starts_from_zero_or_in_another_environment_silently() {
     s.says(
         &format!("VIRTUAL_ENV=/env/a slurm-resume {id} --fresh"),
         0,
-        "it was not frozen",
+        "it was not copied",
     );
 }
 

@@ -55,8 +55,8 @@ fn submit_says_what_is_linked_and_what_the_job_will_not_see() {
     for words in [
         "links to the originals: data, big",
         "will not see `start.pth`",
-        "outside.yaml` is not frozen",
-        "code: frozen",
+        "outside.yaml` is not in the snapshot",
+        "code: copied",
     ] {
         assert!(said.contains(words), "{words}: {said}");
     }

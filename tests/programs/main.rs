@@ -10,6 +10,7 @@ mod sandbox;
 mod closed_pipes;
 mod config;
 mod faults;
+mod fixed_directories;
 mod flags;
 mod freezing;
 mod layering;

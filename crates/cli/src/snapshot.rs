@@ -1,25 +1,19 @@
-//! `slurm-snapshot`: freeze the code of a project.
+//! `slurm-snapshot`: copy the code of a project.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use slurmline_core::config::Config;
-use slurmline_core::options::{Key, Layer, Options};
-use slurmline_core::record::Snapshot;
-use slurmline_core::resolve::Layering;
-use slurmline_core::store::STORE_DIR as STORE;
-use slurmline_core::{fail, files, output, paths, usage_error};
-use slurmline_tree::snapshot::{Kind, Limits, Request};
+use slurmline_core::options::{Key, Layer};
+use slurmline_core::{output, paths, text, usage_error};
+use slurmline_jobs::snapshot::{self, Differences, SnapshotOptions};
+use slurmline_tree::snapshot::{Kind, Listing};
 
 use crate::pipe::{self, Format};
 use crate::settings::Sources;
-use crate::submit::{Planned, cargo};
-use slurmline_jobs::lookup::Finder;
 
-/// Freeze a project's working tree, and print records of jobs that run the frozen code
+/// Copy a project as it is now, and print records of jobs that run the copy
 #[derive(clap::Parser)]
 #[command(
     name = "slurm-snapshot",
@@ -38,7 +32,7 @@ pub struct Args {
     /// Leave out what matches, as in .gitignore; repeatable
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Freeze what matches, whatever would leave it out; repeatable
+    /// Copy what matches, even if a rule would leave it out; repeatable
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
     /// A path that the job reaches through a link to the original; repeatable
@@ -62,236 +56,89 @@ pub struct Args {
     format: Format,
 }
 
-/// What decides a snapshot. Records that agree on it share one.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Order {
-    source: PathBuf,
-    store: PathBuf,
-    rules: Vec<String>,
-}
-
+/// Runs `slurm-snapshot`.
 pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = paths::current_dir()?;
-    let dir = args
-        .inputs
-        .iter()
-        .find(|word| *word != "-")
-        .map(|dir| paths::absolute(dir, &cwd));
-    if let Some(missing) = dir.as_ref().filter(|dir| !dir.is_dir()) {
-        usage_error!("{} is not a directory", missing.display();
-            "name the project's directory, and put the command after --");
-    }
-    let dir = dir.map(fs_err::canonicalize).transpose()?;
+    let dir = named_dir(&args.inputs, &cwd)?;
     if let Some(job) = &args.diff {
-        return diff(job, dir.as_deref());
+        let differences = snapshot::differences(job, dir.as_deref(), &output::Stderr)?;
+        print_differences(&differences)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let mut records = pipe::records(
-        args.inputs.iter().any(|word| word == "-"),
-        &args.command,
-        args.allow_empty,
-    )?;
-    let (mut frozen, mut links) = (HashMap::new(), Layer::default());
+
+    let reads_stdin = args.inputs.iter().any(|word| word == "-");
+    let mut records = pipe::records(reads_stdin, &args.command, args.allow_empty)?;
+    let mut flags = Layer::default();
     if !args.link.is_empty() {
-        links.set_list(Key::Link, &args.link, &cwd)?;
+        flags.set_list(Key::Link, &args.link, &cwd)?;
     }
-    let overrides = args.sources.overrides(links.clone().into());
-    let mut layering = Layering::new(&overrides, cargo::manifest_of, &output::Stderr);
-    for record in &mut records {
-        let earlier = record.snapshot.take().unwrap_or_default();
-        let source = paths::project_root(dir.as_ref().unwrap_or(&record.cwd));
-        if !record.cwd.starts_with(&source) {
-            record.cwd = match record.cwd.strip_prefix(&earlier.source) {
-                Ok(inner) if !earlier.source.as_os_str().is_empty() => source.join(inner),
-                _ => dir.clone().unwrap_or(source.clone()),
-            };
+    let options = SnapshotOptions {
+        dir,
+        store: args.store.map(|store| paths::absolute(&store, &cwd)),
+        exclude: args.exclude,
+        include: args.include,
+        cwd,
+        overrides: args.sources.overrides(flags.into()),
+    };
+    if args.dry_run {
+        if let Some(first) = records.into_iter().next() {
+            print_listing(&snapshot::list(first, &options, &output::Stderr)?)?;
         }
-        record.options.overlay(&links);
-        let layered = layering.combine(&record.cwd, &record.options, record.resume.as_ref())?;
-        let config = &layered.config;
-        let store = match &args.store {
-            Some(store) => paths::absolute(store, &cwd),
-            None => default_store(&layered.run_root()?),
-        };
-        let excluded = args
-            .exclude
-            .iter()
-            .map(|glob| anchored(glob, &cwd, &source));
-        let included = args
-            .include
-            .iter()
-            .map(|glob| format!("!{}", anchored(glob, &cwd, &source)));
-        let rules = earlier
-            .rules
-            .into_iter()
-            .chain(excluded)
-            .chain(included)
-            .collect();
-        let order = Order {
-            source,
-            store,
-            rules,
-        };
-        let order = order.without_links(&layered.in_force.parse()?);
-        if args.dry_run {
-            return dry_run(&order.request(config));
-        }
-        record.snapshot = Some(order.freeze(config, &mut frozen)?);
+        return Ok(ExitCode::SUCCESS);
     }
-    pipe::remind_of_dash(if args.format.get.is_some() {
-        &[]
-    } else {
-        &records
-    });
-    args.format.print(&records).map(|()| ExitCode::SUCCESS)
+
+    snapshot::add_to_records(&mut records, &options, &output::Stderr)?;
+    if args.format.get.is_none() {
+        pipe::remind_of_dash(&records);
+    }
+    args.format.print(&records)?;
+    Ok(ExitCode::SUCCESS)
 }
 
-/// Freezes the code of the jobs that ask for it and have no snapshot.
-pub(crate) fn freeze_for<'a>(jobs: impl Iterator<Item = &'a mut Planned>) -> Result<()> {
-    let mut frozen = HashMap::new();
-    for Planned { job, location, .. } in
-        jobs.filter(|job| job.job.options().snapshot && job.job.spec.snapshot.is_none())
-    {
-        let order = Order {
-            source: location.config.project.clone(),
-            store: default_store(&location.run_root),
-            rules: Vec::new(),
-        };
-        job.spec.snapshot = Some(
-            order
-                .without_links(job.options())
-                .freeze(&location.config, &mut frozen)?,
+/// The real path of the directory among `inputs`, if there is one.
+fn named_dir(inputs: &[String], cwd: &Path) -> Result<Option<PathBuf>> {
+    let Some(word) = inputs.iter().find(|word| *word != "-") else {
+        return Ok(None);
+    };
+    let dir = paths::absolute(word, cwd);
+    if !dir.is_dir() {
+        usage_error!(
+            "{} is not a directory",
+            dir.display(),
+            hint = "name the project's directory, and put the command after --"
         );
     }
+    Ok(Some(fs_err::canonicalize(dir)?))
+}
+
+fn print_listing(listing: &Listing) -> Result<()> {
+    for entry in &listing.entries {
+        if !matches!(entry.kind, Kind::Dir) {
+            output::line(format!("in   {}", on_one_line(&entry.path)))?;
+        }
+    }
+    for left_out in &listing.left_out {
+        let path = on_one_line(&left_out.path);
+        let exclusion = left_out.exclusion;
+        let linked = if exclusion.linked { "; linked" } else { "" };
+        output::line(format!("out  {path} ({}{linked})", exclusion.reason))?;
+    }
+    let files = text::count(listing.files as usize, "file");
+    output::note(format!("{files}, {}", HumanBytes(listing.bytes)));
     Ok(())
 }
 
-impl Order {
-    /// What the job reaches through `--link` need not be frozen, and is often large.
-    fn without_links(mut self, options: &Options) -> Self {
-        for inner in options
-            .link
-            .iter()
-            .filter_map(|link| link.strip_prefix(&self.source).ok())
-        {
-            let line = format!("/{}", globset::escape(&paths::text(inner)));
-            if !self.rules.contains(&line) && line != "/" {
-                self.rules.push(line);
-            }
-        }
-        self
-    }
-
-    fn request(&self, config: &Config) -> Request<'_> {
-        let usual = Limits::default();
-        let bytes = config
-            .snapshot_max_size()
-            .map_or(usual.bytes, |size| size.0);
-        let limits = Limits {
-            bytes,
-            files: config.snapshot_max_files().unwrap_or(usual.files),
-        };
-        Request {
-            source: &self.source,
-            store: &self.store,
-            rules: &self.rules,
-            limits,
-        }
-    }
-
-    fn freeze(self, config: &Config, done: &mut HashMap<Self, Snapshot>) -> Result<Snapshot> {
-        if let Some(snapshot) = done.get(&self) {
-            return Ok(snapshot.clone());
-        }
-        let runs = config.project.join("runs");
-        let makes_runs = self.store.starts_with(&runs) && !runs.exists();
-        let frozen = self.request(config).take(&output::Stderr)?;
-        if makes_runs {
-            files::replace(&runs.join(".gitignore"), "*\n")?;
-        }
-        let (size, age) = (
-            HumanBytes(frozen.bytes),
-            if frozen.is_new { "new" } else { "unchanged" },
-        );
-        output::note(format!(
-            "snapshot {} ({age}): {}, {size}",
-            frozen.snapshot.id,
-            output::count(frozen.files as usize, "file")
-        ));
-        Ok(done.entry(self).or_insert(frozen.snapshot).clone())
-    }
-}
-
-fn default_store(root: &Path) -> PathBuf {
-    root.join(STORE).join("snapshots")
-}
-
-/// A path as a shell completes it, as a line of an ignore file at `source`.
-fn anchored(glob: &str, cwd: &Path, source: &Path) -> String {
-    let is_path = ["./", "../", "/"]
-        .iter()
-        .any(|start| glob.starts_with(start));
-    let path = paths::absolute(glob, cwd);
-    path.strip_prefix(source)
-        .ok()
-        .filter(|_| is_path)
-        .map_or(glob.to_owned(), |inner| format!("/{}", inner.display()))
-}
-
-fn dry_run(request: &Request) -> Result<ExitCode> {
-    let listing = request.list()?;
-    for entry in listing
-        .entries
-        .iter()
-        .filter(|entry| !matches!(entry.kind, Kind::Dir))
-    {
-        output::line(format!(
-            "in   {}",
-            output::single_line(&paths::text(&entry.path))
-        ))?;
-    }
-    for left_out in &listing.left_out {
-        let (path, out) = (&left_out.path, left_out.exclusion);
-        let linked = if out.linked { "; linked" } else { "" };
-        output::line(format!(
-            "out  {} ({}{linked})",
-            output::single_line(&paths::text(path)),
-            out.reason
-        ))?;
-    }
-    output::note(format!(
-        "{}, {}",
-        output::count(listing.files as usize, "file"),
-        HumanBytes(listing.bytes)
-    ));
-    Ok(ExitCode::SUCCESS)
-}
-
-fn diff(word: &str, dir: Option<&Path>) -> Result<ExitCode> {
-    let jobs = Finder::new(&output::Stderr).find(word)?;
-    let record = jobs.first().and_then(|job| Some(&job.run()?.job.spec));
-    let Some(snapshot) = record.and_then(|record| record.snapshot.as_ref()) else {
-        fail!("job {word} has no snapshot"; "its code was not frozen; submit with --snapshot next time");
-    };
-    let source = dir.map_or(snapshot.source.clone(), paths::project_root);
-    let order = Order {
-        store: snapshot.path.parent().unwrap_or(&snapshot.path).to_owned(),
-        source,
-        rules: snapshot.rules.clone(),
-    };
-    let differences = order
-        .request(&Config::load(&order.source, None, &output::Stderr)?)
-        .differences(&snapshot.path)?;
-    for (path, change) in &differences {
-        output::line(format!(
-            "{change} {}",
-            output::single_line(&paths::text(path))
-        ))?;
+fn print_differences(differences: &Differences) -> Result<()> {
+    for (path, change) in &differences.changes {
+        output::line(format!("{change} {}", on_one_line(path)))?;
     }
     output::flush()?;
-    output::note(format!(
-        "{} changed since {}",
-        output::count(differences.len(), "file"),
-        snapshot.path.display()
-    ));
-    Ok(ExitCode::SUCCESS)
+    let files = text::count(differences.changes.len(), "file");
+    let snapshot = differences.snapshot.display();
+    output::note(format!("{files} changed since {snapshot}"));
+    Ok(())
+}
+
+fn on_one_line(path: &Path) -> String {
+    text::single_line(&paths::text(path))
 }

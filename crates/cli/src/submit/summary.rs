@@ -1,130 +1,128 @@
 //! What `slurm-submit` tells the user on stderr.
 
-use slurmline_core::clock;
-use slurmline_core::job::Shape;
+use slurmline_core::job::{Job, Settings};
 use slurmline_core::options::{Backend, Options};
-use slurmline_core::output::{self, count, single_line, some_of};
+use slurmline_core::record::Snapshot;
 use slurmline_core::run::Run;
+use slurmline_core::text::{count, short_list, single_line};
+use slurmline_core::{clock, output};
+use slurmline_jobs::submit::PlannedJob;
 
-use super::Planned;
-
-pub fn queued(job: &Planned, run: &Run, jobs: usize) {
-    let what = if run.submission.array {
+/// Describes a submission of `jobs` jobs, of which `first` became `run`.
+pub fn print_queued(first: &PlannedJob, run: &Run, jobs: usize) {
+    let title = if run.submission.array {
         format!("array {} of {}", run.id.whole(), count(jobs, "job"))
     } else {
         format!("job {}", run.id)
     };
-    let mut lines = describe(job, &what);
-    lines.push(format!(
-        "  run directory: {}{}",
-        run.dir.display(),
-        if jobs > 1 { ", and so on" } else { "" }
-    ));
-    if job.backend != Backend::Debug {
+    let mut lines = describe(first, &title);
+    let others = if jobs > 1 { ", and so on" } else { "" };
+    lines.push(format!("  run directory: {}{others}", run.dir.display()));
+    if !first.scheduler().properties().runs_in_foreground {
         lines.push(format!("  follow it with: slurm-logs -f {}", run.id));
     }
-    show(&lines);
+    print(&lines);
 }
 
-pub fn planned(job: &Planned, jobs: usize) {
-    let mut lines = describe(job, &format!("dry run of {}", count(jobs, "job")));
-    lines.push(format!(
-        "  run directory: {}",
-        job.job.run_dir("%j").display()
-    ));
-    show(&lines);
+/// Describes a submission of `jobs` jobs that is not made.
+pub fn print_dry_run(first: &PlannedJob, jobs: usize) {
+    let mut lines = describe(first, &format!("dry run of {}", count(jobs, "job")));
+    let run_dir = first.job.run_dir("%j");
+    lines.push(format!("  run directory: {}", run_dir.display()));
+    print(&lines);
 }
 
-fn describe(job: &Planned, what: &str) -> Vec<String> {
-    let options = &job.job.settings.options;
-    let why = if options.backend == Backend::Auto && job.backend == Backend::Local {
-        " (sbatch was not found)"
-    } else {
-        ""
-    };
-    let name = &job.job.name;
-    let shape = if job.backend == Backend::Debug {
+fn describe(planned: &PlannedJob, title: &str) -> Vec<String> {
+    let job = &planned.job;
+    let properties = planned.scheduler().properties();
+    let mut place = format!("the {} back end", planned.backend.name());
+    if job.options().backend == Backend::Auto && !properties.runs_on_other_nodes {
+        place += " (sbatch was not found)";
+    }
+    let resources = if properties.runs_in_foreground {
         "one task".to_owned()
     } else {
-        shape(options)
+        describe_resources(&job.settings)
     };
-    let mut lines = vec![format!(
-        "{what} ({name}) on the {} back end{why}: {shape}",
-        job.backend.name()
-    )];
-    match &job.job.spec.snapshot {
-        Some(snapshot) => {
-            lines.push(format!("  code: frozen as snapshot {}", snapshot.id));
-            let typed = options
-                .link
-                .iter()
-                .filter_map(|link| link.strip_prefix(&snapshot.source).ok());
-            let links: Vec<_> = snapshot
-                .links
-                .iter()
-                .map(AsRef::as_ref)
-                .chain(typed)
-                .map(std::path::Path::display)
-                .collect();
-            lines.extend(
-                (!links.is_empty())
-                    .then(|| format!("  links to the originals: {}", some_of(links))),
-            );
-        }
-        None if options.snapshot => lines.push("  code: would be frozen".into()),
-        None if options.cargo_target().is_some() => {
-            lines.push("  code: the executable is frozen, and the files beside it are not".into())
-        }
-        None => {
-            lines.push("  code: not frozen, so edits reach the job (--snapshot freezes it)".into())
-        }
+    let mut lines = vec![
+        format!("{title} ({}) on {place}: {resources}", job.name),
+        format!("  code: {}", describe_code(job)),
+    ];
+    if let Some(snapshot) = &job.spec.snapshot {
+        lines.extend(describe_links(snapshot, job.options()));
     }
     lines
 }
 
-fn shape(options: &Options) -> String {
-    let Ok(shape) = Shape::of(options) else {
-        return String::new();
-    };
-    let memory = [
-        (options.mem, "node"),
-        (options.mem_per_gpu, "GPU"),
-        (options.mem_per_cpu, "CPU"),
-    ];
-    let memory = memory
-        .into_iter()
-        .find_map(|(size, per)| Some(format!("{} per {per}", size?)));
-    let time = options.time.map(|time| {
-        time.limit().map_or("no time limit".into(), |limit| {
-            format!("time {}", clock::brief(limit))
-        })
-    });
-    let parts = [
-        format!(
-            "{} x {}",
-            count(shape.nodes as usize, "node"),
-            count(shape.tasks_per_node as usize, "task")
-        ),
-        if shape.gpus_per_node == 0 {
-            "no GPUs".into()
-        } else {
-            format!("{} per node", count(shape.gpus_per_node as usize, "GPU"))
-        },
-        shape.cpus_per_task.map_or("default CPUs".into(), |cpus| {
-            format!("{} per task", count(cpus as usize, "CPU"))
-        }),
-        memory.unwrap_or("default memory".into()),
-        time.unwrap_or("default time".into()),
-    ];
-    parts.join(", ")
+fn describe_code(job: &Job) -> String {
+    if let Some(snapshot) = &job.spec.snapshot {
+        format!("copied as snapshot {}", snapshot.id)
+    } else if job.options().snapshot {
+        "would be copied".to_owned()
+    } else if job.options().cargo_target().is_some() {
+        "the executable is copied, and the files beside it are not".to_owned()
+    } else {
+        "not copied, so edits reach the job (--snapshot copies it)".to_owned()
+    }
 }
 
-fn show(lines: &[String]) {
-    output::note(
-        lines
-            .iter()
-            .map(|line| single_line(line))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+fn describe_links(snapshot: &Snapshot, options: &Options) -> Option<String> {
+    let mut links = Vec::new();
+    for link in &snapshot.links {
+        links.push(link.display());
+    }
+    for link in &options.link {
+        if let Ok(relative) = link.strip_prefix(&snapshot.source) {
+            links.push(relative.display());
+        }
+    }
+    if links.is_empty() {
+        return None;
+    }
+    Some(format!("  links to the originals: {}", short_list(links)))
+}
+
+fn describe_resources(settings: &Settings) -> String {
+    let shape = &settings.shape;
+    let nodes = count(shape.nodes as usize, "node");
+    let tasks = count(shape.tasks_per_node as usize, "task");
+    let gpus = match shape.gpus_per_node {
+        0 => "no GPUs".to_owned(),
+        gpus => format!("{} per node", count(gpus as usize, "GPU")),
+    };
+    let cpus = match shape.cpus_per_task {
+        Some(cpus) => format!("{} per task", count(cpus as usize, "CPU")),
+        None => "default CPUs".to_owned(),
+    };
+    let memory = describe_memory(&settings.options);
+    let time = describe_time(&settings.options);
+    format!("{nodes} x {tasks}, {gpus}, {cpus}, {memory}, {time}")
+}
+
+fn describe_memory(options: &Options) -> String {
+    if let Some(size) = options.mem {
+        format!("{size} per node")
+    } else if let Some(size) = options.mem_per_gpu {
+        format!("{size} per GPU")
+    } else if let Some(size) = options.mem_per_cpu {
+        format!("{size} per CPU")
+    } else {
+        "default memory".to_owned()
+    }
+}
+
+fn describe_time(options: &Options) -> String {
+    let Some(time) = options.time else {
+        return "default time".to_owned();
+    };
+    match time.limit() {
+        Some(limit) => format!("time {}", clock::brief(limit)),
+        None => "no time limit".to_owned(),
+    }
+}
+
+/// Prints the lines in one write. A name or a path cannot add lines of its own.
+fn print(lines: &[String]) {
+    let lines: Vec<String> = lines.iter().map(|line| single_line(line)).collect();
+    output::note(lines.join("\n"));
 }

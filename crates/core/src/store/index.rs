@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
-/// The paths inside the user's index. Every entry is a symbolic link.
+/// The paths inside the user's index. Every entry appears in one step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IndexDir(PathBuf);
 
@@ -68,7 +68,23 @@ impl IndexDir {
         self.fixed_submissions().join(submission.to_string())
     }
 
-    /// The claim that a submit holds while it checks and takes run directories with fixed names.
+    /// The directory of all [`directory_claim`](Self::directory_claim) files.
+    pub fn directory_claims(&self) -> PathBuf {
+        self.0.join("claims")
+    }
+
+    /// The file that lists the fixed run directories which the process `holder` is submitting to.
+    pub fn directory_claim(&self, ticket: Uuid, holder: impl Display) -> PathBuf {
+        self.directory_claims().join(format!("{ticket}.{holder}"))
+    }
+
+    /// The ticket and the holder in the name of a [`directory_claim`](Self::directory_claim).
+    pub fn parse_directory_claim(claim: &Path) -> Option<(Uuid, &str)> {
+        let (ticket, holder) = claim.file_name()?.to_str()?.split_once('.')?;
+        Some((ticket.parse().ok()?, holder))
+    }
+
+    /// The claim that a submit of the first release holds on all run directories with fixed names.
     pub fn submitting(&self) -> PathBuf {
         self.0.join("submitting")
     }

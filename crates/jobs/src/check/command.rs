@@ -1,0 +1,85 @@
+//! Whether a job's command fits its options.
+
+use anyhow::Result;
+use slurmline_checkpoint::Search;
+use slurmline_core::job::{Job, Program};
+use slurmline_core::{fail, placeholder, usage_error};
+
+/// The job has a command, or Cargo will build one.
+pub fn check_present(job: &Job) -> Result<()> {
+    let is_missing = job.spec.command.first().is_none_or(String::is_empty);
+    if is_missing && job.options().cargo_target().is_none() {
+        usage_error!(
+            "the job has no command",
+            hint = "add one after --, as in: slurm-submit - -- python train.py"
+        );
+    }
+    Ok(())
+}
+
+/// `--resume-arg` is appended to the command, and `bash -c '…'` would keep it for itself.
+pub fn check_resume_arguments(job: &Job, program: &Program) -> Result<()> {
+    if !program.inline_shell || job.options().resume_arg.is_empty() {
+        return Ok(());
+    }
+    let words = job.spec.command.iter();
+    let mut names = words.flat_map(|word| placeholder::names(word));
+    if !names.any(|name| name == "resume_args") {
+        usage_error!(
+            "--resume-arg would go to the shell and not to the trainer",
+            hint = "put {{resume_args}} where it belongs in the -c string"
+        );
+    }
+    Ok(())
+}
+
+/// A launcher such as torchrun runs once on each node.
+pub fn check_launcher(job: &Job, program: &Program) -> Result<()> {
+    let tasks = job.settings.shape.tasks_per_node;
+    if let Some(launcher) = program.launcher
+        && tasks > 1
+    {
+        usage_error!(
+            "{launcher} starts its own workers, and would be run {tasks} times on each node",
+            hint = "add --per-node"
+        );
+    }
+    Ok(())
+}
+
+/// What the first attempt will start from is there.
+pub fn check_starting_point(job: &Job) -> Result<()> {
+    if let Some(resume) = &job.spec.resume
+        && let Some(checkpoint) = &resume.checkpoint
+    {
+        if !checkpoint.exists() {
+            fail!(
+                "the checkpoint {} is gone",
+                checkpoint.display(),
+                hint = "run slurm-resume again"
+            );
+        }
+        return Ok(());
+    }
+    let options = job.options();
+    if let Some(init) = &options.init
+        && options.resume_from.is_none()
+        && !init.exists()
+        && !has_checkpoint_already(job)?
+    {
+        fail!(
+            "--init {} does not exist, and there is no checkpoint",
+            init.display(),
+            hint = "check the path"
+        );
+    }
+    Ok(())
+}
+
+fn has_checkpoint_already(job: &Job) -> Result<bool> {
+    let Some(dir) = job.fixed_dir() else {
+        return Ok(false);
+    };
+    let inventory = Search::new(&dir, job.options())?.inventory()?;
+    Ok(inventory.chosen().is_some())
+}

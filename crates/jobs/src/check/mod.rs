@@ -1,0 +1,13 @@
+//! What is checked before a job is queued, when a mistake costs a second and not a day.
+
+mod checker;
+mod command;
+mod placeholders;
+mod program;
+mod settings;
+mod snapshot;
+mod warnings;
+
+pub use checker::CheckLevel;
+pub(crate) use checker::Checker;
+pub(crate) use snapshot::SnapshotChecker;

@@ -1,0 +1,126 @@
+//! Whether a job's options can work together, in its run root and on its back end.
+
+use std::path::Path;
+
+use anyhow::Result;
+use slurmline_core::job::Settings;
+use slurmline_core::options::{Options, Rendezvous};
+use slurmline_core::{fail, paths, usage_error};
+use slurmline_slurm::{script, srun};
+use slurmline_tree::stage::Source;
+
+use super::warnings::Warnings;
+use crate::scheduler::Scheduler;
+
+/// What statfs gives as the type of a file system in memory.
+const TMPFS_MAGIC: i64 = 0x0102_1994;
+
+/// Directories that are each node's own on most clusters.
+const NODE_LOCAL_DIRS: [&str; 4] = ["/tmp", "/dev/shm", "/local", "/scratch/local"];
+
+/// Refuses the options that no job can be made from.
+pub fn check_essentials(
+    options: &Options,
+    run_root: &Path,
+    scheduler: &dyn Scheduler,
+) -> Result<()> {
+    script::resources(options)?;
+    for option in &options.srun {
+        srun::option(option)?;
+    }
+    scheduler.check_options(options, run_root)?;
+    let root = paths::text(run_root);
+    if options.rendezvous == Rendezvous::File && root.contains(['?', '#']) {
+        usage_error!(
+            "a file:// URL cannot name `{root}`, which holds ? or #",
+            hint = "choose another --run-dir, or --rendezvous tcp"
+        );
+    }
+    for staged in &options.stage {
+        if options.unpack.iter().any(|pair| pair.name == staged.name) {
+            usage_error!(
+                "--stage and --unpack use the same name",
+                hint = "give each its own"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The checks that `--no-check` skips.
+pub fn check_the_rest(
+    settings: &Settings,
+    run_root: &Path,
+    scheduler: &dyn Scheduler,
+    warnings: &mut Warnings,
+) -> Result<()> {
+    if !paths::writable(run_root) {
+        fail!(
+            "cannot write in {}",
+            paths::existing(run_root).display(),
+            hint = "choose a --run-dir that you can write to"
+        );
+    }
+    check_warning_time(&settings.options)?;
+    scheduler.check_resources(&settings.shape)?;
+    check_inputs(&settings.options)?;
+    if scheduler.properties().runs_on_other_nodes {
+        warn_of_cluster_mistakes(settings, run_root, warnings);
+    }
+    Ok(())
+}
+
+fn check_warning_time(options: &Options) -> Result<()> {
+    if let Some(warning_time) = options.warn
+        && let Some(limit) = options.time.and_then(|time| time.limit())
+        && warning_time.0 as f64 >= limit
+    {
+        usage_error!(
+            "--warn is not shorter than the time limit",
+            hint = "shorten it; a bare number is minutes, so for seconds write 120s"
+        );
+    }
+    Ok(())
+}
+
+/// What the job is to stage, resume from or link to is there.
+fn check_inputs(options: &Options) -> Result<()> {
+    for (pairs, unpack) in [(&options.stage, false), (&options.unpack, true)] {
+        for pair in pairs {
+            let path = pair.value.clone().into();
+            Source { path, unpack }.check()?;
+        }
+    }
+    if let Some(source) = &options.resume_from {
+        slurmline_checkpoint::resolve_source(source)?;
+    }
+    if let Some(missing) = options.link.iter().find(|link| !link.exists()) {
+        fail!(
+            "--link {} does not exist",
+            missing.display(),
+            hint = "check the path"
+        );
+    }
+    Ok(())
+}
+
+fn warn_of_cluster_mistakes(settings: &Settings, run_root: &Path, warnings: &mut Warnings) {
+    if looks_node_local(run_root) {
+        warnings.warn(&format!(
+            "{} looks node-local, where other nodes cannot see it; choose a shared --run-dir",
+            run_root.display()
+        ));
+    }
+    let shape = settings.shape;
+    if shape.gpus_per_node > 0 && shape.cpus_per_task.is_none() && !settings.options.exclusive {
+        warnings.warn(
+            "the job has GPUs but asks for no CPUs, so each task may get one; add --cpus-per-gpu",
+        );
+    }
+}
+
+fn looks_node_local(dir: &Path) -> bool {
+    let disk = rustix::fs::statfs(paths::existing(dir));
+    let is_in_memory = disk.is_ok_and(|disk| disk.f_type == TMPFS_MAGIC);
+    is_in_memory || NODE_LOCAL_DIRS.iter().any(|local| dir.starts_with(local))
+}

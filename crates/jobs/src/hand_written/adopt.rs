@@ -1,0 +1,136 @@
+//! Making the submission that `slurm-submit` would have made for a job that already runs.
+
+use anyhow::Result;
+use slurmline_core::index::Index;
+use slurmline_core::job::{Job, JobSpec};
+use slurmline_core::options::{Backend, Key};
+use slurmline_core::report::Reporter;
+use slurmline_core::resolve::{Location, Overrides, Resolved, Resolver};
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+use slurmline_core::{error, fail, manifest, paths};
+use slurmline_slurm::allocation::Allocation;
+use slurmline_slurm::client;
+
+use crate::check::{CheckLevel, Checker};
+use crate::job_ref::JobRef;
+use crate::planned::create_default_run_root;
+use crate::snapshot::SnapshotTaker;
+use crate::{cargo, scheduler, status};
+
+/// What Slurm has decided for a job that runs. No config file can change it.
+const DECIDED_BY_ALLOCATION: [Key; 8] = [
+    Key::Gres,
+    Key::GpusPerNode,
+    Key::CpusPerGpu,
+    Key::CpusPerTask,
+    Key::MemPerGpu,
+    Key::Time,
+    Key::Backend,
+    Key::Dependency,
+];
+
+/// What `slurm-run` was told, besides the command.
+pub struct AdoptOptions {
+    /// The flags, profiles and config file.
+    pub overrides: Overrides,
+    /// How much is checked.
+    pub check_level: CheckLevel,
+}
+
+/// Resolves and checks the job, and records it as submitted with `script`.
+pub fn adopt(
+    allocation: &Allocation,
+    mut spec: JobSpec,
+    script: &str,
+    options: &AdoptOptions,
+    reporter: &dyn Reporter,
+) -> Result<Run> {
+    let overrides = &options.overrides;
+    add_allocation(&mut spec, allocation, overrides)?;
+    let mut resolver = Resolver::new(overrides, cargo::manifest_of, reporter);
+    let Resolved { mut job, location } = resolver.resolve(spec)?;
+    // The record's options are those that were typed. The allocation's stay in its settings.
+    job.spec.options = overrides.flags.layer.clone();
+
+    if !job.options().setup.is_empty() {
+        reporter.warn("--setup lines are not run here; put them in the script");
+    }
+    let slurm = scheduler::here(Backend::Slurm);
+    let mut checker = Checker::new(options.check_level, reporter);
+    checker.check_settings(&job.settings, &location.run_root, &*slurm)?;
+    checker.check_job(&job)?;
+    refuse_live_owner(&job, allocation, reporter)?;
+
+    create_default_run_root(&location)?;
+    SnapshotTaker::new(reporter).take_for(&mut job, &location)?;
+    let submission = write_submission(&job, &location, allocation, script)?;
+    Ok(Run::locate(submission, allocation.id, job.into()))
+}
+
+/// Gives the spec the name and the resources that the allocation has.
+fn add_allocation(
+    spec: &mut JobSpec,
+    allocation: &Allocation,
+    overrides: &Overrides,
+) -> Result<()> {
+    for key in DECIDED_BY_ALLOCATION {
+        spec.options.unset(key);
+    }
+    spec.options.overlay(&allocation.options());
+    if overrides.flags.layer.parse()?.per_node {
+        spec.options.set(Key::NtasksPerNode, "1", &spec.cwd)?;
+    }
+    spec.name = paths::variable("SLURM_JOB_NAME");
+    Ok(())
+}
+
+/// Fails if the job has a fixed run directory that another live job has.
+fn refuse_live_owner(job: &Job, allocation: &Allocation, reporter: &dyn Reporter) -> Result<()> {
+    let Some(dir) = job.fixed_dir() else {
+        return Ok(());
+    };
+    let Some(owner) = Run::open(&dir)? else {
+        return Ok(());
+    };
+    let id = owner.id;
+    // An earlier line of the same script may have used the directory.
+    if id == allocation.id {
+        return Ok(());
+    }
+    let statuses = status::of(&[JobRef::from(owner)], reporter);
+    if statuses[0].state.is_live() {
+        fail!(
+            "{} belongs to job {id}, which has not ended",
+            dir.display(),
+            hint = "wait for it, or put %j in --run-dir"
+        );
+    }
+    Ok(())
+}
+
+fn write_submission(
+    job: &Job,
+    location: &Location,
+    allocation: &Allocation,
+    script: &str,
+) -> Result<Submission> {
+    let mut submission = Submission::new(
+        Backend::Slurm,
+        client::cluster_name().to_owned(),
+        location.run_root.clone(),
+        location.config.project.clone(),
+    );
+    submission.hand_written = true;
+    submission.element = allocation.id.index;
+    manifest::write(&submission, &[job], script)?;
+    submission.claim_job_id(allocation.id)?;
+    if let Err(failure) = Index::open().and_then(|index| index.add(&submission, allocation.id)) {
+        fail!(
+            "a restart could not find this run again: {}",
+            error::one_line(&failure),
+            hint = "set XDG_STATE_HOME to a shared directory that the nodes can write to"
+        );
+    }
+    Ok(submission)
+}

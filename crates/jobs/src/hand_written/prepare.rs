@@ -1,0 +1,93 @@
+//! Getting a hand-written job ready for its supervisor.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use slurmline_core::job::JobSpec;
+use slurmline_core::processes::Process;
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::{paths, usage_error};
+use slurmline_slurm::allocation::Allocation;
+use slurmline_tree::executable;
+
+use super::adopt::{AdoptOptions, adopt};
+use super::earlier;
+
+/// What Slurm calls its copy of a batch script.
+const SCRIPT_COPY_NAME: &str = "slurm_script";
+
+/// What the supervisor of a hand-written job needs.
+pub struct Prepared {
+    /// The run.
+    pub run: Run,
+    /// The copy of `slurm-run` that each task starts.
+    pub wrapper: PathBuf,
+}
+
+/// The allocation whose batch script started this process. Fails if none did, or srun did.
+pub fn current_allocation() -> Result<Allocation> {
+    let Some(allocation) = Allocation::from_environment() else {
+        usage_error!(
+            "slurm-run works inside an sbatch script",
+            hint = "outside one, use `slurm-submit -- COMMAND`"
+        );
+    };
+    if is_inside_srun() {
+        usage_error!(
+            "slurm-run starts srun itself",
+            hint = "remove the `srun` before it"
+        );
+    }
+    Ok(allocation)
+}
+
+/// Makes a run for `spec` in the allocation, or finds the one from before a requeue.
+///
+/// `program` is `slurm-run` itself.
+pub fn prepare(
+    allocation: &Allocation,
+    spec: JobSpec,
+    options: &AdoptOptions,
+    program: &Path,
+    reporter: &dyn Reporter,
+) -> Result<Prepared> {
+    // The script is only looked at and kept, so the job can do without it.
+    let script = allocation.script().unwrap_or_default();
+    warn_of_mistakes(allocation, &script, reporter);
+    let run = match earlier::find(allocation, &spec)? {
+        Some(run) => run,
+        None => adopt(allocation, spec, &script, options, reporter)?,
+    };
+    // With a copy, a container needs only the run root mounted, and an upgrade cannot reach the job.
+    let wrapper = executable::place(program, run.submission.run_root())?;
+    executable::freeze(program, &wrapper)?;
+    Ok(Prepared { run, wrapper })
+}
+
+/// Slurm numbers srun's steps from 0. Its own steps have numbers that are no such integer.
+fn is_inside_srun() -> bool {
+    let step = paths::variable("SLURM_STEP_ID").unwrap_or_default();
+    step.parse::<i32>().is_ok_and(|step| step >= 0)
+}
+
+fn warn_of_mistakes(allocation: &Allocation, script: &str, reporter: &dyn Reporter) {
+    let missing = allocation.missing_directives(script).unwrap_or_default();
+    if !missing.is_empty() && !script.is_empty() {
+        reporter.warn(&format!("the script lacks:\n{}", missing.join("\n")));
+    }
+    if is_child_of_batch_script() {
+        reporter.warn(
+            "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach \
+             slurm-run",
+        );
+    }
+}
+
+fn is_child_of_batch_script() -> bool {
+    let Some(parent) = Process::read(std::os::unix::process::parent_id() as i32) else {
+        return false;
+    };
+    let command = parent.command();
+    command.iter().any(|word| word.contains(SCRIPT_COPY_NAME))
+}

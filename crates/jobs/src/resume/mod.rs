@@ -1,0 +1,13 @@
+//! Describing the job that continues an ended one. Start at [`Resumer`].
+
+mod fitness;
+mod names;
+mod old_job;
+mod options;
+mod record;
+mod replace;
+mod resumer;
+mod start;
+
+pub use options::ResumeOptions;
+pub use resumer::Resumer;

@@ -1,0 +1,150 @@
+//! The record of the job that continues an old one.
+
+use anyhow::Result;
+use slurmline_core::job::JobSpec;
+use slurmline_core::options::{Key, RunDirPattern};
+use slurmline_core::record::{Record, Resume};
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::{fail, paths};
+
+use super::old_job::OldJob;
+use super::options::ResumeOptions;
+use super::replace::replace_option;
+use super::start::Start;
+use super::{names, start};
+
+/// The options that belonged to the old job's submission, and not to its training.
+const NOT_INHERITED: [Key; 7] = [
+    Key::JobName,
+    Key::After,
+    Key::Dependency,
+    Key::Hold,
+    Key::MaxParallel,
+    Key::Snapshot,
+    Key::Bin,
+];
+
+/// Describes the job that continues `old`.
+pub fn continuing(
+    old: &OldJob,
+    options: &ResumeOptions,
+    reporter: &dyn Reporter,
+) -> Result<Record> {
+    let run = old.run();
+    let mut spec = match run {
+        Some(run) => spec_of_run(run, old.found.piped.as_ref()),
+        None => spec_of_foreign_job(old, options, reporter)?,
+    };
+    let old_dir = options.from.as_ref().or(run.map(|run| &run.dir));
+    if let Some(dir) = old_dir
+        && options.in_place
+    {
+        spec.options.set_run_dir(RunDirPattern::exactly(dir));
+    }
+    // Where the old job started from counts only if it left no checkpoint.
+    let old_resume_from = spec.options.take_text(Key::ResumeFrom);
+    apply_changes(&mut spec, old, options, reporter)?;
+
+    let mut resume = Resume {
+        carry: options.carry.clone(),
+        key: old.key(),
+        run_id: run.and_then(|run| run.job.run_id.clone()),
+        ignores_config: run.is_some(),
+        forced: options.force,
+        ..Resume::default()
+    };
+    if !options.name_only {
+        resume.dir = old_dir.cloned();
+        match start::choose(old, &spec, old_dir, old_resume_from, options, reporter)? {
+            Start::Checkpoint(checkpoint) => resume.checkpoint = Some(checkpoint),
+            Start::OldResumeFrom(source) => {
+                spec.options.set(Key::ResumeFrom, &source, &spec.cwd)?;
+            }
+            Start::OldResume(earlier) => {
+                resume.dir = earlier.dir.clone();
+                resume.checkpoint = earlier.checkpoint.clone();
+                resume.carry.extend_from_slice(&earlier.carry);
+            }
+            Start::AsOptionsSay => {}
+        }
+    }
+    options.flags.apply_vram(&mut spec.options);
+    spec.resumed_from = Some(old.label.clone());
+    spec.resume = Some(resume);
+    Ok(spec.into())
+}
+
+/// The old job again. All that was in force for it becomes its own options, so that a changed
+/// config file changes nothing.
+fn spec_of_run(run: &Run, piped: Option<&Record>) -> JobSpec {
+    let mut spec = run.job.spec.clone();
+    spec.options = run.job.settings_layer().clone();
+    // A filter may have edited the options or added keys of its own.
+    if let Some(piped) = piped {
+        spec.options.overlay_on_record(&[&piped.options]);
+        spec.extra.extend(piped.extra.clone());
+    }
+    spec.remove_status_keys();
+    for key in NOT_INHERITED {
+        spec.options.remove(key);
+    }
+    let old_pattern = run.job.run_dir_pattern();
+    let pattern = if old_pattern.is_fixed() {
+        RunDirPattern::beside(&run.dir)
+    } else {
+        old_pattern.with_name(run.name())
+    };
+    spec.options.set_run_dir(pattern);
+    spec
+}
+
+/// For a job that plain sbatch or submitit started, Slurm knows the resources and nothing else.
+fn spec_of_foreign_job(
+    old: &OldJob,
+    options: &ResumeOptions,
+    reporter: &dyn Reporter,
+) -> Result<JobSpec> {
+    let id = &old.label;
+    let has_start = options.from.is_some() || options.fresh;
+    let is_described = has_start && !options.command.is_empty();
+    if !is_described && !options.name_only {
+        fail!(
+            "slurmline did not start job {id}, so its command and checkpoints are not known",
+            hint = "give them: slurm-resume {id} --from DIR -- COMMAND"
+        );
+    }
+    let mut spec = JobSpec::new(Vec::new(), paths::current_dir()?);
+    if let Some(resources) = &old.description.options {
+        spec.options = resources.clone();
+    } else if !options.name_only {
+        reporter.warn(&format!(
+            "sacct does not know job {id}, so its resources are not inherited; give them as flags"
+        ));
+    }
+    Ok(spec)
+}
+
+/// Gives the spec its new name, and the options and command that the user asked for.
+fn apply_changes(
+    spec: &mut JobSpec,
+    old: &OldJob,
+    options: &ResumeOptions,
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let mut typed = options.flags.layer.clone();
+    spec.name = typed.take_text(Key::JobName);
+    if spec.name.is_none()
+        && let Some(old_name) = names::current(&old.label, &old.description, reporter)
+    {
+        spec.name = Some(names::continued(&old_name, &old.label));
+    }
+    spec.options.overlay_on_record(&[&typed]);
+    if !options.command.is_empty() {
+        spec.command = options.command.clone();
+    }
+    for replacement in &options.replace {
+        replace_option(&mut spec.command, replacement)?;
+    }
+    Ok(())
+}

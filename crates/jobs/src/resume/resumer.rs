@@ -1,0 +1,94 @@
+//! Resuming the jobs of one call.
+
+use anyhow::Result;
+use slurmline_checkpoint::Pattern;
+use slurmline_core::error::{self, HintedError};
+use slurmline_core::history::State;
+use slurmline_core::record::Record;
+use slurmline_core::report::Reporter;
+use slurmline_core::{fail, text};
+
+use super::old_job::OldJob;
+use super::options::ResumeOptions;
+use super::{fitness, record};
+use crate::lookup::Found;
+
+/// Makes the records of the jobs that continue ended ones. It writes nothing.
+pub struct Resumer<'a> {
+    options: ResumeOptions,
+    reporter: &'a dyn Reporter,
+}
+
+impl<'a> Resumer<'a> {
+    /// Checks the options. `reporter` is told of jobs and checkpoints that are passed over.
+    pub fn new(options: ResumeOptions, reporter: &'a dyn Reporter) -> Result<Self> {
+        for glob in &options.carry {
+            Pattern::new(glob)?;
+        }
+        Ok(Self { options, reporter })
+    }
+
+    /// A record for each job, in order.
+    ///
+    /// A job that cannot be resumed is an error only if it was named by itself. One from a pipe or
+    /// an array is skipped, so that a pipeline which is run again passes over what it has done.
+    pub fn records(&self, jobs: Vec<Found>) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for old in OldJob::all(jobs, self.reporter) {
+            let Some(state) = old.state else {
+                fail!(
+                    "there is no job {}",
+                    old.label,
+                    hint = "check the id; a run directory works in place of one"
+                );
+            };
+            match self.record(&old, state) {
+                Ok(record) => records.push(record),
+                Err(failure) if !old.found.is_named && is_about_the_job(&failure) => {
+                    let reason = error::one_line(&failure);
+                    self.reporter.warn(&format!("skipped: {reason}"));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        if !self.options.name_only {
+            note_which_code(&records, self.reporter);
+        }
+        Ok(records)
+    }
+
+    fn record(&self, old: &OldJob, state: State) -> Result<Record> {
+        // The name of a job that we did not submit may be asked for while it still runs.
+        let needs_only_a_name = self.options.name_only && old.run().is_none();
+        if !needs_only_a_name {
+            fitness::check(old, state, &self.options)?;
+        }
+        record::continuing(old, &self.options, self.reporter)
+    }
+}
+
+/// Whether `failure` refuses one job. A wrong call or an unreadable file stops them all.
+fn is_about_the_job(failure: &anyhow::Error) -> bool {
+    let hinted = failure.downcast_ref::<HintedError>();
+    hinted.is_some_and(|hinted| !hinted.usage)
+}
+
+/// The code may have changed since the old jobs ran, which is easy to forget.
+fn note_which_code(records: &[Record], reporter: &dyn Reporter) {
+    for same in records.chunk_by(|first, second| describe_code(first) == describe_code(second)) {
+        let old_ids = same.iter().flat_map(|record| &record.resumed_from);
+        let old_ids = text::short_list(old_ids);
+        let code = describe_code(&same[0]);
+        reporter.note(&format!("resuming {old_ids} with {code}"));
+    }
+}
+
+fn describe_code(record: &Record) -> String {
+    match &record.snapshot {
+        Some(snapshot) => format!("the copy of the code in snapshot {}", snapshot.id),
+        None => format!(
+            "the code in {} as it is now: it was not copied",
+            record.cwd.display()
+        ),
+    }
+}

@@ -1,0 +1,109 @@
+//! Queueing one batch: writing its submission, handing it to the scheduler, and recording its id.
+
+use anyhow::{Context, Result};
+use slurmline_core::id::JobId;
+use slurmline_core::index::Index;
+use slurmline_core::job::StoredJob;
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::{error, manifest, paths};
+use slurmline_tree::executable;
+
+use super::batch::Batch;
+use super::plan::SubmitOptions;
+use crate::planned::create_default_run_root;
+use crate::scheduler::{self, SubmitError};
+
+/// Writes the batch's files and queues it. Unless a job may exist, a failure leaves nothing behind.
+pub fn enqueue(
+    batch: &mut Batch,
+    options: &SubmitOptions,
+    index: &Index,
+    reporter: &dyn Reporter,
+) -> Result<JobId, SubmitError> {
+    let script = batch.script()?;
+    let store = batch.submission.run_root().store();
+    let existed = paths::existing(&store);
+
+    let written = write_files(batch, &script, options, index)
+        .context("cannot write the submission; no job was queued");
+    let result = match written {
+        Ok(()) => hand_over(batch, reporter),
+        Err(failure) => Err(SubmitError::Failed(failure)),
+    };
+    let job_may_exist = matches!(result, Ok(_) | Err(SubmitError::Uncertain(_)));
+    if !job_may_exist {
+        index.unmark_fixed(&batch.submission);
+        batch.submission.withdraw(existed);
+    }
+    result
+}
+
+fn write_files(batch: &Batch, script: &str, options: &SubmitOptions, index: &Index) -> Result<()> {
+    create_default_run_root(&batch.first.location)?;
+    manifest::write(&batch.submission, &batch.jobs, script)?;
+    executable::freeze(&options.supervisor, &batch.supervisor)?;
+    if batch.jobs.iter().any(|job| job.settings.run_dir.is_fixed()) {
+        index.mark_fixed(&batch.submission)?;
+    }
+    Ok(())
+}
+
+fn hand_over(batch: &mut Batch, reporter: &dyn Reporter) -> Result<JobId, SubmitError> {
+    // The scheduler corrects the submission if the job goes to another cluster.
+    let mut submission = batch.submission.clone();
+    let result = batch
+        .scheduler
+        .submit(&mut submission, &batch.request(), reporter);
+    batch.submission = submission;
+    result
+}
+
+/// Records that the batch got the id `id`, and returns its runs.
+///
+/// The jobs exist, so nothing may fail now. Each job repeats all of this when it starts.
+pub fn record(
+    batch: &Batch,
+    id: JobId,
+    options: &SubmitOptions,
+    index: &Index,
+    reporter: &dyn Reporter,
+) -> Vec<Run> {
+    let submission = &batch.submission;
+    let first_id = submission.claim_job_id(id).unwrap_or(id);
+    if first_id != id {
+        // An earlier call of sbatch got through after all, so the last one made a second job.
+        let cancelled = scheduler::of_submission(submission).cancel(&[id]);
+        warn_if_failed(cancelled, reporter);
+    }
+    warn_if_failed(index.add(submission, first_id), reporter);
+
+    let mut runs = Vec::with_capacity(batch.jobs.len());
+    for (element, &job) in (0..).zip(&batch.jobs) {
+        let id = JobId {
+            index: submission.array.then_some(element),
+            ..first_id
+        };
+        if let Some(resume) = &job.spec.resume {
+            warn_if_failed(index.mark_resumed(&resume.key, id), reporter);
+        }
+        let job = StoredJob::from(job.clone());
+        let mut run = if submission.array && !options.locate_elements {
+            Run::expected(submission.clone(), id, job)
+        } else {
+            Run::locate(submission.clone(), id, job)
+        };
+        // The elements of an array make their own directories, which keeps a large sweep quick.
+        if !submission.array {
+            warn_if_failed(run.create(), reporter);
+        }
+        runs.push(run);
+    }
+    runs
+}
+
+fn warn_if_failed<T>(result: Result<T>, reporter: &dyn Reporter) {
+    if let Err(failure) = result {
+        reporter.warn(&error::one_line(&failure));
+    }
+}

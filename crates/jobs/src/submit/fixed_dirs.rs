@@ -1,0 +1,151 @@
+//! Run directories with no job id in their names. Each may have only one live job.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use slurmline_core::index::Index;
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+use slurmline_core::{fail, manifest, paths, usage_error};
+
+use super::claim::Claim;
+use crate::job_ref::JobRef;
+use crate::planned::PlannedJob;
+use crate::{scheduler, status};
+
+/// The fixed run directories of a call's jobs, each by its [`real_path`].
+pub struct FixedDirs(HashSet<PathBuf>);
+
+/// One of the user's earlier submissions that has fixed run directories, and may have live jobs.
+struct Marked {
+    submission: Submission,
+    runs: Vec<Run>,
+}
+
+impl FixedDirs {
+    /// Fails if two of the jobs have the same directory.
+    pub fn of(jobs: &[PlannedJob]) -> Result<Self> {
+        let mut dirs = HashSet::new();
+        for dir in jobs.iter().filter_map(|planned| planned.job.fixed_dir()) {
+            if dir.exists() && !dir.is_dir() {
+                fail!(
+                    "the run directory {} is a file",
+                    dir.display(),
+                    hint = "choose another --run-dir"
+                );
+            }
+            if !dirs.insert(real_path(&dir)) {
+                usage_error!(
+                    "two jobs have the run directory {}",
+                    dir.display(),
+                    hint = "put %j or every sweep parameter in --run-dir"
+                );
+            }
+        }
+        Ok(Self(dirs))
+    }
+
+    /// Keeps other submits from the directories, and fails if a live job has one of them.
+    ///
+    /// There is no claim if no job has a fixed directory.
+    pub fn claim(&self, reporter: &dyn Reporter) -> Result<Option<Claim>> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let index = Index::open()?;
+        let claim = Claim::take(index.files(), &self.0, reporter)?;
+        let marked = marked_submissions(&index)?;
+        unmark_ended(&marked, &claim, &index)?;
+        self.refuse_live_owner(&marked, reporter)?;
+        Ok(Some(claim))
+    }
+
+    /// Fails if a live job has one of the directories. It claims nothing.
+    pub fn check_free(&self, reporter: &dyn Reporter) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        self.refuse_live_owner(&marked_submissions(&Index::open()?)?, reporter)
+    }
+
+    fn refuse_live_owner(&self, marked: &[Marked], reporter: &dyn Reporter) -> Result<()> {
+        let mut owners = Vec::new();
+        for dir in &self.0 {
+            owners.extend(Run::open(dir)?.map(JobRef::from));
+        }
+        // The elements of an array write nothing in their directories until they start.
+        for run in marked.iter().flat_map(|marked| &marked.runs) {
+            if self.0.contains(&real_path(&run.dir)) {
+                owners.push(run.clone().into());
+            }
+        }
+        for (owner, status) in owners.iter().zip(status::of(&owners, reporter)) {
+            if let Some(Run { id, dir, .. }) = owner.run()
+                && status.state.is_live()
+            {
+                fail!(
+                    "{} belongs to job {id}, which is {}",
+                    dir.display(),
+                    status.state,
+                    hint = "wait for it, end it with `slurm-cancel {id}`, or put %j in --run-dir"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The submissions that the user's index marks as having fixed run directories.
+fn marked_submissions(index: &Index) -> Result<Vec<Marked>> {
+    let mut marked = Vec::new();
+    for submission in index.fixed()? {
+        let runs = runs_of(&submission)?;
+        marked.push(Marked { submission, runs });
+    }
+    Ok(marked)
+}
+
+/// Unmarks the submissions that have no job left, so that later submits need not read them.
+fn unmark_ended(marked: &[Marked], claim: &Claim, index: &Index) -> Result<()> {
+    for Marked { submission, runs } in marked {
+        let is_over = if runs.is_empty() {
+            // Another submit may be about to queue it. The id is read again because that submit
+            // may just have ended.
+            claim.is_alone()? && submission.job_id().is_none()
+        } else {
+            runs.iter().all(has_recorded_end)
+        };
+        if is_over {
+            index.unmark_fixed(submission);
+        }
+    }
+    Ok(())
+}
+
+fn has_recorded_end(run: &Run) -> bool {
+    run.history().is_ok_and(|history| history.outcome.is_some())
+}
+
+fn runs_of(submission: &Submission) -> Result<Vec<Run>> {
+    let id = match submission.job_id() {
+        Some(id) => Some(id),
+        // Its submitter was killed around its call of sbatch, or Slurm would not say.
+        None => scheduler::of_submission(submission).find(submission)?,
+    };
+    match id {
+        Some(id) => manifest::runs(submission, id),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// The same path for every way to spell a directory, also one that does not exist yet.
+fn real_path(dir: &Path) -> PathBuf {
+    let existing = paths::existing(dir);
+    let (Ok(mut real), Ok(missing)) = (existing.canonicalize(), dir.strip_prefix(existing)) else {
+        return dir.to_owned();
+    };
+    real.extend(missing.components());
+    real
+}

@@ -1,0 +1,155 @@
+//! Resolving and checking all the jobs of a call, before any is queued.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use slurmline_core::index::Index;
+use slurmline_core::input::Input;
+use slurmline_core::job::JobSpec;
+use slurmline_core::options::Key;
+use slurmline_core::record::Record;
+use slurmline_core::report::Reporter;
+use slurmline_core::resolve::{Overrides, Resolved, Resolver};
+use slurmline_core::{fail, usage_error};
+
+use crate::check::{CheckLevel, Checker};
+use crate::planned::PlannedJob;
+use crate::{cargo, scheduler};
+
+/// How jobs are submitted, whatever they are.
+pub struct SubmitOptions {
+    /// The flags, profiles and config file, which apply to every job.
+    pub overrides: Overrides,
+    /// How much is checked.
+    pub check_level: CheckLevel,
+    /// The `slurm-run` program. The jobs run a copy of it.
+    pub supervisor: PathBuf,
+    /// Whether the caller needs the true run directory of each element of an array.
+    ///
+    /// That costs a look at the disk for each. Without it an element has its usual directory,
+    /// although an older run with the same id may be there.
+    pub locate_elements: bool,
+    /// Reads the jobs that `--after -` names.
+    pub read_stdin: fn() -> Result<Input>,
+}
+
+/// The jobs of one call, resolved and checked.
+pub struct Plan {
+    pub(super) jobs: Vec<PlannedJob>,
+    pub(super) options: SubmitOptions,
+}
+
+impl Plan {
+    /// Resolves and checks a job for each record. It writes nothing.
+    pub fn new(
+        records: Vec<Record>,
+        options: SubmitOptions,
+        reporter: &dyn Reporter,
+    ) -> Result<Self> {
+        let jobs = plan_jobs(records, &options, reporter)?;
+        refuse_several_in_foreground(&jobs)?;
+        refuse_resuming_twice(&jobs)?;
+        Ok(Self { jobs, options })
+    }
+
+    /// The jobs, in the order of their records.
+    pub fn jobs(&self) -> &[PlannedJob] {
+        &self.jobs
+    }
+}
+
+/// The first of each stretch of jobs that share their settings.
+pub(super) fn with_distinct_settings(jobs: &[PlannedJob]) -> impl Iterator<Item = &PlannedJob> {
+    let stretches = jobs.chunk_by(|first, second| first.shares_settings_with(&second.job));
+    stretches.map(|stretch| &stretch[0])
+}
+
+fn plan_jobs(
+    records: Vec<Record>,
+    options: &SubmitOptions,
+    reporter: &dyn Reporter,
+) -> Result<Vec<PlannedJob>> {
+    let mut resolver = Resolver::new(&options.overrides, cargo::manifest_of, reporter);
+    let mut checker = Checker::new(options.check_level, reporter);
+    let count = records.len();
+    let mut jobs = Vec::with_capacity(count);
+    for record in records {
+        let mut spec = JobSpec::from(record);
+        // A snapshot that is asked for now, or declined now, replaces the one in the record.
+        if options.overrides.flags.layer.is_set(Key::Snapshot) {
+            spec.snapshot = None;
+        }
+        let mut planned = plan_job(spec, jobs.last(), &mut resolver, &mut checker);
+        if count > 1 {
+            planned = planned.with_context(|| format!("record {}", jobs.len() + 1));
+        }
+        jobs.push(planned?);
+    }
+    Ok(jobs)
+}
+
+fn plan_job(
+    spec: JobSpec,
+    previous: Option<&PlannedJob>,
+    resolver: &mut Resolver,
+    checker: &mut Checker,
+) -> Result<PlannedJob> {
+    let Resolved { job, location } = resolver.resolve(spec)?;
+    let backend = match previous {
+        Some(previous) if previous.shares_settings_with(&job) => previous.backend,
+        _ => {
+            let backend = scheduler::choose_backend(job.options())?;
+            let scheduler = scheduler::here(backend);
+            checker.check_settings(&job.settings, &location.run_root, &*scheduler)?;
+            backend
+        }
+    };
+    checker.check_job(&job)?;
+    Ok(PlannedJob {
+        job,
+        location,
+        backend,
+    })
+}
+
+fn refuse_several_in_foreground(jobs: &[PlannedJob]) -> Result<()> {
+    if jobs.len() <= 1 {
+        return Ok(());
+    }
+    for planned in with_distinct_settings(jobs) {
+        if planned.scheduler().properties().runs_in_foreground {
+            usage_error!(
+                "the {} back end runs one job, and there are {}",
+                planned.backend.name(),
+                jobs.len(),
+                hint = "pick one with `head -1`, or use --backend local"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A record of `slurm-resume` may have been saved, and be submitted again.
+fn refuse_resuming_twice(jobs: &[PlannedJob]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for planned in jobs {
+        let spec = &planned.job.spec;
+        let Some(resume) = &spec.resume else {
+            continue;
+        };
+        if resume.forced {
+            continue;
+        }
+        // A sweep may branch from one run, with other parameters for each branch.
+        let is_repeated = !seen.insert((&resume.key, &spec.params));
+        if is_repeated || Index::open()?.resumed_as(&resume.key).is_some() {
+            fail!(
+                "job {} would be resumed twice",
+                spec.resumed_from.as_deref().unwrap_or_default(),
+                hint = "for a second branch, make the record with `slurm-resume --force`"
+            );
+        }
+    }
+    Ok(())
+}
