@@ -19,6 +19,7 @@ mod local_queue;
 mod pipes;
 mod refusals;
 mod stored;
+mod submit_closed_pipe;
 mod tools;
 
 fn sandbox() -> sandbox::Sandbox {
