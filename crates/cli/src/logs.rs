@@ -1,24 +1,19 @@
-//! `slurm-logs`: show or follow a job's output, in constant memory.
+//! `slurm-logs`: show or follow a job's output.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
 use slurmline_core::history::State;
-use slurmline_core::job::Shape;
-use slurmline_core::run::{ATTEMPT_HEADER, Run};
-use slurmline_core::{fail, files, output};
-use slurmline_jobs::status::{self, JobRef, Watch};
+use slurmline_core::output;
+use slurmline_jobs::job_ref::JobRef;
+use slurmline_jobs::logs::{self, Follower, LogRequest, Ranks};
+use slurmline_jobs::status::Status;
+use slurmline_jobs::wait::{self, Observer, WaitOptions};
 
+use crate::describe;
 use crate::selection::Selection;
-
-const BLOCK: usize = 1 << 16;
-pub(crate) const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// Print a job's log
 #[derive(clap::Parser)]
@@ -49,260 +44,66 @@ pub struct Args {
     follow: bool,
 }
 
-/// Copies what is new in some logs.
-pub(crate) struct Follower {
-    logs: Vec<Log>,
-    on_stderr: bool,
-    /// The log whose last line has been printed without its end.
-    mid_line: Option<usize>,
-}
-
-struct Log {
-    path: PathBuf,
-    prefix: String,
-    unread: Range<u64>,
-}
-
+/// Runs the program.
 pub fn run(args: Args) -> Result<ExitCode> {
     let jobs = args.selection.jobs()?;
-    let mut logs = Vec::new();
-    for job in &jobs {
-        let Some(run) = job.run() else {
-            fail!("job {} has no logs of ours", job.label();
-                "it was not started by slurm-submit or slurm-run");
-        };
-        let tasks = Shape::of(run.options()?)?.tasks();
-        if args.rank >= tasks {
-            fail!("job {} has no rank {}", run.id, args.rank; "its ranks are 0 to {}", tasks - 1);
-        }
-        let attempts = run.history()?.attempts.len();
-        if let Some(missing) = args.attempt.filter(|attempt| *attempt as usize >= attempts) {
-            fail!("job {} has no attempt {missing}", run.id;
-                "it has had {}, counted from 0", output::count(attempts, "attempt"));
-        }
-        for rank in if args.all {
-            0..tasks
+    let request = LogRequest {
+        ranks: if args.all {
+            Ranks::All
         } else {
-            args.rank..args.rank + 1
-        } {
-            let labels = [
-                (jobs.len() > 1).then(|| run.id.to_string()),
-                args.all.then(|| format!("rank {rank}")),
-            ];
-            let label = labels.into_iter().flatten().collect::<Vec<_>>().join(" ");
-            let mut unread = section(run, rank, args.attempt)?;
-            unread.start = args.lines.map_or(unread.start, |lines| {
-                last_lines(&run.files().rank_log(rank), &unread, lines)
-            });
-            logs.push(Log {
-                path: run.files().rank_log(rank),
-                prefix: if label.is_empty() {
-                    label
-                } else {
-                    format!("[{label}] ")
-                },
-                unread,
-            });
-        }
-    }
-    let has_log = logs.iter().any(|log| log.path.exists());
-    let mut follower = Follower {
-        logs,
-        on_stderr: false,
-        mid_line: None,
+            Ranks::One(args.rank)
+        },
+        attempt: args.attempt,
+        last_lines: args.lines,
     };
-    follower.drain()?;
-    if args.follow {
-        let mut watch = Watch::new(jobs);
-        while !watch.live().is_empty() && !output::is_closed() {
-            let ended = watch.poll(&output::Stderr);
-            follower.drain()?;
-            for (job, status) in ended
-                .iter()
-                .filter(|(_, status)| status.state != State::Finished)
-            {
-                output::note(crate::status::detail::failure(job, status, false).join("\n"));
-            }
-            output::sleep_unless_closed(Duration::from_millis(if watch.live().is_empty() {
-                0
-            } else {
-                200
-            }));
-        }
-    } else if let Some((job, status)) = jobs
-        .iter()
-        .zip(if has_log {
-            Vec::new()
-        } else {
-            status::of(&jobs, &output::Stderr)
-        })
-        .next()
+    let mut follower = logs::requested(&jobs, &request)?;
+    if !args.follow
+        && !follower.has_log()
+        && let Some(job) = jobs.first()
     {
-        let next = if status.state.is_live() {
-            "slurm-logs -f"
-        } else {
-            "slurm-status"
-        };
-        fail!("job {} has no log: it is {}", job.label(), status.state; "try `{next} {}`", job.label());
+        return Err(logs::no_log_error(job, &output::Stderr));
+    }
+    print_new(&mut follower)?;
+    if args.follow {
+        let mut printer = LogPrinter(follower);
+        wait::wait(jobs, &WaitOptions::default(), &mut printer, &output::Stderr)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The last lines of a log, at most some kilobytes of them, fit for a terminal.
-pub(crate) fn tail(path: &Path, part: Range<u64>, lines: usize) -> Vec<String> {
-    let size = path.metadata().map_or(0, |log| log.len()).min(part.end);
-    let start = last_lines(
-        path,
-        &(size.saturating_sub(8192).max(part.start).min(size)..size),
-        lines,
-    );
-    let mut bytes = vec![0; (size - start) as usize];
-    if File::open(path)
-        .and_then(|file| file.read_exact_at(&mut bytes, start))
-        .is_err()
-    {
-        return Vec::new();
-    }
-    // A progress bar redraws its line after a carriage return.
-    let shown = |line: &str| output::printable(line.rsplit('\r').next().unwrap_or(line));
-    String::from_utf8_lossy(&bytes).lines().map(shown).collect()
+/// Copies what is new in the logs to stdout.
+pub(crate) fn print_new(follower: &mut Follower) -> Result<()> {
+    follower.copy_new(&mut |text| {
+        output::bytes(text)?;
+        if output::is_closed() {
+            Ok(ControlFlow::Break(()))
+        } else {
+            Ok(ControlFlow::Continue(()))
+        }
+    })?;
+    output::flush()
 }
 
-impl Follower {
-    /// Follows rank 0 of each job.
-    pub fn on_stderr(jobs: &[JobRef]) -> Self {
-        let log = |run: &Run| {
-            let prefix = if jobs.len() > 1 {
-                format!("[{}] ", run.id)
-            } else {
-                String::new()
-            };
-            Log {
-                path: run.files().rank_log(0),
-                prefix,
-                unread: section(run, 0, None).unwrap_or(WHOLE),
-            }
-        };
-        Self {
-            logs: jobs.iter().filter_map(JobRef::run).map(log).collect(),
-            on_stderr: true,
-            mid_line: None,
-        }
+/// Prints the logs while their jobs are waited for, for as long as someone reads them.
+struct LogPrinter(Follower);
+
+impl Observer for LogPrinter {
+    fn on_poll(&mut self) -> Result<()> {
+        print_new(&mut self.0)
     }
 
-    pub fn from_end(path: &Path) -> Self {
-        let unread = path.metadata().map_or(0, |log| log.len())..u64::MAX;
-        Self {
-            logs: vec![Log {
-                path: path.to_owned(),
-                prefix: String::new(),
-                unread,
-            }],
-            on_stderr: false,
-            mid_line: None,
+    fn on_end(&mut self, job: &JobRef, status: &Status) -> Result<()> {
+        if status.state != State::Finished {
+            output::note(describe::headline(job, status));
         }
+        Ok(())
     }
 
-    pub fn drain(&mut self) -> Result<()> {
-        let mut block = vec![0; BLOCK];
-        for (at, log) in self.logs.iter_mut().enumerate() {
-            // NFS shows another client's writes only to a file that is opened anew.
-            let Some(file) = files::optional(fs_err::File::open(&log.path))? else {
-                continue;
-            };
-            let end = file.metadata()?.len().min(log.unread.end);
-            while log.unread.start < end && (self.on_stderr || !output::is_closed()) {
-                let wanted = (end - log.unread.start).min(BLOCK as u64) as usize;
-                let length = file
-                    .file()
-                    .read_at(&mut block[..wanted], log.unread.start)?;
-                log.unread.start = if length == 0 {
-                    end
-                } else {
-                    log.unread.start + length as u64
-                };
-                let mut text = Vec::with_capacity(2 * length);
-                for line in block[..length].split_inclusive(|byte| *byte == b'\n') {
-                    if self.mid_line != Some(at) {
-                        text.extend(
-                            self.mid_line
-                                .map(|_| b'\n')
-                                .into_iter()
-                                .chain(log.prefix.bytes()),
-                        );
-                    }
-                    text.extend(line);
-                    self.mid_line = (!line.ends_with(b"\n")).then_some(at);
-                }
-                if self.on_stderr {
-                    output::stderr_bytes(&text)
-                } else {
-                    output::bytes(&text)?
-                }
-            }
-        }
-        output::flush()
+    fn wants_to_stop(&self) -> bool {
+        output::is_closed()
     }
-}
 
-/// Where a job's output is in a rank's log, or one attempt's. A fixed run directory's logs hold other
-/// jobs' too, and a log that starts with no header starts with the first job's attempt 0.
-pub(crate) fn section(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Range<u64>> {
-    let shared = attempt.is_some() || run.job.has_fixed_dir();
-    let Some(file) =
-        files::optional(fs_err::File::open(run.files().rank_log(rank)))?.filter(|_| shared)
-    else {
-        return Ok(WHOLE);
-    };
-    let (size, has_started) = (file.metadata()?.len(), !run.history()?.attempts.is_empty());
-    let (wanted, job) = (attempt.unwrap_or(0), format!(": job {} ", run.id));
-    let header = format!("{ATTEMPT_HEADER}{wanted} ");
-    let (mut reader, mut line, mut offset) = (BufReader::new(file), Vec::new(), 0);
-    let mut found = if wanted == 0 && has_started {
-        WHOLE
-    } else {
-        size..u64::MAX
-    };
-    while reader
-        .by_ref()
-        .take(BLOCK as u64)
-        .read_until(b'\n', &mut line)?
-        > 0
-    {
-        if line.starts_with(ATTEMPT_HEADER.as_bytes()) {
-            let is_ours = String::from_utf8_lossy(&line).contains(&job);
-            if is_ours && line.starts_with(header.as_bytes()) {
-                found = offset..u64::MAX;
-            } else if (!is_ours || attempt.is_some()) && offset >= found.start {
-                found.end = found.end.min(offset);
-            }
-        }
-        offset += line.len() as u64;
-        line.clear();
+    fn pause(&mut self, duration: Duration) {
+        output::sleep_unless_closed(duration);
     }
-    Ok(found)
-}
-
-/// Where the last `lines` lines of a part of a file start.
-fn last_lines(path: &Path, part: &Range<u64>, lines: usize) -> u64 {
-    let Ok(file) = File::open(path) else {
-        return part.start;
-    };
-    let end = file.metadata().map_or(0, |log| log.len()).min(part.end);
-    // The newline that ends the last line starts no line.
-    let (mut position, mut wanted, mut block) = (end.saturating_sub(1), lines, vec![0; BLOCK]);
-    while wanted > 0 && position > part.start {
-        let length = (position - part.start).min(BLOCK as u64) as usize;
-        position -= length as u64;
-        if file.read_exact_at(&mut block[..length], position).is_err() {
-            break;
-        }
-        for at in (0..length).rev().filter(|at| block[*at] == b'\n') {
-            wanted -= 1;
-            if wanted == 0 {
-                return position + at as u64 + 1;
-            }
-        }
-    }
-    if lines == 0 { end } else { part.start }
 }

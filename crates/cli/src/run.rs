@@ -12,9 +12,10 @@ use slurmline_core::options::flags::JobFlags;
 use slurmline_core::{output, paths};
 use slurmline_jobs::hand_written::{self, AdoptOptions, Prepared};
 use slurmline_jobs::local;
+use slurmline_jobs::logs::Follower;
 use slurmline_supervise::{Host, supervisor};
 
-use crate::logs::Follower;
+use crate::logs;
 use crate::settings::{self, SUBMISSION_HEADING, Sources};
 
 /// How often what is new in rank 0's log is copied to stdout.
@@ -116,9 +117,9 @@ fn run_hand_written(args: Args) -> Result<ExitCode> {
 /// Copies the log to stdout as it grows, until the sender of `ended` is dropped.
 fn copy_log(mut follower: Follower, ended: &Receiver<()>) -> Result<()> {
     while ended.recv_timeout(COPY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        if follower.drain().is_err() {
+        if logs::print_new(&mut follower).is_err() {
             break;
         }
     }
-    follower.drain()
+    logs::print_new(&mut follower)
 }

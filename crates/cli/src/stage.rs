@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::{output, paths};
-use slurmline_jobs::owner::{self, Owner};
-use slurmline_tree::stage::{Scratch, Source};
+use slurmline_jobs::staging::Stager;
+use slurmline_tree::stage::Source;
 
 /// Copy a file or tree to this node's own disk, once however many ranks ask, and print the copy's path
 #[derive(clap::Parser)]
@@ -20,7 +20,7 @@ pub struct Args {
     /// The file or directory
     #[arg(value_name = "SRC", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     source: String,
-    /// It is a tar or tar.gz archive: stage its contents
+    /// Unpack SRC, which is a tar or tar.gz archive
     #[arg(long)]
     unpack: bool,
     /// Remove the copy
@@ -31,37 +31,22 @@ pub struct Args {
     stage_dir: Option<String>,
 }
 
-/// Owns what is staged outside any job. It never dies, so only `--clean` removes its copies.
-const BY_HAND: &str = "by-hand";
-
+/// Runs the program.
 pub fn run(args: Args) -> Result<ExitCode> {
     let cwd = paths::current_dir()?;
-    let owner = Owner::current().map_or(BY_HAND.to_owned(), |owner| owner.to_string());
-    let scratch = Scratch::new(
-        args.stage_dir
-            .map(|dir| paths::absolute(&dir, &cwd))
-            .as_deref(),
-        &owner,
-    );
-    let source = |unpack| Source {
+    let stage_dir = args.stage_dir.map(|dir| paths::absolute(&dir, &cwd));
+    let stager = Stager::new(stage_dir.as_deref());
+    let source = Source {
         path: paths::absolute(&args.source, &cwd),
-        unpack,
+        unpack: args.unpack,
     };
     if args.clean {
-        if !(scratch.clean(&source(false))? | scratch.clean(&source(true))?) {
+        let had_copy = stager.clean(&source.path)?;
+        if !had_copy {
             output::note(format!("there is no copy of {} on this node", args.source));
         }
-        return Ok(ExitCode::SUCCESS);
+    } else {
+        output::line(stager.stage(&source, &output::Stderr)?.display())?;
     }
-    let source = source(args.unpack);
-    source.check()?;
-    scratch
-        .base()
-        .into_iter()
-        .for_each(|base| owner::remove_stale(base, &owner));
-    // A job's data holds still for as long as the job; a copy made by hand may be months old.
-    if owner == BY_HAND && scratch.is_outdated(&source) {
-        scratch.clean(&source)?;
-    }
-    output::line(scratch.stage(&source, &output::Stderr)?.display()).map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }

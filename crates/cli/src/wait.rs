@@ -1,25 +1,30 @@
-//! `slurm-wait`: wait for jobs to end.
+//! `slurm-wait`: wait for jobs to end. `slurm-submit --wait` and `--follow` wait in the same way.
 
-use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::SIGINT;
 use slurmline_core::history::State;
-use slurmline_core::output;
+use slurmline_core::report::Reporter;
 use slurmline_core::units::TimeSpan;
-use slurmline_jobs::status::{JobRef, Status, Watch};
+use slurmline_core::{error, output, text};
+use slurmline_jobs::job_ref::JobRef;
+use slurmline_jobs::logs::{self, Follower};
+use slurmline_jobs::records;
+use slurmline_jobs::status::Status;
+use slurmline_jobs::wait::{self, Observer, WaitEnd, WaitOptions};
 
-use crate::logs::Follower;
+use crate::describe;
 use crate::pipe::Format;
 use crate::selection::Selection;
-use crate::status;
 
-/// Run directories are polled, because inotify misses what other NFS clients write.
-const POLL: Duration = Duration::from_millis(200);
+/// After this many failures, each further one gets a single line and no end of its log.
+const MAX_EXPLAINED_FAILURES: usize = 5;
 
 /// Wait for jobs, and print each id as its job ends
 #[derive(clap::Parser)]
@@ -35,140 +40,164 @@ Example:
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    #[command(flatten)]
-    manner: Manner,
+    /// Give up after this long, with exit code 124; the jobs keep running
+    #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+    /// Stop when the first job ends
+    #[arg(long)]
+    any: bool,
     #[command(flatten)]
     format: Format,
 }
 
-#[derive(clap::Args, Default)]
-pub struct Manner {
-    /// Give up after this long, with exit code 124; the jobs run on
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    timeout: Option<f64>,
-    /// Stop when the first job ends
-    #[arg(long)]
-    any: bool,
-}
-
+/// Runs the program.
 pub fn run(args: Args) -> Result<ExitCode> {
-    until_ended(
-        args.selection.jobs()?,
-        &args.manner,
-        Some(&args.format),
-        None,
-    )
+    let jobs = args.selection.jobs()?;
+    let options = WaitOptions {
+        timeout: args.timeout,
+        until_first_end: args.any,
+    };
+    let mut display = WaitDisplay::new(progress_bar(jobs.len())?)?;
+    display.format = Some(args.format);
+    display.wait(jobs, &options)
 }
 
-/// Prints each job in `format`, if there is one, as it ends.
-pub(crate) fn until_ended(
-    jobs: Vec<JobRef>,
-    manner: &Manner,
-    format: Option<&Format>,
-    mut follower: Option<Follower>,
-) -> Result<ExitCode> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(signal_hook::consts::SIGINT, interrupted.clone())?;
-    let bar = if jobs.len() > 1 && follower.is_none() {
-        ProgressBar::new(jobs.len() as u64)
-    } else {
-        ProgressBar::hidden()
-    };
-    bar.set_style(
-        ProgressStyle::with_template("[{bar:30}] {pos}/{len} ended, {msg} ({elapsed})")?
-            .progress_chars("=> "),
-    );
-    let (started, mut watch, mut failures, mut told) =
-        (Instant::now(), Watch::new(jobs), Vec::new(), HashSet::new());
-    loop {
-        let polled = Instant::now();
-        let mut ended = watch.poll(&output::Stderr);
-        follower.as_mut().map(Follower::drain).transpose()?;
-        ended.truncate(if manner.any { 1 } else { usize::MAX });
-        for (job, status) in &ended {
-            bar.suspend(|| {
-                announce(
-                    job,
-                    status,
-                    format,
-                    failures.len() < 5 && follower.is_none(),
-                )
-            })?;
-            failures.extend(status.exit_code.filter(|_| status.state != State::Finished));
+/// Waits for jobs whose ids have been printed already, and returns the code to exit with.
+pub(crate) fn until_ended(jobs: Vec<JobRef>) -> Result<ExitCode> {
+    let display = WaitDisplay::new(progress_bar(jobs.len())?)?;
+    display.wait(jobs, &WaitOptions::default())
+}
+
+/// Like [`until_ended`], and meanwhile copies rank 0's log of each job to stderr.
+pub(crate) fn follow_until_ended(jobs: Vec<JobRef>) -> Result<ExitCode> {
+    let mut display = WaitDisplay::new(ProgressBar::hidden())?;
+    display.follower = Some(logs::first_ranks(&jobs));
+    display.wait(jobs, &WaitOptions::default())
+}
+
+/// What the user sees during a wait.
+struct WaitDisplay {
+    bar: ProgressBar,
+    /// How to print each job on stdout when it ends, if at all.
+    format: Option<Format>,
+    /// The logs to copy to stderr.
+    follower: Option<Follower>,
+    /// How many jobs have ended without finishing.
+    failures: usize,
+    /// Set by Ctrl-C.
+    is_interrupted: Arc<AtomicBool>,
+}
+
+impl WaitDisplay {
+    fn new(bar: ProgressBar) -> Result<Self> {
+        let is_interrupted = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(SIGINT, is_interrupted.clone())?;
+        Ok(Self {
+            bar,
+            format: None,
+            follower: None,
+            failures: 0,
+            is_interrupted,
+        })
+    }
+
+    fn wait(mut self, jobs: Vec<JobRef>, options: &WaitOptions) -> Result<ExitCode> {
+        let reporter = AboveBar(self.bar.clone());
+        let result = wait::wait(jobs, options, &mut self, &reporter);
+        self.bar.finish_and_clear();
+        let end = result?;
+        match &end {
+            WaitEnd::JobsEnded { .. } => {}
+            WaitEnd::TimedOut(live) => note_live_jobs("timed out", live),
+            WaitEnd::Stopped(live) => note_live_jobs("interrupted", live),
         }
-        bar.inc(ended.len() as u64);
-        if watch.live().is_empty() || manner.any && !ended.is_empty() {
-            break;
-        }
-        for (job, _) in watch.statuses().filter(|(_, status)| status.held) {
-            let id = job
-                .id()
-                .map(|id| id.whole().to_string())
-                .unwrap_or_default();
-            if told.insert(id.clone()) {
-                bar.suspend(|| {
-                    output::warn(format!(
-                        "job {id} is held, and will not start before `scontrol release {id}`"
-                    ))
-                });
+        Ok(ExitCode::from(end.exit_code()))
+    }
+
+    fn print_end(&self, job: &JobRef, status: &Status) -> Result<()> {
+        if status.state != State::Finished {
+            let has_shown_log = self.follower.is_some();
+            if has_shown_log || self.failures >= MAX_EXPLAINED_FAILURES {
+                output::note(describe::headline(job, status));
+            } else {
+                output::note(describe::failure(job, status).join("\n"));
             }
         }
-        bar.set_message(format!(
-            "{} running",
-            watch
-                .statuses()
-                .filter(|(_, status)| status.state == State::Running)
-                .count()
-        ));
-        let is_late = manner
-            .timeout
-            .is_some_and(|limit| started.elapsed().as_secs_f64() >= limit);
-        if is_late || interrupted.load(Ordering::Relaxed) {
-            bar.finish_and_clear();
-            let left = output::some_of(watch.live().iter().map(JobRef::label));
-            let why = if is_late { "timed out" } else { "interrupted" };
-            output::note(format!(
-                "{why}; still running or queued: {left}\nthey were not cancelled; `slurm-cancel` does that"
-            ));
-            return Ok(ExitCode::from(if is_late { 124 } else { 130 }));
+        let Some(format) = &self.format else {
+            return Ok(());
+        };
+        if format.wants_records() {
+            output::line(format.render(&records::record_with_status(job, status))?)?;
+        } else {
+            output::line(job.label())?;
         }
-        // Many jobs must not keep a file server busy.
-        std::thread::sleep(
-            POLL.max(polled.elapsed() * 3)
-                .min(Duration::from_secs(if ended.is_empty() { 5 } else { 1 })),
-        );
+        output::flush()
     }
-    bar.finish_and_clear();
-    Ok(match failures[..] {
-        [] => ExitCode::SUCCESS,
-        [only] => only.max(1).into(),
-        _ => ExitCode::FAILURE,
-    })
 }
 
-/// Here 0 means one look, where to Slurm it means no limit.
-fn seconds(text: &str) -> Result<f64, String> {
-    let span: TimeSpan = text
-        .parse()
-        .map_err(|error| slurmline_core::error::one_line(&error))?;
-    Ok(span.limit().unwrap_or(if text.starts_with('0') {
-        0.0
-    } else {
-        f64::INFINITY
-    }))
+impl Observer for WaitDisplay {
+    fn on_poll(&mut self) -> Result<()> {
+        let Some(follower) = &mut self.follower else {
+            return Ok(());
+        };
+        follower.copy_new(&mut |text| {
+            output::stderr_bytes(text);
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    fn on_end(&mut self, job: &JobRef, status: &Status) -> Result<()> {
+        self.bar.suspend(|| self.print_end(job, status))?;
+        self.bar.inc(1);
+        if status.state != State::Finished {
+            self.failures += 1;
+        }
+        Ok(())
+    }
+
+    fn on_progress(&mut self, running: usize) {
+        self.bar.set_message(format!("{running} running"));
+    }
+
+    fn wants_to_stop(&self) -> bool {
+        self.is_interrupted.load(Ordering::Relaxed)
+    }
 }
 
-fn announce(job: &JobRef, status: &Status, format: Option<&Format>, with_log: bool) -> Result<()> {
-    status::refuse_unknown(std::slice::from_ref(job), std::slice::from_ref(status))?;
-    if status.state != State::Finished {
-        output::note(status::detail::failure(job, status, with_log).join("\n"));
+/// Prints on stderr without running into a progress bar.
+struct AboveBar(ProgressBar);
+
+impl Reporter for AboveBar {
+    fn note(&self, message: &str) {
+        self.0.suspend(|| output::note(message));
     }
-    match format {
-        Some(format) if format.wants_records() => {
-            output::line(format.render(&slurmline_jobs::records::record_with_status(job, status))?)?
-        }
-        Some(_) => output::line(job.label())?,
-        None => {}
+
+    fn warn(&self, message: &str) {
+        self.0.suspend(|| output::warn(message));
     }
-    output::flush()
+}
+
+/// A bar that counts the jobs that have ended. A single job needs none.
+fn progress_bar(jobs: usize) -> Result<ProgressBar> {
+    if jobs <= 1 {
+        return Ok(ProgressBar::hidden());
+    }
+    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} ended, {msg} ({elapsed})")?;
+    Ok(ProgressBar::new(jobs as u64).with_style(style.progress_chars("=> ")))
+}
+
+fn note_live_jobs(why: &str, live: &[JobRef]) {
+    let labels = text::short_list(live.iter().map(JobRef::label));
+    output::note(format!("{why}; still running or queued: {labels}"));
+    output::note("they were not cancelled; `slurm-cancel` does that");
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let span: TimeSpan = text.parse().map_err(|error| error::one_line(&error))?;
+    match span.limit() {
+        Some(seconds) => Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+        // To Slurm, 0 and `UNLIMITED` both mean no limit. Here 0 means a single look.
+        None if text.starts_with('0') => Ok(Duration::ZERO),
+        None => Ok(Duration::MAX),
+    }
 }

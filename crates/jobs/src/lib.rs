@@ -1,12 +1,18 @@
 //! What the programs do: checking, submitting, resuming, finding, following and cancelling jobs.
 
+pub mod cancel;
 pub mod cargo;
 pub mod check;
+pub mod checkpoints;
+pub mod details;
 pub mod end;
 pub mod hand_written;
 pub mod job_ref;
+pub mod listing;
 pub mod local;
+pub mod logs;
 pub mod lookup;
+mod near_miss;
 pub mod owner;
 mod planned;
 pub mod records;
@@ -14,6 +20,9 @@ pub mod resume;
 pub mod scheduler;
 pub mod shell;
 pub mod snapshot;
+pub mod staging;
 pub mod status;
 pub mod submit;
 pub mod sweep;
+pub mod task_env;
+pub mod wait;

@@ -1,12 +1,16 @@
 //! The `cargo-slurm` program.
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
 use clap::Parser;
 use slurmline::dispatch::{self, Args};
 
-fn main() -> std::process::ExitCode {
+fn main() -> ExitCode {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
     // Cargo runs `cargo slurm X` as `cargo-slurm slurm X`.
-    let words = std::env::args_os()
-        .enumerate()
-        .filter(|(at, word)| *at != 1 || word != "slurm");
-    slurmline_core::error::finish(dispatch::run(Args::parse_from(words.map(|(_, word)| word))))
+    if words.get(1).is_some_and(|word| word == "slurm") {
+        words.remove(1);
+    }
+    slurmline_core::error::finish(dispatch::run(Args::parse_from(words)))
 }

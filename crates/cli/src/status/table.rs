@@ -1,155 +1,103 @@
 //! The table of runs.
 
-use std::collections::BTreeMap;
-
-use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, Width, presets};
+use anyhow::Result;
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use rayon::prelude::*;
-use slurmline_core::output::single_line;
-use slurmline_core::{clock, paths};
-use slurmline_jobs::status::{JobRef, Status};
-
-use super::detail::checkpoint;
+use slurmline_core::text::single_line;
+use slurmline_core::{clock, output, paths};
+use slurmline_jobs::listing::Row;
 
 const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPOINT"];
+const NAME_COLUMN: usize = 1;
+const STATE_COLUMN: usize = 2;
 
-/// With `fold`, the elements of an array share a line.
-pub fn render(jobs: &[(JobRef, Status)], fold: bool) -> String {
-    let array = |job: &JobRef| {
-        job.run()
-            .filter(|run| fold && run.submission.array)
-            .map(|run| run.submission.uuid)
-    };
-    let groups: Vec<_> = jobs
-        .chunk_by(|a, b| array(&a.0).is_some() && array(&a.0) == array(&b.0))
-        .collect();
+/// The space after each column.
+const GAP: u16 = 2;
+/// How much of a state is shown however narrow the terminal is.
+const PROTECTED_STATE_WIDTH: usize = 24;
+
+/// The text in each column of one row.
+type Cells = [String; HEADINGS.len()];
+
+/// Prints the table. Names and states are cut if it does not fit the terminal.
+pub fn print(rows: &[Row]) -> Result<()> {
+    let rows: Vec<Cells> = rows.par_iter().map(cells).collect();
+    let widest_state = rows.iter().map(|cells| cells[STATE_COLUMN].len()).max();
+
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(HEADINGS);
-    let rows: Vec<_> = groups.into_par_iter().map(row).collect();
-    let widest_state = rows
-        .iter()
-        .map(|cells| cells[2].len().min(999) as u16)
-        .max()
-        .unwrap_or(0);
     for cells in rows {
-        let mut row = Row::from(cells);
+        let mut row = comfy_table::Row::from(cells);
         row.max_height(1);
         table.add_row(row);
     }
+    lay_out(&mut table, widest_state.unwrap_or(0));
+    for line in table.trim_fmt().lines() {
+        output::line(line)?;
+    }
+    Ok(())
+}
+
+fn lay_out(table: &mut Table, widest_state: usize) {
     if let Some(width) = terminal_width() {
         table
             .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(width)
             .set_truncation_indicator("…");
     }
-    for (heading, column) in HEADINGS.iter().zip(table.column_iter_mut()) {
-        column.set_padding((0, 2)).set_delimiter('\0');
-        if !["NAME", "STATE"].contains(heading) {
-            column.set_constraint(ColumnConstraint::ContentWidth);
-        } else if *heading == "STATE" {
+    for (position, column) in table.column_iter_mut().enumerate() {
+        // No cell holds this delimiter, so a cell is cut at the column's edge and not at a space.
+        column.set_padding((0, GAP)).set_delimiter('\0');
+        if position == STATE_COLUMN {
             // A long name gives way before a count of failures does.
-            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(
-                widest_state.min(24) + 2,
-            )));
+            let width = widest_state.min(PROTECTED_STATE_WIDTH) as u16 + GAP;
+            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(width)));
+        } else if position != NAME_COLUMN {
+            column.set_constraint(ColumnConstraint::ContentWidth);
         }
     }
-    table.trim_fmt()
 }
 
-fn row(group: &[(JobRef, Status)]) -> [String; 6] {
-    let (job, status) = &group[0];
-    let name = |job: &JobRef| {
-        job.run()
-            .map_or(String::new(), |run| single_line(run.name()))
+fn cells(row: &Row) -> Cells {
+    let time = if row.attempts == 0 {
+        "-".to_owned()
+    } else {
+        clock::brief(row.seconds)
     };
-    let reason = group
-        .iter()
-        .filter(|(_, status)| status.state.is_live())
-        .find_map(|(_, status)| status.reason.as_ref());
-    let reason = reason.map_or(String::new(), |reason| {
-        format!(" ({})", single_line(reason))
-    });
-    let (id, name, state) = match (group.len(), job.run()) {
-        (2.., Some(run)) => {
-            let mut counts = BTreeMap::<_, usize>::new();
-            group
-                .iter()
-                .for_each(|(_, status)| *counts.entry(status.state).or_default() += 1);
-            let counts: Vec<_> = counts
-                .iter()
-                .map(|(state, count)| format!("{count} {state}"))
-                .collect();
-            let (first, others) = (name(job), group.iter().map(|(job, _)| name(job)));
-            let shared = others
-                .map(|other| {
-                    first
-                        .chars()
-                        .zip(other.chars())
-                        .take_while(|(a, b)| a == b)
-                        .count()
-                })
-                .min()
-                .unwrap_or(0);
-            let stem: String = first.chars().take(shared).collect();
-            (
-                run.id.whole().to_string(),
-                if stem == first { stem } else { stem + "*" },
-                counts.join(", ") + &reason,
-            )
-        }
-        _ => (
-            single_line(&job.label()),
-            name(job),
-            format!("{}{reason}", status.state),
-        ),
+    let checkpoint_age = match row.checkpoint_time {
+        Some(written) => format!("{} ago", clock::brief(clock::now() - written)),
+        None => "-".to_owned(),
     };
-    let attempts: usize = group.iter().map(|(_, status)| status.attempts.len()).sum();
-    let used: f64 = group
-        .iter()
-        .flat_map(|(_, status)| {
-            status
-                .attempts
-                .iter()
-                .filter_map(|attempt| status.duration_of(attempt))
-        })
-        .sum();
-    let saved = |(job, _): &(JobRef, Status)| Some(checkpoint(job.run()?)?.time());
-    // In a large sweep the newest checkpoint is that of a job which started late.
-    let mut started: Vec<_> = group
-        .iter()
-        .filter(|(_, status)| !status.attempts.is_empty())
-        .collect();
-    started.sort_by_key(|(_, status)| {
-        std::cmp::Reverse((
-            status.state.is_live(),
-            status.attempts.last().map(|last| last.started as u64),
-        ))
-    });
-    let newest = started
-        .into_iter()
-        .take(16)
-        .filter_map(saved)
-        .reduce(f64::max);
-    let age = newest.map_or("-".to_owned(), |time| {
-        format!("{} ago", clock::brief(clock::now() - time))
-    });
     [
-        id,
-        name,
-        state,
-        attempts.to_string(),
-        if attempts == 0 {
-            "-".into()
-        } else {
-            clock::brief(used)
-        },
-        age,
+        single_line(&row.label),
+        single_line(&row.name),
+        state_cell(row),
+        row.attempts.to_string(),
+        time,
+        checkpoint_age,
     ]
 }
 
+/// `running` for one job, and `3 pending, 2 running (Resources)` for an array.
+fn state_cell(row: &Row) -> String {
+    let mut parts = Vec::new();
+    for (state, count) in &row.states {
+        if row.jobs == 1 {
+            parts.push(state.to_string());
+        } else {
+            parts.push(format!("{count} {state}"));
+        }
+    }
+    let mut cell = parts.join(", ");
+    if let Some(reason) = row.reason {
+        cell += &format!(" ({})", single_line(reason));
+    }
+    cell
+}
+
 fn terminal_width() -> Option<u16> {
-    let measured = rustix::termios::tcgetwinsize(std::io::stdout())
-        .ok()
-        .map(|size| size.ws_col)
-        .filter(|width| *width > 0);
-    measured.or_else(|| paths::variable("COLUMNS")?.parse().ok())
+    match rustix::termios::tcgetwinsize(std::io::stdout()) {
+        Ok(size) if size.ws_col > 0 => Some(size.ws_col),
+        _ => paths::variable("COLUMNS")?.parse().ok(),
+    }
 }

@@ -14,7 +14,7 @@ use super::args::{Args, SubmitArgs};
 use super::printer::{self, Printer};
 use super::summary;
 use crate::selection::Selection;
-use crate::{logs, pipe, settings, wait};
+use crate::{installed, pipe, settings, wait};
 
 /// Runs `slurm-submit`.
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -28,7 +28,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Submits the records with `flags`, prints their ids, and waits if `args` say so.
 pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<ExitCode> {
-    let Some(supervisor) = crate::find_program("slurm-run") else {
+    let Some(supervisor) = installed::find_program("slurm-run") else {
         fail!(
             "slurm-run is neither beside this program nor on PATH",
             hint = "install all of slurmline's programs together"
@@ -56,8 +56,10 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
     if !args.waits() {
         return Ok(ExitCode::SUCCESS);
     }
-    let follower = args.follow.then(|| logs::Follower::on_stderr(&jobs));
-    wait::until_ended(jobs, &wait::Manner::default(), None, follower)
+    if args.follow {
+        return wait::follow_until_ended(jobs);
+    }
+    wait::until_ended(jobs)
 }
 
 fn typed_or_piped_records(args: &Args, flags: &Flags) -> Result<Vec<Record>> {

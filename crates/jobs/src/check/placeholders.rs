@@ -6,6 +6,7 @@ use slurmline_core::options::Options;
 use slurmline_core::{placeholder, sweep, usage_error};
 
 use super::warnings::Warnings;
+use crate::near_miss;
 
 /// How the placeholder for staged data starts. The name that `--stage` gave follows.
 pub const STAGE_PREFIX: &str = "stage.";
@@ -36,10 +37,8 @@ pub fn check(job: &Job, warnings: &mut Warnings) -> Result<()> {
     for name in texts.flat_map(placeholder::names) {
         check_is_staged(name, job.options())?;
         let is_known = placeholder::BUILT_IN.contains(&name) || job.spec.params.contains_key(name);
-        if !is_known && let Some(similar) = placeholder::near_miss(name) {
-            warnings.warn(&format!(
-                "{{{name}}} is no placeholder and stays as it is; did you mean {{{similar}}}?"
-            ));
+        if !is_known && let Some(warning) = near_miss::warning(name) {
+            warnings.warn(&warning);
         }
     }
     Ok(())

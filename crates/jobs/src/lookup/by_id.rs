@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use slurmline_core::config::Config;
+use slurmline_core::history::State;
 use slurmline_core::id::JobId;
 use slurmline_core::index::{Entry, Index};
 use slurmline_core::report::Reporter;
@@ -16,6 +17,7 @@ use slurmline_core::{error, fail, manifest, paths};
 
 use crate::job_ref::JobRef;
 use crate::scheduler::{self, Answer, Question};
+use crate::status::Status;
 
 /// Looks up ids, and reads each file only once. A sweep's thousand ids all lead to one manifest.
 #[derive(Default)]
@@ -82,8 +84,16 @@ impl IdLookup {
     }
 }
 
-/// The error for an id that neither we nor Slurm know.
-pub fn no_such_job(id: JobId) -> anyhow::Error {
+/// Fails if `status` shows that neither we nor Slurm know the job. Such an id is a mistake, and not
+/// a lost job.
+pub fn check_exists(job: &JobRef, status: &Status) -> Result<()> {
+    match job {
+        JobRef::Foreign(id, _) if status.state == State::Lost => Err(no_such_job(*id)),
+        _ => Ok(()),
+    }
+}
+
+fn no_such_job(id: JobId) -> anyhow::Error {
     error::failure(
         format!("there is no job {id}"),
         "`slurm-status --all` lists yours; a run directory works in place of an id",

@@ -11,7 +11,7 @@ mod piped;
 mod words;
 
 pub use arrays::complete_arrays;
-pub use by_id::no_such_job;
+pub use by_id::check_exists;
 pub use directory::mark_done;
 pub use finder::Finder;
 pub use piped::Found;

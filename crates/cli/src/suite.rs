@@ -1,0 +1,25 @@
+//! The list of the `slurm-*` programs.
+
+use clap::{Command, CommandFactory};
+
+use crate::{
+    cancel, checkpoint, env, logs, resume, run, snapshot, stage, status, submit, sweep, wait,
+};
+
+/// The command line of each `slurm-*` program, in the order in which the docs present them.
+pub fn commands() -> Vec<Command> {
+    vec![
+        submit::Args::command(),
+        resume::Args::command(),
+        snapshot::Args::command(),
+        sweep::Args::command(),
+        status::Args::command(),
+        logs::Args::command(),
+        wait::Args::command(),
+        cancel::Args::command(),
+        checkpoint::Args::command(),
+        stage::Args::command(),
+        env::Args::command(),
+        run::Args::command(),
+    ]
+}
