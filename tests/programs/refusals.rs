@@ -103,7 +103,7 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("slurm-sweep --zip a=1 b=1,2 -- true", 2, "one length"),
         ("slurm-sweep --list a=/dev/zero -- true", 1, "not text"),
         ("slurm-sweep 'a=[1,2]' -- true", 2, "keep it one value"),
-        ("slurm-sweep lr=0.1..0.5 -- true", 2, "no range"),
+        ("slurm-sweep lr=0.1..0.5 -- true", 2, "not a range"),
         (
             "slurm-sweep --list a=<(echo '```yaml') -- true",
             1,

@@ -11,6 +11,7 @@ pub mod env;
 mod installed;
 pub mod logs;
 mod pipe;
+pub mod progress;
 pub mod resume;
 pub mod run;
 mod selection;

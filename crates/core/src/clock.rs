@@ -2,53 +2,67 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+/// Seconds in a minute.
+pub const MINUTE: u64 = 60;
+/// Seconds in an hour.
+pub const HOUR: u64 = 60 * MINUTE;
+/// Seconds in a day.
+pub const DAY: u64 = 24 * HOUR;
+
+/// A time in the year 5138. A damaged file may hold one with more than four digits in its year,
+/// which cannot be formatted.
+const LATEST_TIME: f64 = 1e11;
+
 /// Now, to the millisecond.
 pub fn now() -> f64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0.0, |since| since.as_millis() as f64 / 1000.0)
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    since_epoch.unwrap_or_default().as_millis() as f64 / 1000.0
 }
 
-/// `seconds` as a duration; zero if negative.
+/// `seconds` as a duration. It is zero if `seconds` is negative, infinite or not a number.
 pub fn duration(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
-/// `2026-01-31T08:00:00Z`.
+/// A time in the form `2026-01-31T08:00:00Z`.
 pub fn stamp(time: f64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + duration(time.min(1e11))).to_string()
+    let time = UNIX_EPOCH + duration(time.min(LATEST_TIME));
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 /// A length of time in its two largest units: `45s`, `3m20s`, `2d4h`.
+///
+/// This fits a table's column, and `--time` takes it. humantime would write `2days 4h 1m 30s`.
 pub fn brief(seconds: f64) -> String {
     let total = duration(seconds).as_secs();
-    let parts = [
-        (total / 86_400, 'd'),
-        (total / 3600 % 24, 'h'),
-        (total / 60 % 60, 'm'),
-        (total % 60, 's'),
-    ];
-    let largest = parts
-        .iter()
-        .position(|(amount, _)| *amount > 0)
-        .unwrap_or(3);
-    let shown = parts[largest..]
-        .iter()
-        .take(2)
-        .enumerate()
-        .filter(|(at, (amount, _))| *at == 0 || *amount > 0);
-    shown
-        .map(|(_, (amount, unit))| format!("{amount}{unit}"))
-        .collect()
+    if total >= DAY {
+        in_two_units(total / DAY, 'd', total % DAY / HOUR, 'h')
+    } else if total >= HOUR {
+        in_two_units(total / HOUR, 'h', total % HOUR / MINUTE, 'm')
+    } else if total >= MINUTE {
+        in_two_units(total / MINUTE, 'm', total % MINUTE, 's')
+    } else {
+        format!("{total}s")
+    }
+}
+
+fn in_two_units(large: u64, large_unit: char, small: u64, small_unit: char) -> String {
+    if small == 0 {
+        format!("{large}{large_unit}")
+    } else {
+        format!("{large}{large_unit}{small}{small_unit}")
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn brief_keeps_two_units() {
         assert_eq!(
-            [0.0, 200.0, 3600.0, 187_290.0].map(super::brief),
-            ["0s", "3m20s", "1h", "2d4h"]
+            [0.0, 200.0, 3600.0, 3601.0, 187_290.0].map(brief),
+            ["0s", "3m20s", "1h", "1h", "2d4h"]
         );
     }
 }

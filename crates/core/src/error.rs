@@ -1,36 +1,40 @@
 //! Errors that say what failed and what to try, and how a program reports them.
 
-use std::fmt;
 use std::process::ExitCode;
 
 use crate::output;
 pub use crate::text::{nearest, suggest};
 
-/// An error with a hint about what to try. It travels inside [`anyhow::Error`], under any added context.
-#[derive(Debug)]
+/// An error with a hint about what to try.
+///
+/// It travels inside an [`anyhow::Error`], under any context that is added.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct HintedError {
+    /// What failed, and on which thing.
     pub message: String,
+    /// What to try.
     pub hint: String,
     /// The call itself was wrong, which exits 2 rather than 1.
     pub usage: bool,
 }
 
-impl fmt::Display for HintedError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for HintedError {}
-
 /// An error for work that failed. The program exits with status 1.
 pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    advice(message.into(), hint.into(), false)
+    anyhow::Error::new(HintedError {
+        message: message.into(),
+        hint: hint.into(),
+        usage: false,
+    })
 }
 
 /// An error for a call that was wrong. The program exits with status 2.
 pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    advice(message.into(), hint.into(), true)
+    anyhow::Error::new(HintedError {
+        message: message.into(),
+        hint: hint.into(),
+        usage: true,
+    })
 }
 
 /// Returns a [`failure`] from the current function.
@@ -70,15 +74,6 @@ macro_rules! format_error {
     };
 }
 
-pub fn advice(message: String, hint: String, usage: bool) -> anyhow::Error {
-    HintedError {
-        message,
-        hint,
-        usage,
-    }
-    .into()
-}
-
 /// Prints a program's error, if any, and gives its exit status.
 pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
     let error = match result.and_then(|code| output::flush().map(|()| code)) {
@@ -101,7 +96,7 @@ pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
 /// The error and its hint on one line, for a history entry or a warning.
 pub fn one_line(error: &anyhow::Error) -> String {
     match error.downcast_ref::<HintedError>() {
-        Some(advice) => format!("{error:#}; {}", advice.hint),
+        Some(hinted) => format!("{error:#}; {}", hinted.hint),
         None => format!("{error:#}"),
     }
 }

@@ -1,94 +1,97 @@
-//! Writing files on the assumption of NFS and a kill at any line.
+//! Reading and writing files, on the assumption of NFS and of a kill at any line.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use serde::de::DeserializeOwned;
 
-use crate::store::GITIGNORE;
-pub use crate::store::{is_temporary_name as is_sibling, temporary_sibling as sibling};
+use crate::store::{self, GITIGNORE};
 
-/// Replaces `path` whole or not at all.
+/// Replaces the file `path` in one step. A reader sees the old contents or the new, never a part.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, |temporary| Ok(fs::write(temporary, contents)?))
 }
 
-/// Replaces `path` with the file or directory that `fill` makes at the path it is given.
+/// Replaces `path` in one step with what `fill` makes at the temporary path that it is given.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let temporary = sibling(path);
+    let temporary = store::temporary_sibling(path);
     let result = fill(&temporary).and_then(|()| Ok(fs::rename(&temporary, path)?));
     if result.is_err() {
+        // The first error is the one to report.
         let _ = remove(&temporary);
     }
     result
 }
 
-/// Creates `path` with `contents` unless it exists, and returns what it holds either way.
+/// Creates `path` with `contents` unless it exists, and returns what it holds either way. That is
+/// empty if it exists and cannot be read.
 ///
 /// The claim is a symbolic link, which appears with its contents in one step, also on NFS.
 pub fn claim(path: &Path, contents: &str) -> Result<String> {
     match fs::os::unix::fs::symlink(contents, path) {
         Ok(()) => Ok(contents.to_owned()),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             Ok(claimed(path).unwrap_or_default())
         }
         Err(error) => Err(error.into()),
     }
 }
 
-/// What a [`claim`] holds.
+/// What a [`claim`] holds. `None` if there is none, or it cannot be read.
 pub fn claimed(path: &Path) -> Option<String> {
-    std::fs::read_link(path)
-        .ok()?
-        .into_os_string()
-        .into_string()
-        .ok()
+    let contents = std::fs::read_link(path).ok()?;
+    contents.into_os_string().into_string().ok()
 }
 
-/// Opens `path` for appending, creating it if need be.
+/// Opens `path` for appending, and creates it if it does not exist.
 pub fn appender(path: &Path) -> io::Result<fs::File> {
     fs::OpenOptions::new().append(true).create(true).open(path)
 }
 
+/// Adds `text` to the end of `path`, and creates it if it does not exist.
 pub fn append(path: &Path, text: &str) -> io::Result<()> {
     appender(path)?.write_all(text.as_bytes())
 }
 
-/// `None` for a path that is not there; any other error stays one.
+/// Turns the error for a path that is not there into `None`. Any other error stays one.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-            ) =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(error),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
+            _ => Err(error),
+        },
     }
 }
 
+/// The value in the JSON file `path`. `None` if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let parse = |bytes: Vec<u8>| {
-        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", path.display()))
+    let Some(json) = optional(fs::read(path))? else {
+        return Ok(None);
     };
-    optional(fs::read(path))?.map(parse).transpose()
+    let value =
+        serde_json::from_slice(&json).with_context(|| format!("{} is damaged", path.display()))?;
+    Ok(Some(value))
 }
 
-/// Removes a file, link or tree of our own making, if it is there.
+/// Removes a file, link or tree that we made, if it is there.
 pub fn remove(path: &Path) -> io::Result<()> {
-    match optional(fs::symlink_metadata(path))? {
-        Some(metadata) if metadata.is_dir() => optional(fs::remove_dir_all(path)).map(drop),
-        Some(_) => optional(fs::remove_file(path)).map(drop),
-        None => Ok(()),
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(());
+    };
+    // Another process may be removing it too.
+    if metadata.is_dir() {
+        optional(fs::remove_dir_all(path))?;
+    } else {
+        optional(fs::remove_file(path))?;
     }
+    Ok(())
 }
 
-/// Creates `dir`, which git is told to ignore if it is new.
+/// Creates `dir` and tells git to ignore it, unless it exists.
 pub fn create_ignored(dir: &Path) -> Result<()> {
     if !dir.is_dir() {
         fs::create_dir_all(dir)?;
@@ -97,14 +100,16 @@ pub fn create_ignored(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Whether `path` has a last line with no newline, as a kill or a progress bar leaves it.
+/// Whether the last line of `path` has no newline, as after a kill or a progress bar.
 pub fn ends_mid_line(path: &Path) -> bool {
-    use std::os::unix::fs::FileExt;
-    let last_byte = || {
-        let (file, mut byte) = (std::fs::File::open(path).ok()?, [0]);
-        file.read_exact_at(&mut byte, file.metadata().ok()?.len().checked_sub(1)?)
-            .ok()?;
-        Some(byte[0])
-    };
-    last_byte().is_some_and(|byte| byte != b'\n')
+    last_byte(path).is_some_and(|byte| byte != b'\n')
+}
+
+/// `None` if the file is empty or cannot be read.
+fn last_byte(path: &Path) -> Option<u8> {
+    let file = std::fs::File::open(path).ok()?;
+    let offset = file.metadata().ok()?.len().checked_sub(1)?;
+    let mut byte = [0];
+    file.read_exact_at(&mut byte, offset).ok()?;
+    Some(byte[0])
 }

@@ -11,32 +11,40 @@ use crate::usage_error;
 #[derive(Clone, Debug)]
 pub struct Pattern {
     matcher: GlobMatcher,
-    whole_path: bool,
+    has_slash: bool,
 }
 
 impl Pattern {
+    /// Fails if `glob` is malformed, or leads out of the directory that it applies to.
     pub fn new(glob: &str) -> Result<Self> {
         let trimmed = glob.trim_start_matches("./").trim_end_matches('/');
         if trimmed.starts_with('/') || trimmed.split('/').any(|part| part == "..") {
-            usage_error!("the glob `{glob}` leaves the checkpoint directory";
-                "name the directory with --checkpoint-dir, and keep the glob relative to it");
+            usage_error!(
+                "the glob `{glob}` leaves the checkpoint directory",
+                hint = "name the directory with --checkpoint-dir, and keep the glob relative to it"
+            );
         }
-        match GlobBuilder::new(trimmed).literal_separator(true).build() {
-            Ok(built) => Ok(Self {
-                matcher: built.compile_matcher(),
-                whole_path: trimmed.contains('/'),
-            }),
-            Err(error) => {
-                usage_error!("`{glob}` is not a glob: {}", error.kind(); "write it like 'model_*.pth'")
-            }
-        }
+        let parsed = match GlobBuilder::new(trimmed).literal_separator(true).build() {
+            Ok(parsed) => parsed,
+            Err(error) => usage_error!(
+                "`{glob}` is not a glob: {}",
+                error.kind(),
+                hint = "write it like 'model_*.pth'"
+            ),
+        };
+        Ok(Self {
+            matcher: parsed.compile_matcher(),
+            has_slash: trimmed.contains('/'),
+        })
     }
 
+    /// Whether it matches a path that is relative to the directory that it applies to.
     pub fn matches(&self, relative: &Path) -> bool {
-        self.matcher.is_match(if self.whole_path {
-            relative.as_os_str()
+        if self.has_slash {
+            self.matcher.is_match(relative)
         } else {
-            relative.file_name().unwrap_or_default()
-        })
+            self.matcher
+                .is_match(relative.file_name().unwrap_or_default())
+        }
     }
 }

@@ -4,19 +4,24 @@ use std::fmt;
 
 use crate::units::digits;
 
+const LOCAL_PREFIX: &str = "local-";
+
+/// The id of a job, of an array, or of one element of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId {
+    /// The local back end gave it, not Slurm.
     pub local: bool,
+    /// The number of the job, or of its array.
     pub number: u64,
-    /// The element, in an array.
+    /// Which element of the array it is.
     pub index: Option<u32>,
 }
 
 impl JobId {
+    /// Reads an id as it is displayed.
     pub fn parse(text: &str) -> Option<Self> {
-        let (local, text) = text
-            .strip_prefix("local-")
-            .map_or((false, text), |rest| (true, rest));
+        let local = text.starts_with(LOCAL_PREFIX);
+        let text = text.strip_prefix(LOCAL_PREFIX).unwrap_or(text);
         let (number, index) = match text.split_once('_') {
             Some((number, index)) => (number, Some(digits(index)?)),
             None => (text, None),
@@ -28,29 +33,26 @@ impl JobId {
         })
     }
 
-    /// Also takes what sbatch prints: `Submitted batch job 42 [on cluster c]`, or `42;c`.
-    /// Returns the cluster if one was named.
+    /// Like [`Self::parse`], and also reads what sbatch prints: `42;CLUSTER`, or
+    /// `Submitted batch job 42 [on cluster CLUSTER]`. Returns the cluster too, if one was named.
     pub fn parse_printed(text: &str) -> Option<(Self, Option<String>)> {
         let text = text.trim();
         let text = text.strip_prefix("Submitted batch job ").unwrap_or(text);
-        match text
+        let (id, cluster) = text
             .split_once(';')
             .or_else(|| text.split_once(" on cluster "))
-        {
-            Some((id, cluster)) => {
-                let is_name = cluster
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || "-_.".contains(c));
-                Some((
-                    Self::parse(id).filter(|_| is_name)?,
-                    (!cluster.is_empty()).then(|| cluster.to_owned()),
-                ))
-            }
-            None => Some((Self::parse(text)?, None)),
+            .unwrap_or((text, ""));
+        let id = Self::parse(id)?;
+        if cluster.is_empty() {
+            return Some((id, None));
         }
+        if !is_cluster_name(cluster) {
+            return None;
+        }
+        Some((id, Some(cluster.to_owned())))
     }
 
-    /// The id of the array that this is an element of, or of the job itself.
+    /// The id of the array that this is an element of, or else this id itself.
     pub fn whole(self) -> Self {
         Self {
             index: None,
@@ -61,14 +63,20 @@ impl JobId {
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.local { "local-" } else { "" },
-            self.number
-        )?;
-        self.index.map_or(Ok(()), |index| write!(f, "_{index}"))
+        if self.local {
+            f.write_str(LOCAL_PREFIX)?;
+        }
+        write!(f, "{}", self.number)?;
+        if let Some(index) = self.index {
+            write!(f, "_{index}")?;
+        }
+        Ok(())
     }
+}
+
+fn is_cluster_name(text: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
 #[cfg(test)]

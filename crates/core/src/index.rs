@@ -32,8 +32,7 @@ pub struct Entry {
 impl Index {
     /// Finds the index. Its directories are made when something is first added.
     pub fn open() -> Result<Self> {
-        let state_home =
-            paths::xdg("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?;
+        let state_home = paths::state_home().context("set HOME or XDG_STATE_HOME")?;
         Ok(Self {
             dir: IndexDir::in_state_home(&state_home),
         })

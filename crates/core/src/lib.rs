@@ -2,6 +2,8 @@
 //!
 //! This crate starts no process and knows nothing of Slurm's programs.
 
+#![warn(missing_docs)]
+
 pub mod clock;
 pub mod config;
 pub mod error;
@@ -22,6 +24,7 @@ pub mod processes;
 pub mod record;
 pub mod report;
 pub mod resolve;
+mod route;
 pub mod run;
 pub mod store;
 pub mod submission;

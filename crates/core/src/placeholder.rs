@@ -1,4 +1,7 @@
-//! `{name}` placeholders: expanded once, per argument, with no shell.
+//! `{name}` placeholders. They are expanded once, in each argument by itself, with no shell.
+//!
+//! Commands are full of other braces: JSON, Hydra's `${x}`, Lightning's `{epoch}`. So only a name
+//! that has a value is replaced, and `{{name}}` is an escape only for such a name.
 
 use crate::text::nearest;
 
@@ -28,52 +31,72 @@ pub const BUILT_IN: &[&str] = &[
     "params",
 ];
 
+/// A shorter name is one edit away from too many ordinary words to take those for misspellings.
+const MIN_LENGTH_FOR_TYPO: usize = 6;
+
+/// One part of a text.
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
+    /// What is between placeholders. It may be empty.
     Text(&'a str),
-    /// `{name}`
+    /// The name in `{name}`.
     Named(&'a str),
-    /// `{{name}}`
+    /// The name in `{{name}}`.
     Escaped(&'a str),
 }
 
 /// Whether `name` can stand between braces. The punctuation is what Hydra's overrides use.
 pub fn is_name(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_alphanumeric() || "_-./+@".contains(c))
+    !name.is_empty() && name.chars().all(is_name_character)
 }
 
-/// Splits `text` at its placeholders. `${x}` is the shell's or Hydra's, and is text.
+fn is_name_character(character: char) -> bool {
+    character.is_alphanumeric() || "_-./+@".contains(character)
+}
+
+/// Splits `text` at its placeholders.
 pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    let (mut start, mut from) = (0, 0);
-    while let Some(open) = text[from..].find('{').map(|at| from + at) {
-        from = open + 1;
-        let Some(close) = text[from..].find(['{', '}']).map(|at| from + at) else {
-            break;
-        };
-        let name = &text[from..close];
-        if !text[close..].starts_with('}') || !is_name(name) || text[..open].ends_with('$') {
+    // Where the text begins that is in no piece yet.
+    let mut start = 0;
+    for (open, _) in text.match_indices('{') {
+        let Some(name) = name_at(text, open) else {
             continue;
-        }
-        if text[start..open].ends_with('{') && text[close + 1..].starts_with('}') {
-            pieces.extend([Piece::Text(&text[start..open - 1]), Piece::Escaped(name)]);
-            start = close + 2;
+        };
+        let before = &text[start..open];
+        start = open + name.len() + "{}".len();
+        if let Some(before) = before.strip_suffix('{')
+            && text[start..].starts_with('}')
+        {
+            pieces.push(Piece::Text(before));
+            pieces.push(Piece::Escaped(name));
+            start += 1;
         } else {
-            pieces.extend([Piece::Text(&text[start..open]), Piece::Named(name)]);
-            start = close + 1;
+            pieces.push(Piece::Text(before));
+            pieces.push(Piece::Named(name));
         }
-        from = start;
     }
     pieces.push(Piece::Text(&text[start..]));
     pieces
 }
 
+/// The name of the placeholder whose `{` is at the offset `open`, if it is one.
+fn name_at(text: &str, open: usize) -> Option<&str> {
+    // `${x}` is the shell's or Hydra's.
+    if text[..open].ends_with('$') {
+        return None;
+    }
+    let rest = &text[open + 1..];
+    let length = rest.find(|c| !is_name_character(c))?;
+    if length == 0 || !rest[length..].starts_with('}') {
+        return None;
+    }
+    Some(&rest[..length])
+}
+
 /// The names that `text` asks for, known or not.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
-    // Most arguments have no braces, and a sweep has many.
+    // Most arguments have no braces, and a sweep has many arguments. This saves an allocation each.
     let pieces = if text.contains('{') {
         pieces(text)
     } else {
@@ -85,50 +108,73 @@ pub fn names(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Replaces the names that `value` knows, and leaves all other braces as they are.
-pub fn expand(text: &str, value: impl Fn(&str) -> Option<String>) -> String {
-    expand_with(text, value, |text, expanded| expanded.push_str(text))
+/// Replaces the names that `value_of` knows, and leaves all other braces as they are.
+pub fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    expand_with(text, value_of, |text, expanded| expanded.push_str(text))
 }
 
-/// As [`expand`], with `literal` appending the text between placeholders.
+/// Like [`expand`], but the text between placeholders is added to the result by `append_text`.
 pub fn expand_with(
     text: &str,
-    value: impl Fn(&str) -> Option<String>,
-    literal: impl Fn(&str, &mut String),
+    value_of: impl Fn(&str) -> Option<String>,
+    append_text: impl Fn(&str, &mut String),
 ) -> String {
     let mut expanded = String::with_capacity(text.len());
     for piece in pieces(text) {
         match piece {
-            Piece::Text(text) => literal(text, &mut expanded),
-            Piece::Named(name) => expanded += &value(name).unwrap_or_else(|| format!("{{{name}}}")),
-            Piece::Escaped(name) if BUILT_IN.contains(&name) || value(name).is_some() => {
-                expanded += &format!("{{{name}}}");
+            Piece::Text(text) => append_text(text, &mut expanded),
+            Piece::Named(name) => match value_of(name) {
+                Some(value) => expanded.push_str(&value),
+                None => push_in_braces(&mut expanded, name, 1),
+            },
+            Piece::Escaped(name) if BUILT_IN.contains(&name) || value_of(name).is_some() => {
+                push_in_braces(&mut expanded, name, 1);
             }
-            Piece::Escaped(name) => expanded += &format!("{{{{{name}}}}}"),
+            Piece::Escaped(name) => push_in_braces(&mut expanded, name, 2),
         }
     }
     expanded
 }
 
-/// Text that expands to `text` itself, as long as no sweep parameter is named in it.
+/// The text that expands to `text`, as long as no sweep parameter is named in it.
 pub fn escape(text: &str) -> String {
-    let escape = |piece| match piece {
-        Piece::Text(text) => text.to_owned(),
-        Piece::Named(name) if BUILT_IN.contains(&name) => format!("{{{{{name}}}}}"),
-        Piece::Named(name) => format!("{{{name}}}"),
-        Piece::Escaped(name) if BUILT_IN.contains(&name) => format!("{{{{{{{name}}}}}}}"),
-        Piece::Escaped(name) => format!("{{{{{name}}}}}"),
-    };
-    pieces(text).into_iter().map(escape).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for piece in pieces(text) {
+        // Expanding takes one pair of braces off a built-in name.
+        match piece {
+            Piece::Text(text) => escaped.push_str(text),
+            Piece::Named(name) if BUILT_IN.contains(&name) => push_in_braces(&mut escaped, name, 2),
+            Piece::Named(name) => push_in_braces(&mut escaped, name, 1),
+            Piece::Escaped(name) if BUILT_IN.contains(&name) => {
+                push_in_braces(&mut escaped, name, 3)
+            }
+            Piece::Escaped(name) => push_in_braces(&mut escaped, name, 2),
+        }
+    }
+    escaped
 }
 
-/// The built-in that an unknown `name` was probably meant to be.
+fn push_in_braces(text: &mut String, name: &str, pairs: usize) {
+    text.push_str(&"{".repeat(pairs));
+    text.push_str(name);
+    text.push_str(&"}".repeat(pairs));
+}
+
+/// The built-in placeholder that the unknown `name` was probably meant to be.
 pub fn near_miss(name: &str) -> Option<&'static str> {
-    let near = nearest(name, BUILT_IN.iter().copied())?;
-    let letters = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-    (letters(name) == letters(near)
-        || (near.len() > 5 && strsim::damerau_levenshtein(name, near) == 1))
-        .then_some(near)
+    let built_in = nearest(name, BUILT_IN.iter().copied())?;
+    if letters_of(name) == letters_of(built_in) {
+        return Some(built_in);
+    }
+    if built_in.len() >= MIN_LENGTH_FOR_TYPO && strsim::damerau_levenshtein(name, built_in) == 1 {
+        return Some(built_in);
+    }
+    None
+}
+
+/// `name` without the differences between `run_dir`, `RUN-DIR` and `rundir`.
+fn letters_of(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], "")
 }
 
 #[cfg(test)]

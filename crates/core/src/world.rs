@@ -1,4 +1,10 @@
 //! A task's place in a distributed job, as variables and as placeholders.
+//!
+//! "World" is PyTorch's word for all the ranks of a job.
+
+use std::env;
+
+use crate::route;
 
 /// The variables that describe a world. A job never inherits them from whoever submitted it.
 pub const VARIABLES: &[&str] = &[
@@ -16,109 +22,109 @@ pub const VARIABLES: &[&str] = &[
 /// Ports for the rendezvous start here and end below the kernel's ephemeral range.
 pub const FIRST_PORT: u16 = 20_000;
 
+const LOOPBACK_ADDRESS: &str = "127.0.0.1";
+const LOOPBACK_INTERFACE: &str = "lo";
+
+/// A distributed job, as one process in it sees it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct World {
+    /// The number of nodes.
     pub nodes: u32,
     /// The number of tasks, where it is known.
     pub size: Option<u32>,
+    /// The address of rank 0's node.
     pub master_addr: String,
+    /// The port on which the ranks meet there.
     pub master_port: u16,
-    /// Each task starts its own workers, which would be misled by a rank of ours.
+    /// Each task starts its own workers, as torchrun does. A rank of ours would mislead them.
     pub per_node: bool,
-    /// `None` in a batch script, which is no task.
+    /// `None` in a batch script, which is not a task.
     pub task: Option<Task>,
 }
 
+/// Which task of a [`World`] a process is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Task {
+    /// Its number among all the tasks.
     pub rank: u32,
+    /// Its number among the tasks of its node.
     pub local_rank: u32,
+    /// The number of its node.
     pub node_rank: u32,
+    /// How many tasks its node has.
     pub local_size: u32,
 }
 
 impl World {
+    /// A world of one task, on this machine.
     pub fn alone(master_port: u16, per_node: bool) -> Self {
-        let task = Some(Task {
-            rank: 0,
-            local_rank: 0,
-            node_rank: 0,
-            local_size: 1,
-        });
         Self {
             nodes: 1,
             size: Some(1),
-            master_addr: "127.0.0.1".into(),
+            master_addr: LOOPBACK_ADDRESS.into(),
             master_port,
             per_node,
-            task,
+            task: Some(Task {
+                rank: 0,
+                local_rank: 0,
+                node_rank: 0,
+                local_size: 1,
+            }),
         }
     }
 
-    /// The world that a supervisor described in `variable`.
+    /// The world that [`Self::variables`] described to this process, if `variable` finds one.
     pub fn inherited(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Option<Self> {
         let number = |name| variable(name)?.parse::<u32>().ok();
-        let (nodes, node_rank) = (number("NNODES")?, number("NODE_RANK")?);
-        let (local_rank, local_size) = (
-            number("LOCAL_RANK").unwrap_or(0),
-            number("LOCAL_WORLD_SIZE").unwrap_or(1),
-        );
+        let nodes = number("NNODES")?;
+        let node_rank = number("NODE_RANK")?;
+        // With one task for each node, the variables about ranks are not set.
+        let rank = number("RANK");
         Some(Self {
             nodes,
-            size: number("WORLD_SIZE").or(Some(nodes)),
+            size: Some(number("WORLD_SIZE").unwrap_or(nodes)),
             master_addr: variable("MASTER_ADDR")?,
             master_port: variable("MASTER_PORT")?.parse().ok()?,
-            per_node: per_node || number("RANK").is_none(),
+            per_node: per_node || rank.is_none(),
             task: Some(Task {
-                rank: number("RANK").unwrap_or(node_rank),
-                local_rank,
+                rank: rank.unwrap_or(node_rank),
+                local_rank: number("LOCAL_RANK").unwrap_or(0),
                 node_rank,
-                local_size,
+                local_size: number("LOCAL_WORLD_SIZE").unwrap_or(1),
             }),
         })
     }
 
-    /// What a task gets unless its user has set it.
+    /// The variables that a task gets in addition, except those that its user has set.
     pub fn defaults(&self) -> Vec<(&'static str, String)> {
-        let interface = if self.master_addr == "127.0.0.1" {
-            Some("lo".into())
-        } else {
-            default_interface()
-        };
-        let all = [
-            ("GLOO_SOCKET_IFNAME", interface),
-            ("PYTHONUNBUFFERED", Some("1".into())),
-        ];
-        all.into_iter()
-            .filter(|(name, _)| std::env::var_os(name).is_none())
-            .filter_map(|(name, value)| Some((name, value?)))
-            .collect()
+        let mut defaults = Vec::new();
+        // Gloo would use the address that the host's name resolves to, which may be a loopback one.
+        if env::var_os("GLOO_SOCKET_IFNAME").is_none()
+            && let Some(interface) = self.interface()
+        {
+            defaults.push(("GLOO_SOCKET_IFNAME", interface));
+        }
+        // Python would hold its output back, since the log is not a terminal.
+        if env::var_os("PYTHONUNBUFFERED").is_none() {
+            defaults.push(("PYTHONUNBUFFERED", "1".into()));
+        }
+        defaults
     }
 
+    /// Those of the [`VARIABLES`] that have a value in this world, with their values.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        let ranked = self.task.filter(|_| !self.per_node);
-        let numbers = [
-            ("RANK", ranked.map(|task| task.rank)),
-            ("LOCAL_RANK", ranked.map(|task| task.local_rank)),
-            ("WORLD_SIZE", self.size.filter(|_| !self.per_node)),
-            ("LOCAL_WORLD_SIZE", ranked.map(|task| task.local_size)),
-            ("NODE_RANK", self.task.map(|task| task.node_rank)),
-            ("GROUP_RANK", self.task.map(|task| task.node_rank)),
-            ("NNODES", Some(self.nodes)),
-        ];
-        let numbers = numbers
-            .into_iter()
-            .filter_map(|(name, number)| Some((name, number?.to_string())));
-        numbers
-            .chain([
-                ("MASTER_ADDR", self.master_addr.clone()),
-                ("MASTER_PORT", self.master_port.to_string()),
-            ])
-            .collect()
+        let mut variables = Vec::new();
+        for &name in VARIABLES {
+            if let Some(value) = self.variable(name) {
+                variables.push((name, value));
+            }
+        }
+        variables
     }
 
+    /// The value of the placeholder `name`, if that is about the world and is known.
     pub fn placeholder(&self, name: &str) -> Option<String> {
-        Some(match name {
+        let value = match name {
             "rank" => self.task?.rank.to_string(),
             "local_rank" => self.task?.local_rank.to_string(),
             "node_rank" => self.task?.node_rank.to_string(),
@@ -128,53 +134,34 @@ impl World {
             "master_port" => self.master_port.to_string(),
             "dist_url" => format!("tcp://{}:{}", self.master_addr, self.master_port),
             _ => return None,
-        })
+        };
+        Some(value)
     }
-}
 
-fn default_interface() -> Option<String> {
-    default_route(&std::fs::read_to_string("/proc/net/route").ok()?)
-}
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = match name {
+            "RANK" | "LOCAL_RANK" | "WORLD_SIZE" | "LOCAL_WORLD_SIZE" if self.per_node => {
+                return None;
+            }
+            "RANK" => self.task?.rank.to_string(),
+            "LOCAL_RANK" => self.task?.local_rank.to_string(),
+            "WORLD_SIZE" => self.size?.to_string(),
+            "LOCAL_WORLD_SIZE" => self.task?.local_size.to_string(),
+            "NODE_RANK" | "GROUP_RANK" => self.task?.node_rank.to_string(),
+            "NNODES" => self.nodes.to_string(),
+            "MASTER_ADDR" => self.master_addr.clone(),
+            "MASTER_PORT" => self.master_port.to_string(),
+            _ => return None,
+        };
+        Some(value)
+    }
 
-/// The usable default route with the lowest metric, in the format of `/proc/net/route`.
-fn default_route(table: &str) -> Option<String> {
-    const UP: u32 = 0x1;
-    const REJECT: u32 = 0x200;
-    let route = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [
-            interface,
-            "00000000",
-            _,
-            flags,
-            _,
-            _,
-            metric,
-            "00000000",
-            ..,
-        ] if interface != "*" => {
-            let usable = u32::from_str_radix(flags, 16).ok()? & (UP | REJECT) == UP;
-            usable.then(|| Some((metric.parse::<u32>().ok()?, interface.to_owned())))?
+    /// The network interface through which this node reaches the others.
+    fn interface(&self) -> Option<String> {
+        if self.master_addr == LOOPBACK_ADDRESS {
+            Some(LOOPBACK_INTERFACE.into())
+        } else {
+            route::default_interface()
         }
-        _ => None,
-    };
-    table
-        .lines()
-        .filter_map(route)
-        .min_by_key(|(metric, _)| *metric)
-        .map(|(_, interface)| interface)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_default_route_is_the_cheapest_even_without_a_gateway() {
-        let table = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
-                     tun0 00000000 00000000 0001 0 0 0 00000080\n\
-                     eth0 00000000 0100000A 0003 0 0 100 00000000\n\
-                     ib0 00000000 00000000 0001 0 0 50 00000000\n";
-        assert_eq!(default_route(table).as_deref(), Some("ib0"));
-        assert_eq!(default_route(""), None);
     }
 }

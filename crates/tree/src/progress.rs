@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use indicatif::HumanBytes;
-use slurmline_core::report::Reporter;
+use slurmline_core::report::{ProgressBar, Reporter};
 use slurmline_core::{clock, text};
 
 /// A shorter copy is not reported.
@@ -12,21 +12,29 @@ const SECONDS_BEFORE_FIRST_NOTE: u64 = 5;
 const SECONDS_BETWEEN_NOTES: u64 = 20;
 
 /// The progress of one copy, which many threads add to.
-pub struct Progress<'a>(Notes<'a>);
+pub enum Progress<'a> {
+    /// The reporter shows a bar.
+    Bar(Box<dyn ProgressBar>),
+    /// The reporter has no bar, and gets a note now and then.
+    Notes(Notes<'a>),
+}
 
 impl<'a> Progress<'a> {
     /// Starts on a copy of `total_bytes`. `activity` is what to call it, as in "staging /data".
     pub fn start(activity: &str, total_bytes: u64, reporter: &'a dyn Reporter) -> Self {
-        Self(Notes::new(
-            text::single_line(activity),
-            total_bytes,
-            reporter,
-        ))
+        let activity = text::single_line(activity);
+        match reporter.progress_bar(&activity, total_bytes) {
+            Some(bar) => Self::Bar(bar),
+            None => Self::Notes(Notes::new(activity, total_bytes, reporter)),
+        }
     }
 
     /// Counts `bytes` more as done.
     pub fn add(&self, bytes: u64) {
-        self.0.add(bytes, self.0.started.elapsed().as_secs());
+        match self {
+            Self::Bar(bar) => bar.add(bytes),
+            Self::Notes(notes) => notes.add(bytes, notes.started.elapsed().as_secs()),
+        }
     }
 }
 

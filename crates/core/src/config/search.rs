@@ -146,7 +146,7 @@ impl Config {
 fn system_and_user_files() -> Vec<PathBuf> {
     let system = paths::variable(SYSTEM_FILE_VARIABLE).unwrap_or_else(|| SYSTEM_FILE.to_owned());
     let mut paths = vec![PathBuf::from(system)];
-    if let Some(config_home) = paths::xdg("XDG_CONFIG_HOME", ".config") {
+    if let Some(config_home) = paths::config_home() {
         paths.push(config_home.join(USER_FILE));
     }
     paths

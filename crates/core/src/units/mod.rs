@@ -1,0 +1,9 @@
+//! Times and sizes, as Slurm writes them and as people do.
+
+mod number;
+mod size;
+mod time;
+
+pub use number::digits;
+pub use size::Size;
+pub use time::TimeSpan;
