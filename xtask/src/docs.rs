@@ -1,8 +1,9 @@
 //! The docs that are generated from the code.
 
 use anyhow::Result;
-use serde_json::{Map, Value, json};
-use slurmline_core::options::{Kind, SPECS, Spec};
+use serde_json::json;
+use slurmline_core::options::Spec;
+use slurmline_core::record;
 
 use crate::tools;
 
@@ -21,7 +22,10 @@ pub fn run() -> Result<()> {
 fn generated() -> [(&'static str, String); 2] {
     [
         ("docs/reference.md", reference()),
-        ("docs/record.schema.json", format!("{:#}\n", schema())),
+        (
+            "docs/record.schema.json",
+            format!("{:#}\n", json!(record::schema())),
+        ),
     ]
 }
 
@@ -51,69 +55,6 @@ fn compact_help(command: clap::Command) -> String {
         }
     });
     command.term_width(HELP_COLUMNS).render_help().to_string()
-}
-
-fn schema() -> Value {
-    let typed = |kind: &str, description: &str| json!({"type": kind, "description": description});
-    let options: Map<_, _> = SPECS
-        .iter()
-        .map(|spec| (spec.key(), option(spec)))
-        .collect();
-    let ends = [
-        "finished",
-        "timeout",
-        "preempted",
-        "node-failure",
-        "requeued",
-        "crashed",
-        "stalled",
-        "cancelled",
-    ];
-    let ends: Vec<Value> = ends
-        .into_iter()
-        .map(Value::from)
-        .chain([Value::Null])
-        .collect();
-    json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "A slurmline record",
-        "description": "One job, as the programs print it. They also read looser forms, and keep unknown keys.",
-        "type": "object",
-        "properties": {
-            "version": {"const": slurmline_core::record::VERSION},
-            "name": typed("string", "The job's name; takes sweep parameters"),
-            "command": {"type": "array", "items": {"type": "string"}, "description": "The program and its arguments"},
-            "cwd": typed("string", "The directory that the job starts in"),
-            "params": {"type": "object", "additionalProperties": {"type": "string"}, "description": "Sweep parameters"},
-            "options": {"$ref": "#/$defs/options", "description": "Only those that were typed or piped"},
-            "snapshot": {"type": "object", "required": ["id", "path", "source"], "description": "The frozen code"},
-            "resumed_from": typed("string", "The id of the job that this one continues"),
-            "resume": typed("object", "What slurm-resume found for slurm-submit; not for scripts"),
-            "id": typed("string", "Once submitted"),
-            "run_dir": typed("string", "Once submitted"),
-            "run_id": typed("string", "Once submitted; kept by resumes"),
-            "settings": {"$ref": "#/$defs/options", "description": "Once submitted: every option in force"},
-            "origin": typed("object", "Once submitted: where and when; not for scripts"),
-            "state": {"enum": ["pending", "running", "finished", "failed", "timeout", "cancelled", "lost"]},
-            "exit_code": {"type": ["integer", "null"]},
-            "reason": {"type": ["string", "null"], "description": "Why it waits, or why it ended"},
-            "attempts": {"type": "array", "items": {"type": "object", "properties": {"end": {"enum": ends}}}},
-        },
-        "$defs": {"options": {"type": "object", "additionalProperties": false, "properties": options}},
-    })
-}
-
-/// An empty string unsets any option that is not a list.
-fn option(spec: &Spec) -> Value {
-    let mut schema = match spec.kind {
-        Kind::Flag => json!({"enum": [true, false, ""]}),
-        Kind::Count | Kind::Positive | Kind::Port => json!({"type": ["integer", "string"]}),
-        Kind::Choice(choices) => json!({"enum": ([choices, &[""]].concat())}),
-        kind if kind.is_list() => json!({"type": "array", "items": {"type": "string"}}),
-        _ => json!({"type": "string"}),
-    };
-    schema["description"] = spec.help.trim().into();
-    schema
 }
 
 #[cfg(test)]

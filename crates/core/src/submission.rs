@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err as fs;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -17,7 +18,8 @@ use crate::{clock, files, paths};
 /// Where and when a job or an array was submitted.
 ///
 /// It is the first line of the [manifest](crate::manifest), and the `origin` key of a record.
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, PartialEq)]
+#[schemars(description = "Where and when a job was submitted. Not for scripts.")]
 pub struct Submission {
     /// The version of the format.
     pub version: Version,
@@ -28,7 +30,7 @@ pub struct Submission {
     pub call: Uuid,
     /// The run root that holds its directory.
     pub root: PathBuf,
-    /// Where it runs. Never [`Backend::Auto`].
+    /// Where it runs. Never `auto`.
     pub backend: Backend,
     /// The Slurm cluster, or the host of a local job. Empty if unknown.
     pub cluster: String,

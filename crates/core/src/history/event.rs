@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A shell reports a process that a signal killed as this plus the signal's number.
@@ -74,7 +75,7 @@ pub struct ProgressMark {
 }
 
 /// The first rank that failed.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize, PartialEq)]
 #[serde(default)]
 pub struct Failure {
     /// Its rank.
@@ -100,7 +101,7 @@ pub struct Outcome {
 }
 
 /// Why an attempt ended.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Serialize, PartialEq, Eq)]
 #[serde(rename_all = "kebab-case")]
 pub enum EndCause {
     /// The training is over.
@@ -123,7 +124,17 @@ pub enum EndCause {
 
 /// Where a job is in its life.
 #[derive(
-    Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    Deserialize,
+    JsonSchema,
+    Serialize,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum State {

@@ -9,6 +9,7 @@ pub mod flags;
 mod gres;
 mod layer;
 mod run_dir;
+mod schema;
 mod spec;
 mod table;
 mod values;

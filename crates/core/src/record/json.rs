@@ -1,8 +1,10 @@
 //! The keys of a record, in the order in which they are written.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -19,8 +21,9 @@ pub const STATUS_KEYS: [&str; 4] = ["state", "exit_code", "attempts", "reason"];
 ///
 /// Deserializing is for records that we stored, and checks no option. For those that a person or
 /// another tool may have written, use [`Record::read_all`].
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize, PartialEq)]
 #[serde(default)]
+#[schemars(description = "")]
 pub struct Record {
     /// The version of the format.
     pub version: Version,
@@ -34,6 +37,7 @@ pub struct Record {
     pub cwd: PathBuf,
     /// Sweep parameters.
     #[serde(skip_serializing_if = "Map::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub params: Params,
     /// Only the options that were typed or piped.
     pub options: Layer,

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A copy of a project's code, which later edits do not change.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize, PartialEq)]
 #[serde(default)]
+#[schemars(extend("required" = ["id", "path", "source"]))]
 pub struct Snapshot {
     /// A hash of the contents.
     pub id: String,
@@ -30,7 +32,7 @@ pub struct Snapshot {
 }
 
 /// The state of a git repository when a snapshot was taken.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize, PartialEq)]
 #[serde(default)]
 pub struct Git {
     /// The commit that was checked out, if there was one.
@@ -42,8 +44,9 @@ pub struct Git {
 }
 
 /// How a job continues an earlier one.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize, PartialEq)]
 #[serde(default)]
+#[schemars(description = "What slurm-resume found, for slurm-submit. Not for scripts.")]
 pub struct Resume {
     /// The old run directory.
     #[serde(skip_serializing_if = "Option::is_none")]
