@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    snapshot::add_to_records(&mut records, &options, &output::Stderr)?;
+    snapshot::add_to_records(&mut records, &options, &crate::progress::StderrWithBar)?;
     if args.format.get.is_none() {
         pipe::remind_of_dash(&records);
     }

@@ -46,7 +46,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             output::note(format!("there is no copy of {} on this node", args.source));
         }
     } else {
-        output::line(stager.stage(&source, &output::Stderr)?.display())?;
+        output::line(
+            stager
+                .stage(&source, &crate::progress::StderrWithBar)?
+                .display(),
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }

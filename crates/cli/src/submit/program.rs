@@ -41,14 +41,14 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
         locate_elements: args.format.wants_records() || args.waits(),
         read_stdin: || pipe::stdin(false),
     };
-    let plan = Plan::new(records, options, &output::Stderr)?;
+    let plan = Plan::new(records, options, &crate::progress::StderrWithBar)?;
     printer::check_field(&args.format, plan.jobs())?;
     if args.dry_run {
         return print_scripts(&plan);
     }
 
     let mut printer = Printer::new(&args.format);
-    let jobs = submit::submit(plan, &mut printer, &output::Stderr)?;
+    let jobs = submit::submit(plan, &mut printer, &crate::progress::StderrWithBar)?;
     printer.finish()?;
     if let Some(run) = submit::foreground_run(&jobs) {
         return slurmline_supervise::debug::run(run.clone()).map(ExitCode::from);
