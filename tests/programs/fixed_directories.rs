@@ -1,5 +1,6 @@
 //! Submits with a fixed `--run-dir` that run at the same time.
 
+use crate::both::upgrading::with_released_programs;
 use crate::sandbox;
 use crate::sandbox::{Sandbox, UNTIL_GO};
 
@@ -28,19 +29,18 @@ fn exit_code(s: &Sandbox, name: &str) -> String {
     s.ok(&format!("cat ~/{name}.code"))
 }
 
-/// A sandbox in which the submit called `slow` is building a job for `runs/a`.
-fn with_slow_build() -> Sandbox {
-    let s = sandbox();
+/// Starts the submit called `slow`, and waits until it is building a job for `runs/a`.
+fn start_slow_build(s: &Sandbox) {
     s.fake("cargo", SLOW_CARGO);
     s.script("train", UNTIL_GO);
-    start(&s, "slow", "--run-dir runs/a --bin train");
+    start(s, "slow", "--run-dir runs/a --bin train");
     s.until("test -e ~/building && test -s ~/slow.pid");
-    s
 }
 
 #[test]
 fn a_slow_build_does_not_hold_up_a_submit_of_another_directory() {
-    let s = with_slow_build();
+    let s = sandbox();
+    start_slow_build(&s);
     s.ok("timeout 20 slurm-submit --run-dir runs/b -- true");
     s.ok("touch ~/built");
     assert_eq!(exit_code(&s, "slow"), "0");
@@ -48,7 +48,8 @@ fn a_slow_build_does_not_hold_up_a_submit_of_another_directory() {
 
 #[test]
 fn a_submit_of_the_same_directory_says_what_it_waits_for_and_makes_no_second_job() {
-    let s = with_slow_build();
+    let s = sandbox();
+    start_slow_build(&s);
     // However long the build has taken, its submit is alive and keeps the directory.
     s.ok("find ~/.local/state -exec touch -h -d '1 hour ago' {} +; ln -s . alias");
     start(&s, "second", "--run-dir alias/runs/./a/ -- true");
@@ -67,7 +68,8 @@ fn a_submit_of_the_same_directory_says_what_it_waits_for_and_makes_no_second_job
 
 #[test]
 fn the_directory_of_a_submit_that_was_killed_is_taken_over() {
-    let s = with_slow_build();
+    let s = sandbox();
+    start_slow_build(&s);
     s.ok("kill -KILL $(cat ~/slow.pid)");
     assert_eq!(exit_code(&s, "slow"), "137");
     let submit = "timeout 20 slurm-submit --run-dir runs/a -- true";
@@ -109,4 +111,15 @@ fn a_submit_of_the_first_release_is_waited_for() {
     assert!(!s.has("runs/a"));
     s.ok("rm ~/.local/state/slurmline/submitting");
     assert_eq!(exit_code(&s, "new"), "0");
+}
+
+#[test]
+fn a_job_that_the_first_release_queued_during_a_build_keeps_its_directory() {
+    let s = with_released_programs();
+    start_slow_build(&s);
+    let submit = format!("~/released/slurm-submit --run-dir runs/a -- {UNTIL_GO}");
+    assert_eq!(s.ok(&submit), "local-1");
+    s.ok("touch ~/built");
+    assert_eq!(exit_code(&s, "slow"), "1");
+    assert!(s.read("../slow.err").contains("belongs to job local-1"));
 }

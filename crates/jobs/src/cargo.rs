@@ -52,13 +52,19 @@ fn provides(package: &Package, target: CargoTarget) -> bool {
     }
 }
 
+/// Whether the job's program has to be built.
+pub(crate) fn needs_build(planned: &PlannedJob) -> bool {
+    planned.job.options().cargo_target().is_some()
+}
+
 /// Builds what the jobs ask for, and puts a copy of the executable before each job's arguments.
 pub(crate) fn build_for(jobs: &mut [PlannedJob]) -> Result<()> {
     let mut copies: HashMap<Build, PathBuf> = HashMap::new();
-    for PlannedJob { job, location, .. } in jobs {
-        if job.options().cargo_target().is_none() {
+    for planned in jobs {
+        if !needs_build(planned) {
             continue;
         }
+        let PlannedJob { job, location, .. } = planned;
         let build = Build {
             arguments: arguments(job.options())?,
             cwd: job.spec.cwd.clone(),

@@ -59,7 +59,7 @@ pub fn prepare(
         Some(run) => run,
         None => adopt(allocation, spec, &script, options, reporter)?,
     };
-    // With a copy, a container needs only the run root mounted, and an upgrade cannot reach the job.
+    // With a copy, a container needs to mount only the run root, and an upgrade changes nothing.
     let wrapper = executable::place(program, run.submission.run_root())?;
     executable::freeze(program, &wrapper)?;
     Ok(Prepared { run, wrapper })

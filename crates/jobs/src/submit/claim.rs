@@ -220,7 +220,8 @@ fn first_release_holder(index: &IndexDir) -> Option<Owner> {
     is_held(&path, &holder).then_some(holder)
 }
 
-fn wait_for_first_release(index: &IndexDir, reporter: &dyn Reporter) {
+/// Waits while a submit of the first release holds its claim.
+pub fn wait_for_first_release(index: &IndexDir, reporter: &dyn Reporter) {
     let Some(holder) = first_release_holder(index) else {
         return;
     };

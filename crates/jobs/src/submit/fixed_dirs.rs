@@ -10,7 +10,7 @@ use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, manifest, paths, usage_error};
 
-use super::claim::Claim;
+use super::claim::{Claim, wait_for_first_release};
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::{scheduler, status};
@@ -68,6 +68,16 @@ impl FixedDirs {
             return Ok(());
         }
         self.refuse_live_owner(&marked_submissions(&Index::open()?)?, reporter)
+    }
+
+    /// Like [`check_free`](Self::check_free), for a submit that has held its claim for long.
+    ///
+    /// The first release does not see claims, so it may have taken a directory meanwhile.
+    pub fn check_still_free(&self, reporter: &dyn Reporter) -> Result<()> {
+        if !self.0.is_empty() {
+            wait_for_first_release(Index::open()?.files(), reporter);
+        }
+        self.check_free(reporter)
     }
 
     fn refuse_live_owner(&self, marked: &[Marked], reporter: &dyn Reporter) -> Result<()> {

@@ -48,10 +48,14 @@ pub fn submit(
 ) -> Result<Vec<JobRef>> {
     warn_of_ignored_variables(&plan, reporter);
     let awaited = Awaited::find(&plan, reporter)?;
-    let claim = FixedDirs::of(&plan.jobs)?.claim(reporter)?;
+    let fixed_dirs = FixedDirs::of(&plan.jobs)?;
+    let claim = fixed_dirs.claim(reporter)?;
 
     let sorted = sort_out_finished(&plan.jobs)?;
-    cargo::build_for(&mut plan.jobs)?;
+    if plan.jobs.iter().any(cargo::needs_build) {
+        cargo::build_for(&mut plan.jobs)?;
+        fixed_dirs.check_still_free(reporter)?;
+    }
     let mut snapshots = SnapshotTaker::new(reporter);
     for &position in &sorted.to_queue {
         let planned = &mut plan.jobs[position];
