@@ -3,7 +3,7 @@
 use crate::sandbox;
 
 /// Opens file descriptor 3 on a pipe whose reader has already gone.
-const CLOSED_PIPE: &str = "exec 3> >(true); while (echo >&3) 2> /dev/null; do sleep .01; done";
+pub const CLOSED_PIPE: &str = "exec 3> >(true); while (echo >&3) 2> /dev/null; do sleep .01; done";
 
 /// A command that runs until the file `go` exists.
 const UNTIL_GO: &str = "bash -c 'echo started; until [ -e ~/go ]; do sleep .05; done'";

@@ -1,9 +1,7 @@
 //! A submit whose stdout has no reader still queues, runs and waits, and exits with the true code.
 
+use crate::closed_pipes::CLOSED_PIPE;
 use crate::sandbox;
-
-/// Opens file descriptor 3 on a pipe whose reader has already gone.
-const CLOSED_PIPE: &str = "exec 3> >(true); wait $!";
 
 #[test]
 fn the_debug_back_end_runs_the_job_and_exits_with_its_code() {
