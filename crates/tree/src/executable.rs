@@ -32,14 +32,56 @@ pub fn place(program: &Path, root: RunRoot) -> Result<PathBuf> {
 }
 
 /// Copies `program` to its [`place`], unless it is there.
+///
+/// Two submits may do this at once, and the slower one must not replace a program that the other's
+/// job already runs. So the copy appears with its directory, which a rename never replaces.
 pub fn freeze(program: &Path, place: &Path) -> Result<()> {
     if place.exists() {
         return Ok(());
     }
-    fs::create_dir_all(place.parent().unwrap_or(place))?;
-    files::replace_with(place, |temporary| {
-        reflink_copy::reflink_or_copy(program, temporary)?;
-        fs::set_permissions(temporary, Permissions::from_mode(READ_AND_EXECUTE))?;
-        Ok(())
-    })
+    let build_dir = place.parent().unwrap_or(place);
+    fs::create_dir_all(build_dir.parent().unwrap_or(build_dir))?;
+    let copy = |path: &Path| {
+        reflink_copy::reflink_or_copy(program, path)?;
+        Ok(fs::set_permissions(
+            path,
+            Permissions::from_mode(READ_AND_EXECUTE),
+        )?)
+    };
+    if build_dir.exists() && !place.exists() {
+        // A submit of the first release made the directory, and was killed before it had copied.
+        return files::replace_with(place, copy);
+    }
+    let placed = files::replace_with(build_dir, |temporary| {
+        fs::create_dir(temporary)?;
+        copy(&temporary.join(place.file_name().unwrap_or_default()))
+    });
+    if place.exists() { Ok(()) } else { placed }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn a_program_that_is_in_place_is_never_replaced_by_a_slower_copy() {
+        let dir = tempfile::tempdir().unwrap();
+        let program = dir.path().join("program");
+        fs::write(&program, vec![0; 4 << 20]).unwrap();
+        let place = place(&program, RunRoot::new(dir.path())).unwrap();
+        let start = Barrier::new(8);
+        let inodes: BTreeSet<u64> = std::thread::scope(|scope| {
+            let freeze_and_look = || {
+                start.wait();
+                freeze(&program, &place).unwrap();
+                place.metadata().unwrap().ino()
+            };
+            let threads: Vec<_> = (0..8).map(|_| scope.spawn(freeze_and_look)).collect();
+            threads.into_iter().map(|it| it.join().unwrap()).collect()
+        });
+        assert_eq!(inodes.len(), 1);
+    }
 }
