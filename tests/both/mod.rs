@@ -1,5 +1,6 @@
 //! What holds on every back end. These run once sealed, and once on the real cluster.
 
+mod disturbances;
 mod launching;
 mod many;
 mod resuming;

@@ -8,6 +8,7 @@ mod both;
 mod sandbox;
 
 mod by_hand;
+mod disturbances;
 mod interruptions;
 mod manual;
 mod notices;

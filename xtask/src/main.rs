@@ -7,6 +7,7 @@ mod demo;
 mod dist;
 mod docs;
 mod released;
+mod sim;
 mod test;
 mod tools;
 
@@ -28,6 +29,8 @@ enum Task {
     Bench(bench::Args),
     /// Train under random faults, and check that no run is lost
     Chaos(chaos::Args),
+    /// Run the supervisor through simulated faults, and check its invariants
+    Sim(sim::Args),
     /// Build static programs as a tarball and a wheel, in target/dist
     Dist,
     /// Regenerate the command reference and the record's schema
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Cluster(action) => return slurmline_core::error::finish(cluster::run(action)),
         Task::Bench(args) => bench::run(&args),
         Task::Chaos(args) => chaos::run(&args),
+        Task::Sim(args) => sim::run(&args),
         Task::Dist => dist::run(),
         Task::Docs => docs::run(),
     };

@@ -2,18 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Result;
-use slurmline_core::history::{Outcome, State};
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::{output, paths};
 use slurmline_jobs::hand_written::{self, AdoptOptions, Prepared};
 use slurmline_jobs::local;
 use slurmline_jobs::logs::Follower;
-use slurmline_supervise::{Host, supervisor};
 
 use crate::logs;
 use crate::settings::{self, SUBMISSION_HEADING, Sources};
@@ -68,26 +67,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn run_submission(dir: &Path, args: &Args) -> Result<ExitCode> {
-    let Some((run, host)) = supervisor::claim(dir)? else {
-        return Ok(ExitCode::FAILURE);
-    };
-    let code = match args.setup_failed {
-        Some(status) => {
-            let reason = format!(
-                "a --setup line ended the job with status {status}; see {}",
-                run.batch_log().display()
-            );
-            slurmline_jobs::end::abandon(
-                run,
-                Outcome {
-                    exit_code: status.max(1),
-                    ..Outcome::new(State::Failed, reason)
-                },
-                &output::Stderr,
-            )?
-        }
-        None => supervisor::supervise(run, host, &std::env::current_exe()?)?,
-    };
+    let code =
+        slurmline_supervise::run_submission(dir, args.setup_failed, Arc::new(output::Stderr))?;
     Ok(code.into())
 }
 
@@ -107,7 +88,8 @@ fn run_hand_written(args: Args) -> Result<ExitCode> {
     let follower = Follower::from_end(&run.files().rank_log(0));
     let (running, ended) = mpsc::channel();
     let copier = std::thread::spawn(move || copy_log(follower, &ended));
-    let code = supervisor::supervise(run, Host::Slurm(allocation), &wrapper);
+    let log = Arc::new(output::Stderr);
+    let code = slurmline_supervise::supervise_hand_written(run, allocation, &wrapper, log);
     drop(running);
     // The log is complete in the run directory even if its copy on stdout is not.
     let _ = copier.join();

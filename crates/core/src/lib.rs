@@ -20,8 +20,7 @@ pub mod output;
 pub mod params;
 pub mod paths;
 pub mod placeholder;
-#[allow(missing_docs)]
-pub mod processes;
+pub mod process;
 pub mod record;
 pub mod report;
 pub mod resolve;

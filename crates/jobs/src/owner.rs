@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use slurmline_core::processes::Process;
+use slurmline_core::process::Process;
 use slurmline_core::{paths, store};
 use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::client::{self, Client};
@@ -124,7 +124,7 @@ impl fmt::Display for Owner {
 }
 
 fn start_time(pid: i32) -> Option<u64> {
-    Some(Process::read(pid)?.started)
+    Some(Process::find(pid)?.started)
 }
 
 /// Removes the entries of `dir` that are named after owners known to be gone, as a SIGKILL leaves

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use slurmline_core::history::{Outcome, State};
+use slurmline_core::history::{Outcome, State, UNRECORDED_FAILURE_EXIT_CODE};
 
 /// The state of a Slurm job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,6 +164,9 @@ impl JobState {
         let state = self.meaning();
         if state.is_live() {
             return None;
+        }
+        if *self == Self::Failed && exit_status == UNRECORDED_FAILURE_EXIT_CODE {
+            return Some(Outcome::unrecorded_failure());
         }
         let reason = match self {
             Self::Completed => None,

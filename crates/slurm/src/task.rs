@@ -21,6 +21,7 @@ const PORT_SEARCH_STARTS: usize = 10_000;
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
 /// This process as srun numbered it.
+#[derive(Clone, Debug)]
 pub struct Identity {
     /// Its number among all tasks of the step.
     pub rank: u32,

@@ -1,17 +1,22 @@
-//! Attempts, signals, the restart policy and the local back end.
+//! What runs inside a job: one supervisor, and one wrapper beside each rank.
 //!
-//! A supervisor runs in the batch step and starts one wrapper per task. They talk over the tasks'
-//! standard streams, never through files, which one node may see long after another wrote them.
+//! They talk over the tasks' standard streams, never through files, which one node may see long
+//! after another wrote them.
+//!
+//! Each is a state machine that decides ([`machine`], [`wrapper::machine`]) and a driver that
+//! carries out its effects. The machines are public so that the simulation can drive them too.
 
-mod attempt;
-pub mod debug;
-mod host;
-mod launch;
-mod policy;
-mod prepare;
-mod protocol;
-pub mod supervisor;
-pub mod task;
-mod verdict;
+#![warn(missing_docs)]
 
-pub use host::Host;
+mod clock;
+mod driver;
+mod entry;
+mod inbox;
+pub mod machine;
+mod plan;
+pub mod protocol;
+mod storage;
+pub mod wrapper;
+
+pub use clock::Now;
+pub use entry::{run_in_foreground, run_submission, supervise_hand_written};

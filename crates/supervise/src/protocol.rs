@@ -2,97 +2,207 @@
 //!
 //! Both ends are always the same build, so this format can change freely.
 
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-use crate::task::Plan;
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+use slurmline_core::options::WarnSignal;
+use slurmline_core::text;
+
+/// A wrapper that gets TERM reports it, and takes itself to be cut off from the supervisor if no
+/// order follows within this time. That happens on a node that was set down.
+pub const CUT_OFF_AFTER: Duration = Duration::from_secs(2);
+
+/// How long a supervisor or a wrapper keeps trying while the run directory gives errors.
+pub const STORAGE_RETRY_TIME: Duration = Duration::from_secs(600);
 
 /// Starts every report, which tells them from whatever a task prolog or a container prints.
-const PREFIX: &str = "slurmline-report ";
+const REPORT_PREFIX: &str = "slurmline-report ";
+
+/// srun keeps the lines of different tasks apart only up to 1,024 bytes, and JSON may double these.
+const MAX_ERROR_BYTES: usize = 400;
 
 /// From the supervisor to every wrapper.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub enum Order {
-    Go(Box<Plan>, Roster),
-    /// Answers a wrapper's report of TERM: the supervisor can still be reached.
-    Here,
+    /// Every wrapper has said hello: start the trainer.
+    Go(Roster, TrainerSettings),
+    /// Answers a report of TERM, to show that the supervisor can still be reached.
+    Acknowledge,
     /// Ask the trainer to save, as soon as it can be asked.
     Warn,
     /// The time limit was extended: stop trying to warn.
     Continue,
-    /// Slurm is taking the nodes: warn the trainer, or end it at once if it cannot be warned.
+    /// Slurm is taking the nodes: warn the trainer, or kill it at once if it cannot be warned.
     Evict,
-    /// The job is cancelled: TERM and no warning.
+    /// Send the trainer TERM, and no warning.
     Terminate,
+    /// Kill the trainer and all that it started.
     Kill,
-    /// Leave, with staged data kept if another attempt follows on these nodes.
+    /// The attempt is over: clean up and exit.
     Release {
-        keep: bool,
+        /// Another attempt follows on these nodes, and can use the staged data.
+        keep_staged_data: bool,
     },
 }
 
 /// Who takes part in an attempt.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub struct Roster {
-    /// Each node with its number of tasks, rank 0's first.
-    pub nodes: Vec<(String, u32)>,
+    /// The nodes, with rank 0's first.
+    pub nodes: Vec<RosterNode>,
+    /// Where the other ranks reach rank 0.
     pub master_addr: String,
+    /// The port that rank 0 is to listen on.
     pub master_port: u16,
 }
 
+/// One node of an attempt.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct RosterNode {
+    /// Its name in Slurm.
+    pub name: String,
+    /// How many tasks run on it.
+    pub tasks: u32,
+}
+
+/// How a wrapper is to watch and warn its trainer.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq)]
+pub struct TrainerSettings {
+    /// The value of `--warn-signal`.
+    pub warn_signal: WarnSignal,
+    /// The command uses `{stop_file}`.
+    pub uses_stop_file: bool,
+    /// How often to look whether the log has grown. `None` without `--stall-timeout`.
+    pub log_check_interval: Option<Duration>,
+}
+
 /// From a wrapper to the supervisor.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub enum Report {
-    /// `port` is a free one, from rank 0.
-    Hello {
-        node: String,
-        address: String,
-        port: Option<u16>,
-    },
-    /// The wrapper got a signal, which is TERM if `ends`.
-    Signalled {
-        ends: bool,
-    },
-    /// The trainer has been told to stop.
+    /// The wrapper has started.
+    Hello(Hello),
+    /// The wrapper got a signal.
+    Signalled(JobSignal),
+    /// The trainer is being told to stop. From now on, its exit does not mean that it finished.
     Told,
-    /// The log has grown, or staging goes on.
-    Alive,
-    Exit(Exit),
+    /// The log has grown, or the node is still being prepared.
+    Active,
+    /// The trainer has ended, and so has every process that was asked to save.
+    Exited(Exit),
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Exit {
-    pub code: Option<i32>,
-    pub signal: Option<i32>,
-    /// Why the trainer could not be started.
-    pub error: Option<String>,
+/// Where a wrapper runs.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Hello {
+    /// The node's name in Slurm.
+    pub node: String,
+    /// The name or address that other ranks reach the node by.
+    pub address: String,
+    /// A port that is free there. Only rank 0 looks for one.
+    pub free_port: Option<u16>,
 }
 
-impl Exit {
-    pub fn of(status: rustix::process::WaitStatus) -> Self {
-        Self {
-            code: status.exit_status(),
-            signal: status.terminating_signal(),
-            error: None,
+/// What a signal to a supervisor or a wrapper means.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq)]
+pub enum JobSignal {
+    /// USR1 or USR2: the time limit may be near.
+    Warning,
+    /// TERM, or another signal that ends a process. It does not say why.
+    Term,
+    /// Ctrl-C under the debug back end. It reaches a running trainer directly.
+    Interrupt,
+}
+
+/// How a trainer ended.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub enum Exit {
+    /// It exited with this code.
+    Code(i32),
+    /// This signal killed it.
+    Signal(i32),
+    /// Its wrapper killed it, or was ordered to before it started. That is no failure of its own.
+    KilledByWrapper,
+    /// It could not be started.
+    NotStarted {
+        /// The code that a shell would give.
+        code: i32,
+        /// Why.
+        error: String,
+    },
+}
+
+impl TrainerSettings {
+    /// How often to look at the log, for a job that stalls after `timeout`.
+    pub fn log_check_interval_for(timeout: Duration) -> Duration {
+        (timeout / 8).clamp(Duration::from_millis(200), Duration::from_secs(30))
+    }
+}
+
+impl JobSignal {
+    /// What `signal` means in a batch job.
+    pub(crate) fn of(signal: Signal) -> Self {
+        match signal {
+            Signal::USR1 | Signal::USR2 => Self::Warning,
+            _ => Self::Term,
         }
     }
 
-    /// srun keeps the lines of different tasks apart only up to 1,024 bytes, so the text is cut.
-    pub fn unstarted(code: i32, error: &str) -> Self {
-        let error = slurmline_core::output::single_line(error);
-        Self {
-            code: Some(code),
-            signal: None,
-            error: Some(error[..error.floor_char_boundary(420)].to_owned()),
+    /// What it means in a job that runs on the user's terminal.
+    pub(crate) fn on_terminal(signal: Signal) -> Self {
+        match signal {
+            Signal::INT | Signal::QUIT => Self::Interrupt,
+            _ => Self::of(signal),
         }
+    }
+}
+
+impl Exit {
+    /// [`Self::NotStarted`], with the error cut to what fits in a report.
+    pub fn not_started(code: i32, error: &str) -> Self {
+        let mut error = text::single_line(error);
+        error.truncate(error.floor_char_boundary(MAX_ERROR_BYTES));
+        Self::NotStarted { code, error }
     }
 }
 
 impl Report {
-    pub fn to_line(&self, rank: u32) -> String {
-        format!("{PREFIX}{}\n", serde_json::json!([rank, self]))
+    /// The line that carries this report from `rank`.
+    pub(crate) fn to_line(&self, rank: u32) -> String {
+        format!("{REPORT_PREFIX}{}\n", serde_json::json!([rank, self]))
     }
 
-    pub fn parse(line: &str) -> Option<(u32, Self)> {
-        serde_json::from_str(line.split_once(PREFIX)?.1).ok()
+    /// The rank and the report in `line`. A prolog may have left other text before them.
+    pub(crate) fn parse(line: &str) -> Option<(u32, Self)> {
+        let (_, json) = line.split_once(REPORT_PREFIX)?;
+        serde_json::from_str(json).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_error_travels_as_one_short_line(
+            rank: u32,
+            prolog in "[a-z ]{0,20}",
+            error in "[\"\\\\\n\u{1}é日a]{0,900}",
+        ) {
+            let report = Report::Exited(Exit::not_started(127, &error));
+            let line = report.to_line(rank);
+            prop_assert!(line.len() <= 1024 && line.lines().count() == 1);
+            prop_assert_eq!(Report::parse(&(prolog + &line)), Some((rank, report)));
+        }
     }
 }

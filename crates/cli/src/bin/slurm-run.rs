@@ -1,17 +1,18 @@
 //! The `slurm-run` program, which is also each task's wrapper.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use slurmline_supervise::task;
+use slurmline_core::{error, output};
+use slurmline_supervise::wrapper::{self, WRAPPER_FLAG};
 
 fn main() -> ExitCode {
     // A wrapper starts once per task, so it does not pay for building the parser.
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|first| first == task::FLAG)
-    {
+    let first_argument = std::env::args_os().nth(1);
+    if first_argument.is_some_and(|first| first == WRAPPER_FLAG) {
         let arguments: Vec<_> = std::env::args().skip(2).collect();
-        return slurmline_core::error::finish(task::run(&arguments).map(|()| ExitCode::SUCCESS));
+        let result = wrapper::run(&arguments, Arc::new(output::Stderr));
+        return error::finish(result.map(|()| ExitCode::SUCCESS));
     }
     slurmline::main(slurmline::run::run)
 }

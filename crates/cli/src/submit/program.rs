@@ -1,6 +1,7 @@
 //! What `slurm-submit` does with its arguments.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use slurmline_core::options::flags::Flags;
@@ -51,7 +52,9 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
     let jobs = submit::submit(plan, &mut printer, &crate::progress::StderrWithBar)?;
     printer.finish()?;
     if let Some(run) = submit::foreground_run(&jobs) {
-        return slurmline_supervise::debug::run(run.clone()).map(ExitCode::from);
+        let log = Arc::new(output::Stderr);
+        let exit_code = slurmline_supervise::run_in_foreground(run.clone(), &supervisor, log)?;
+        return Ok(exit_code.into());
     }
     if !args.waits() {
         return Ok(ExitCode::SUCCESS);

@@ -12,6 +12,10 @@ const SIGNAL_STATUS_BASE: i32 = 128;
 /// The status with which `timeout` reports that time ran out.
 const TIMEOUT_STATUS: u8 = 124;
 
+/// What a batch script exits with when its job has failed and it could not write why, because the
+/// run directory gave errors. The scheduler keeps the code, so the reason is not lost.
+pub const UNRECORDED_FAILURE_EXIT_CODE: u8 = 74;
+
 /// What one line of a history says.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -52,9 +56,10 @@ pub struct AttemptStart {
 pub struct AttemptEnd {
     /// Why it ended.
     pub end: EndCause,
-    /// Whether the attempt left a later checkpoint than it started from.
-    #[serde(default)]
-    pub progress: bool,
+    /// Whether the attempt left a later checkpoint than it started from. `None` if that is unknown,
+    /// or if the cluster took so much of the attempt's time that it shows nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<bool>,
     /// The rank whose failure ended it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -159,7 +164,7 @@ impl AttemptEnd {
     pub fn new(end: EndCause) -> Self {
         Self {
             end,
-            progress: false,
+            progress: None,
             failure: None,
             detail: None,
         }
@@ -198,6 +203,13 @@ impl Failure {
 }
 
 impl Outcome {
+    /// What [`UNRECORDED_FAILURE_EXIT_CODE`] stands for.
+    pub fn unrecorded_failure() -> Self {
+        let reason = "it could not write to its run directory; \
+                      check the quota and the free space there, then use slurm-resume";
+        Self::new(State::Failed, reason.to_owned())
+    }
+
     /// With the exit code that goes with `state` when no rank's applies.
     pub fn new(state: State, reason: impl Into<Option<String>>) -> Self {
         let exit_code = match state {

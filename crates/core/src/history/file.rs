@@ -72,10 +72,15 @@ impl History {
 
     /// Adds an event. It is remembered even when it cannot be written.
     pub fn append(&mut self, event: Event) -> Result<()> {
+        self.append_at(clock::now(), event)
+    }
+
+    /// As [`Self::append`], for an event that happened at `time`, in seconds since the epoch.
+    pub fn append_at(&mut self, time: f64, event: Event) -> Result<()> {
         // A launch does not wait for the disk. If its node fails, only that one line is lost.
         let needs_sync = !matches!(event, Event::Start(_));
         let entry = Entry {
-            time: clock::now(),
+            time,
             job: self.job.clone(),
             submission: self.submission,
             event,

@@ -5,5 +5,8 @@
 mod event;
 mod file;
 
-pub use event::{AttemptEnd, AttemptStart, EndCause, Event, Failure, Outcome, ProgressMark, State};
+pub use event::{
+    AttemptEnd, AttemptStart, EndCause, Event, Failure, Outcome, ProgressMark, State,
+    UNRECORDED_FAILURE_EXIT_CODE,
+};
 pub use file::{Attempt, History};

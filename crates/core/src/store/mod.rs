@@ -22,6 +22,8 @@ mod temporary;
 pub use index::{IndexDir, new_gpu_claim};
 pub use node::{StageDir, StageRoot, owner_of_stage_entry, removing_path, unfinished_copy_path};
 pub use run_dir::{CODE_DIR, INCOMPLETE_DIR, META_DIR, RunDir, incomplete_checkpoint_dir};
-pub use run_root::{DEFAULT_RUN_ROOT, GITIGNORE, RunRoot, STORE_DIR, SnapshotStore};
+pub use run_root::{
+    DEFAULT_RUN_ROOT, GITIGNORE, RunRoot, STORE_DIR, SnapshotStore, new_rendezvous_file,
+};
 pub use submission::SubmissionDir;
 pub use temporary::{is_temporary_name, temporary_sibling};

@@ -72,6 +72,12 @@ impl<'a> RunRoot<'a> {
     }
 }
 
+/// An unused name for the file that the ranks of one attempt meet at, in their job's directory
+/// below [`RunRoot::rendezvous`].
+pub fn new_rendezvous_file(dir: &Path) -> PathBuf {
+    dir.join(format!("{}_init", Uuid::new_v4()))
+}
+
 /// The paths inside a directory of snapshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SnapshotStore<'a>(&'a Path);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use slurmline_core::job::JobSpec;
-use slurmline_core::processes::Process;
+use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{paths, usage_error};
@@ -85,7 +85,7 @@ fn warn_of_mistakes(allocation: &Allocation, script: &str, reporter: &dyn Report
 }
 
 fn is_child_of_batch_script() -> bool {
-    let Some(parent) = Process::read(std::os::unix::process::parent_id() as i32) else {
+    let Some(parent) = Process::find(std::os::unix::process::parent_id() as i32) else {
         return false;
     };
     let command = parent.command();

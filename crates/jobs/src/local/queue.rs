@@ -10,7 +10,7 @@ use slurmline_core::history::{Outcome, State};
 use slurmline_core::index::Index;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{error, paths, processes};
+use slurmline_core::{error, paths, process};
 
 use super::admission::{self, Demand, Load};
 use super::gpu_claims::{GpuClaim, GpuClaims};
@@ -41,11 +41,11 @@ enum Room {
 /// Runs the jobs of the submissions in `dirs`, as many at once as fit, until all have ended.
 pub fn run_queue(dirs: &[PathBuf], reporter: &dyn Reporter) -> Result<()> {
     let (sender, signals) = mpsc::channel();
-    processes::listen(move |signal| {
+    process::listen_for_signals(move |signal| {
         // The receiver is gone only when the queue is ending.
         let _ = sender.send(signal);
     })?;
-    processes::adopt_orphans();
+    process::adopt_orphans();
     let mut submissions = Vec::new();
     for dir in dirs {
         submissions.push(Waiting::take_over(dir)?);
@@ -71,7 +71,7 @@ pub fn run_queue(dirs: &[PathBuf], reporter: &dyn Reporter) -> Result<()> {
         }
         submissions.retain(|waiting| !waiting.runs.is_empty());
         if submissions.is_empty() && queue.started.is_empty() {
-            processes::kill_descendants(&[], |_, _| {});
+            process::kill_and_reap_descendants(&[]);
             return Ok(());
         }
         let signal = if !submissions.is_empty() || queue.started.iter().any(Started::needs_polling)
@@ -88,9 +88,7 @@ pub fn run_queue(dirs: &[PathBuf], reporter: &dyn Reporter) -> Result<()> {
 
 impl Queue<'_> {
     fn collect_ended(&mut self) {
-        let mut exits = Vec::new();
-        processes::reap(|pid, status| exits.push((pid, status)));
-        for (pid, status) in exits {
+        for (pid, status) in process::reap().ended {
             // Any other child is an orphan that a job has left.
             if let Some(position) = self.started.iter().position(|job| job.pid == pid) {
                 let job = self.started.swap_remove(position);

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitStatus};
-use slurmline_core::history::{Outcome, State};
-use slurmline_core::processes::{self, Process, Table};
+use slurmline_core::history::{Outcome, State, UNRECORDED_FAILURE_EXIT_CODE};
+use slurmline_core::process::{self, Process};
 use slurmline_core::run::Run;
 use slurmline_core::{files, paths};
 
@@ -109,7 +109,7 @@ impl Started {
         match self.phase {
             Phase::MaybeInSetup if !self.has_had_an_attempt() => self.stop_setup(),
             Phase::Stopping { .. } => {}
-            _ => processes::signal_pid(self.pid, Signal::TERM),
+            _ => process::signal_pid(self.pid, Signal::TERM),
         }
     }
 
@@ -119,6 +119,14 @@ impl Started {
         if let Phase::Stopping { descendants, .. } = &self.phase {
             self.kill(descendants);
             return Outcome::new(State::Cancelled, None);
+        }
+        // A supervisor that cannot write the history says what it can with its exit code.
+        match status.exit_status() {
+            Some(0) if self.has_had_an_attempt() => return Outcome::new(State::Finished, None),
+            Some(code) if code == i32::from(UNRECORDED_FAILURE_EXIT_CODE) => {
+                return Outcome::unrecorded_failure();
+            }
+            _ => {}
         }
         let state = match self.run.cancellation() {
             Some(_) => State::Cancelled,
@@ -175,14 +183,12 @@ impl Started {
 }
 
 fn descendants_of(pid: u32) -> Vec<Process> {
-    let table = Table::read();
     let mut found = Vec::new();
-    let mut parents = Vec::from_iter(Process::read(pid as i32));
-    while let Some(parent) = parents.pop() {
-        for child in table.children(&parent) {
-            found.push(child.clone());
-            parents.push(child.clone());
-        }
+    let mut trees = process::descendants();
+    trees.retain(|tree| tree.process.pid == pid as i32);
+    while let Some(tree) = trees.pop() {
+        found.extend(tree.children.iter().map(|child| child.process));
+        trees.extend(tree.children);
     }
     found
 }

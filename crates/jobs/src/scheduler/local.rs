@@ -12,7 +12,7 @@ use slurmline_core::job::Shape;
 use slurmline_core::options::Options;
 use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
-use slurmline_core::{fail, paths, processes, text, usage_error};
+use slurmline_core::{fail, paths, process, text, usage_error};
 use slurmline_slurm::environment::{self, Destination};
 use slurmline_slurm::script;
 
@@ -179,7 +179,7 @@ impl Scheduler for Local {
 fn spawn_queue(supervisor: &Path, submissions: &[Submission]) -> Result<u32> {
     let mut command = Command::new(supervisor);
     environment::scrub(&mut command, Destination::ThisMachine);
-    processes::detach(&mut command);
+    process::detach(&mut command);
     command.arg("--queue");
     for submission in submissions {
         command.arg(submission.dir());

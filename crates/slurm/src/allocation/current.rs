@@ -1,5 +1,7 @@
 //! Asking about the job that this process runs in, and acting on it.
 
+use std::time::Duration;
+
 use std::str::FromStr;
 
 use slurmline_core::history::EndCause;
@@ -106,13 +108,11 @@ impl Allocation {
         self.client.cancel(&[self.id])
     }
 
-    /// Asks the controller for the seconds between its TERM and its KILL.
-    pub fn kill_wait(&self) -> f64 {
-        let configured = match self.client.settings() {
-            Ok(settings) => settings.number("KillWait"),
-            Err(_) => None,
-        };
-        configured.unwrap_or(DEFAULT_KILL_WAIT).max(MIN_KILL_WAIT) as f64
+    /// Asks the controller for the time between its TERM and its KILL.
+    pub fn kill_wait(&self) -> Result<Duration, SlurmError> {
+        let configured = self.client.settings()?.number("KillWait");
+        let seconds = configured.unwrap_or(DEFAULT_KILL_WAIT).max(MIN_KILL_WAIT);
+        Ok(Duration::from_secs(seconds))
     }
 
     /// Why the allocation that the job had at `time` ended, if accounting has heard of that yet.

@@ -1,0 +1,38 @@
+//! Sending and receiving signals.
+
+use std::io;
+
+use rustix::process::{Pid, Signal};
+
+/// The signals that Slurm, a terminal or a user may send to a job, and the one for a child's end.
+const SIGNALS: [Signal; 7] = [
+    Signal::TERM,
+    Signal::INT,
+    Signal::HUP,
+    Signal::QUIT,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::CHILD,
+];
+
+/// Sends `signal` to the process `pid`.
+pub fn signal_pid(pid: u32, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(pid as i32) {
+        // It may have ended by itself meanwhile, which is as good.
+        let _ = rustix::process::kill_process(pid, signal);
+    }
+}
+
+/// Calls `handle` on a thread of its own for each signal that a job may get, and for SIGCHLD.
+///
+/// Catching them also means that children start with their defaults, even for signals that were
+/// ignored when this process started.
+pub fn listen_for_signals(mut handle: impl FnMut(Signal) + Send + 'static) -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new(SIGNALS.map(Signal::as_raw))?;
+    std::thread::Builder::new().spawn(move || {
+        for signal in signals.forever().filter_map(Signal::from_named_raw) {
+            handle(signal);
+        }
+    })?;
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The living processes, as `/proc` shows them.
+
+use std::collections::HashMap;
+
+use procfs::process::Stat;
+use rustix::process::Signal;
+
+use super::signals::signal_pid;
+
+/// One process. Its start time tells it from a later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    /// Its process id.
+    pub pid: i32,
+    /// Clock ticks from boot to its start.
+    pub started: u64,
+}
+
+/// A living process with all that live below it.
+#[derive(Clone, Debug)]
+pub struct ProcessTree {
+    /// The topmost process.
+    pub process: Process,
+    /// Bit N - 1 is set if it has a handler for signal N.
+    pub caught_signals: u64,
+    /// Its children.
+    pub children: Vec<ProcessTree>,
+}
+
+impl Process {
+    /// The process that has `pid` now. `None` if there is none, or only a zombie.
+    pub fn find(pid: i32) -> Option<Self> {
+        let stat = procfs::process::Process::new(pid).ok()?.stat().ok()?;
+        Self::living(&stat)
+    }
+
+    /// Whether it is still running.
+    pub fn is_alive(self) -> bool {
+        Self::find(self.pid) == Some(self)
+    }
+
+    /// Its command line. Empty if it has gone, or if the line is not UTF-8.
+    pub fn command(self) -> Vec<String> {
+        let process = procfs::process::Process::new(self.pid);
+        process.and_then(|it| it.cmdline()).unwrap_or_default()
+    }
+
+    /// Sends it `signal`, unless it has gone.
+    pub fn signal(self, signal: Signal) {
+        signal_pid(self.pid as u32, signal);
+    }
+
+    fn living(stat: &Stat) -> Option<Self> {
+        // A process whose first thread has exited shows as a zombie while its other threads run.
+        if matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1 {
+            return None;
+        }
+        Some(Self {
+            pid: stat.pid,
+            started: stat.starttime,
+        })
+    }
+}
+
+/// This process's living children, adopted ones too, each with all that is below it.
+pub fn descendants() -> Vec<ProcessTree> {
+    let mut by_parent: HashMap<i32, Vec<ProcessTree>> = HashMap::new();
+    // A process that ends while we read is simply not listed.
+    let processes = procfs::process::all_processes().into_iter().flatten();
+    for stat in processes.flatten().flat_map(|process| process.stat()) {
+        if let Some(process) = Process::living(&stat) {
+            by_parent.entry(stat.ppid).or_default().push(ProcessTree {
+                process,
+                caught_signals: stat.sigcatch,
+                children: Vec::new(),
+            });
+        }
+    }
+    take_children(&mut by_parent, std::process::id() as i32)
+}
+
+fn take_children(by_parent: &mut HashMap<i32, Vec<ProcessTree>>, parent: i32) -> Vec<ProcessTree> {
+    let mut children = by_parent.remove(&parent).unwrap_or_default();
+    for child in &mut children {
+        child.children = take_children(by_parent, child.process.pid);
+    }
+    children
+}

@@ -1,0 +1,107 @@
+//! The model of the shared file system, and of the work that the supervisor's driver does on it.
+
+use std::path::PathBuf;
+
+use slurmline_core::history::{self, ProgressMark};
+use slurmline_supervise::machine::{Input, Preparation, PrepareRequest, ReadyAttempt, ScanReport};
+
+use crate::event::{AllocationId, DiskRequest, Event};
+use crate::world::{Disk, EPOCH, World};
+
+const ERROR: &str = "Disk quota exceeded";
+
+/// Starts a request, which may take long or hang.
+pub fn request(world: &mut World, allocation: AllocationId, request: DiskRequest) {
+    let mut delay = world.between(0.0005, 0.03);
+    if matches!(request, DiskRequest::Scan(..)) {
+        delay += world.scenario.site.scan_time;
+    }
+    if world.chance(world.scenario.site.disk_trouble) {
+        world.allocations[allocation].facts.had_disk_trouble = true;
+        // With no scheduler to take the nodes, a hang would be simulated for a whole day.
+        if world.chance(0.2) && !world.scenario.site.is_local {
+            world.note(format_args!("disk: never answers"));
+            return;
+        }
+        delay += world.between(0.5, 20.0);
+    }
+    world.after(delay, Event::Disk(allocation, request));
+}
+
+pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest) {
+    if world.allocations[allocation].supervisor.is_none() {
+        return;
+    }
+    let fails = world.now < world.disk.errors_until;
+    world.allocations[allocation].facts.had_disk_trouble |= fails;
+    let answer = match request {
+        DiskRequest::Prepare(_) if fails => {
+            Input::Prepared(Preparation::StorageError(ERROR.into()))
+        }
+        DiskRequest::Scan(id, _) if fails => Input::Scanned(id, Err(ERROR.into())),
+        DiskRequest::Record(..) if fails => Input::Recorded(Err(ERROR.into())),
+        _ if world.is_superseded(allocation) => Input::Superseded,
+        DiskRequest::Prepare(request) => Input::Prepared(prepare(world, request)),
+        DiskRequest::Scan(id, baseline) => {
+            if let Some(how) = world.disk.cancel_mark {
+                world.after(0.0, Event::Supervisor(allocation, Input::Cancel(how)));
+            }
+            Input::Scanned(id, Ok(scan(world, baseline)))
+        }
+        DiskRequest::Record(time, event) => {
+            append(&mut world.disk, time, event);
+            Input::Recorded(Ok(()))
+        }
+    };
+    world.after(0.0, Event::Supervisor(allocation, answer));
+}
+
+fn prepare(world: &World, request: PrepareRequest) -> Preparation {
+    if world.disk.cancel_mark.is_some() {
+        return Preparation::Cancelled;
+    }
+    if request.trust_finished_file && has_finished_file(world) {
+        return Preparation::Finished(PathBuf::from("DONE"));
+    }
+    Preparation::Ready(ReadyAttempt {
+        checkpoint: None,
+        mark: mark(&world.disk),
+        description: format!("from {:?}", world.disk.checkpoint),
+    })
+}
+
+fn scan(world: &World, baseline: Option<ProgressMark>) -> ScanReport {
+    ScanReport {
+        mark: mark(&world.disk),
+        progress: world.disk.checkpoint > baseline.and_then(|mark| mark.number),
+        last_write: world.disk.last_write.map(|time| EPOCH + time),
+        finished: has_finished_file(world),
+    }
+}
+
+fn has_finished_file(world: &World) -> bool {
+    world.scenario.job.has_finished_file && world.disk.is_training_finished
+}
+
+fn mark(disk: &Disk) -> Option<ProgressMark> {
+    Some(ProgressMark {
+        family: String::new(),
+        number: Some(disk.checkpoint?),
+        modified: 0,
+    })
+}
+
+fn append(disk: &mut Disk, time: f64, event: history::Event) {
+    match (event, disk.attempts.last_mut()) {
+        (history::Event::Start(start), _) => disk.attempts.push(history::Attempt {
+            started: time,
+            start,
+            stopping: None,
+            ended: None,
+        }),
+        (history::Event::Stopping { cause }, Some(attempt)) => attempt.stopping = Some(cause),
+        (history::Event::End(end), Some(attempt)) => attempt.ended = Some((time, end)),
+        (history::Event::Final(outcome), _) => disk.outcome = Some(outcome),
+        (_, None) => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! Everything that can happen in a simulation. The models affect each other only through these.
+
+use rustix::process::Signal;
+use slurmline_core::history::{self, ProgressMark};
+use slurmline_slurm::allocation::RequeueScope;
+use slurmline_supervise::machine::{self, LauncherSignal, PrepareRequest, QueryId, ScanId};
+use slurmline_supervise::wrapper::machine as wrapper;
+
+use crate::scenario::Fault;
+
+/// A position in `World::allocations`.
+pub type AllocationId = usize;
+
+/// A position in `World::steps`.
+pub type StepId = usize;
+
+/// One rank of one step.
+#[derive(Clone, Copy, Debug)]
+pub struct TaskId {
+    pub step: StepId,
+    pub rank: usize,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Fault(Fault),
+    Slurm(SlurmEvent),
+    Supervisor(AllocationId, machine::Input),
+    Disk(AllocationId, DiskRequest),
+    Srun(StepId, SrunEvent),
+    Wrapper(TaskId, wrapper::Input),
+    Node(TaskId, NodeRequest),
+    Training(StepId, TrainingEvent),
+    Trainer(TaskId, TrainerEvent),
+}
+
+#[derive(Debug)]
+pub enum SlurmEvent {
+    StartJob,
+    CheckLimit(AllocationId),
+    EndGraceTime(AllocationId),
+    KillWaitIsOver(AllocationId),
+    NoticeDeadNode(AllocationId),
+    ScriptExited(AllocationId, u8),
+    /// A process of the allocation has gone, and it may have been the last.
+    CheckCompletion(AllocationId),
+    Request(AllocationId, SlurmRequest),
+    /// A trainer runs `scontrol requeue`.
+    RequeueByTrainer(AllocationId),
+}
+
+#[derive(Debug)]
+pub enum SlurmRequest {
+    Query(QueryId),
+    KillWait,
+    EarlierEnd(f64),
+    Requeue(RequeueScope),
+    Cancel,
+}
+
+#[derive(Debug)]
+pub enum DiskRequest {
+    Prepare(PrepareRequest),
+    Scan(ScanId, Option<ProgressMark>),
+    Record(f64, history::Event),
+}
+
+#[derive(Debug)]
+pub enum SrunEvent {
+    StartTasks,
+    /// The supervisor signals srun.
+    Signal(LauncherSignal),
+    /// Slurm kills all tasks of the step.
+    KillTasks,
+    /// The KILL that a returning node still owed to an earlier step of the same number.
+    StaleKill,
+    /// This rank's wrapper has exited, or was killed.
+    TaskGone {
+        rank: usize,
+        was_killed: bool,
+    },
+}
+
+#[derive(Debug)]
+pub enum NodeRequest {
+    Prepare,
+    Spawn,
+    ListProcesses,
+    KillAll,
+}
+
+/// What all ranks of a training do together.
+#[derive(Debug)]
+pub enum TrainingEvent {
+    BeginPeriodicSave,
+    EndPeriodicSave(u64),
+    Finish,
+}
+
+#[derive(Debug)]
+pub enum TrainerEvent {
+    Imported,
+    Signal(Signal),
+    ShellSignal,
+    StopFileSeen,
+    Saved,
+    PeerGone,
+    Exit(i32),
+}

@@ -1,0 +1,265 @@
+//! The rules that must hold in every run, checked against what really happened.
+//!
+//! 1. A cancelled job never runs again.
+//! 2. A job is finished only if its training is.
+//! 3. Every phase has a deadline, and no slow or failed effect keeps a job from its requeue.
+//! 4. The job finishes, or stops with a true cause. Each attempt's cause is true as well.
+//! 5. An attempt that is known to be superseded is killed with no warning, and records nothing.
+//! 6. No kill of ours lands in a save that we asked for, while there is time to let it end.
+//! 7. A warning never reaches a data loader, and no trainer outlives its wrapper.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+use slurmline_core::history::{
+    AttemptEnd, EndCause, Event, Outcome, State, UNRECORDED_FAILURE_EXIT_CODE,
+};
+use slurmline_slurm::srun::Notice;
+use slurmline_slurm::state::JobState;
+use slurmline_supervise::machine::{Effect, Input, LaunchEvent, PhaseName};
+use slurmline_supervise::protocol::{Order, STORAGE_RETRY_TIME};
+
+use crate::event::{AllocationId, TaskId};
+use crate::world::{Step, World};
+
+/// How long an allocation may idle after srun has said that it can start no step.
+const MAX_IDLE_TIME: f64 = 10.0;
+
+/// What the supervisor keeps of a time limit or a grace time for the requeue, and a little more.
+const REQUEUE_MARGIN: f64 = 16.0;
+
+pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
+    let facts = &mut world.allocations[id].facts;
+    match input {
+        Input::Superseded => facts.knows_it_is_superseded = true,
+        Input::Launch(_, LaunchEvent::Notice(Notice::NodesBusy, _)) => {
+            facts.nodes_busy_at = Some(world.now);
+        }
+        _ => {}
+    }
+}
+
+/// Checked after every step of a supervisor. `sleep` is how long it wants to sleep now.
+pub fn on_phase(world: &mut World, id: AllocationId, sleep: Option<Duration>) {
+    let allocation = &world.allocations[id];
+    let Some((phase, since)) = allocation.phase else {
+        return;
+    };
+    let longest = match phase {
+        PhaseName::Killing | PhaseName::Concluding => 30.0,
+        PhaseName::Releasing => 15.0,
+        PhaseName::Restarting => 905.0,
+        PhaseName::Closing => 80.0,
+        // These end with the time limit, which the end of the run checks.
+        _ => f64::INFINITY,
+    };
+    let running_for = |since: f64| world.now - since.max(allocation.frozen_until);
+    let is_idle = allocation
+        .facts
+        .nodes_busy_at
+        .is_some_and(|at| running_for(at) > MAX_IDLE_TIME);
+    let is_running = matches!(
+        phase,
+        PhaseName::Launching | PhaseName::Training | PhaseName::Saving
+    );
+    if running_for(since) > longest {
+        world.violate(format!(
+            "the phase {phase:?} has lasted more than {longest} s"
+        ));
+    } else if sleep.is_none() && phase != PhaseName::Exited {
+        world.violate(format!("the phase {phase:?} waits with no deadline"));
+    } else if is_idle && is_running {
+        world.violate("the job keeps nodes on which Slurm will start no step".to_owned());
+    } else if allocation.facts.knows_it_is_superseded && is_running {
+        world.violate("a superseded attempt goes on".to_owned());
+    }
+}
+
+pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
+    let facts = &mut world.allocations[id].facts;
+    let is_allowed_when_superseded = matches!(
+        effect,
+        Effect::Send(Order::Kill | Order::Release { .. })
+            | Effect::SignalLauncher(_)
+            | Effect::Log(_)
+            | Effect::Exit(1..)
+    );
+    if facts.knows_it_is_superseded && !is_allowed_when_superseded {
+        world.violate(format!("a superseded supervisor does {effect:?}"));
+        return;
+    }
+    match effect {
+        Effect::Restart(_) => facts.asked_for_restart = true,
+        Effect::Exit(0) if !world.disk.is_training_finished => {
+            world.violate("an unfinished job exits 0".to_owned());
+        }
+        Effect::Exit(0 | UNRECORDED_FAILURE_EXIT_CODE) => facts.exit_code_tells_outcome = true,
+        // The driver does not write what a superseded supervisor wants to record.
+        Effect::Record { .. } if world.is_superseded(id) => {}
+        Effect::Record { event, .. } => match event {
+            Event::End(end) => check_attempt_end(world, id, end),
+            Event::Final(outcome) => check_outcome(world, id, outcome),
+            _ => {}
+        },
+        _ => {}
+    }
+}
+
+pub fn on_trainer_start(world: &mut World, task: TaskId) {
+    let started_at = world.allocations[world.steps[task.step].allocation].started_at;
+    if world.job.cancelled_at.is_some_and(|at| at < started_at) {
+        world.violate("a cancelled job runs again".to_owned());
+    }
+}
+
+/// The wrapper kills a trainer whose save would have ended at `save_ends_at`.
+pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
+    let step = &world.steps[task.step];
+    let allocation = &world.allocations[step.allocation];
+    let cannot_end_well = step.crash.is_some()
+        || allocation.facts.lost_a_node
+        || allocation.facts.supervisor_was_killed;
+    let mut time_is_up_at = allocation.earliest_end - REQUEUE_MARGIN;
+    let kill_wait = world.scenario.site.kill_wait as f64;
+    let terms = [
+        allocation.teardown.map(|(_, at)| at),
+        world.job.cancelled_at,
+    ];
+    for term_at in terms.into_iter().flatten() {
+        time_is_up_at = time_is_up_at.min(term_at + kill_wait.min(20.0) - 3.0);
+    }
+    if let (Some(at), Some(warn)) = (world.job.cancelled_at, world.scenario.job.warn) {
+        time_is_up_at = time_is_up_at.min(at + warn as f64);
+    }
+    if save_ends_at < time_is_up_at && !cannot_end_well {
+        world.violate("a trainer is killed in a save that had time to end".to_owned());
+    }
+}
+
+pub fn on_signal_to_loader(world: &mut World, signal: Signal) {
+    if signal != Signal::TERM {
+        world.violate("a data loader gets the warning".to_owned());
+    }
+}
+
+pub fn on_wrapper_exit(world: &mut World, task: TaskId) {
+    if world.task(task).trainer.is_alive() {
+        world.violate("a trainer outlives its wrapper".to_owned());
+    }
+}
+
+/// Checked once nothing more can happen.
+pub fn at_end(world: &mut World) {
+    let Some(last) = world.allocations.last() else {
+        return;
+    };
+    let facts = &last.facts;
+    let has_cause = facts.decided_outcome
+        || world.disk.outcome.is_some()
+        || world.job.cancelled_at.is_some()
+        || facts.supervisor_was_killed
+        || !world.scenario.site.allows_requeue
+        || (facts.had_disk_trouble && facts.exit_code_tells_outcome)
+        || (facts.asked_for_restart && facts.had_controller_trouble);
+    if matches!(world.job.state, JobState::Pending | JobState::Running) {
+        world.violate("the job never ends".to_owned());
+    } else if !has_cause {
+        let state = &world.job.state;
+        world.violate(format!(
+            "the job is {state} in Slurm, and was never requeued"
+        ));
+    }
+}
+
+fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
+    // A supervisor may record its own attempt, or one that an earlier supervisor left open.
+    let attempt = world.disk.attempts.len().saturating_sub(1) as u32;
+    let Some(step) = world.steps.iter().rfind(|step| step.attempt == attempt) else {
+        return;
+    };
+    let is_own = step.allocation == id;
+    let facts = &world.allocations[step.allocation].facts;
+    let is_true = match end.end {
+        EndCause::Finished => world.disk.is_training_finished,
+        EndCause::Cancelled => {
+            world.job.cancelled_at.is_some() || is_node_failure_shown_as_cancel(world)
+        }
+        // A supervisor that thaws sees what the controller is doing to a later allocation.
+        EndCause::Preempted => facts.was_preempted || world.allocations[id].is_abandoned,
+        EndCause::NodeFailure => facts.lost_a_node || !is_own,
+        EndCause::Crashed => step.crash.is_some() || had_long_disk_errors(world),
+        EndCause::Stalled => step.is_hung || step.crash.is_some() || is_silent(world, step),
+        EndCause::Timeout | EndCause::Requeued => true,
+    };
+    if !is_true {
+        world.violate(format!(
+            "an attempt is said to have ended as {}, and has not",
+            end.end
+        ));
+    }
+}
+
+fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
+    world.allocations[id].facts.decided_outcome = true;
+    let allocation = &world.allocations[id];
+    let job = &world.scenario.job;
+    let count = |causes: &[EndCause]| {
+        let ends = world
+            .disk
+            .attempts
+            .iter()
+            .filter_map(|attempt| attempt.ending());
+        ends.filter(|end| causes.contains(&end.end)).count() as u32
+    };
+    let cannot_restart = !world.scenario.site.allows_requeue;
+    let is_true = match outcome.state {
+        State::Finished => world.disk.is_training_finished,
+        // Between attempts, the controller shows a node failure with no requeue as a cancel.
+        State::Cancelled => {
+            world.job.cancelled_at.is_some() || world.job.state == JobState::NodeFail
+        }
+        State::Failed => {
+            count(&[EndCause::Crashed, EndCause::Stalled]) > job.retries
+                || count(&[EndCause::NodeFailure, EndCause::Requeued]) >= 10
+                || had_long_disk_errors(world)
+                || is_cancel_hidden(world, id)
+                || cannot_restart
+        }
+        State::Timeout => {
+            // The supervisor that ran the last attempt may not have lived to say so.
+            let ran_in = world.steps.last().map_or(id, |step| step.allocation);
+            let saved_nothing =
+                world.disk.checkpoint == world.allocations[ran_in].checkpoint_at_start;
+            count(&[EndCause::Timeout]) > job.max_timeouts.unwrap_or(30)
+                || (saved_nothing && job.max_timeouts.is_none())
+                || (allocation.facts.had_disk_trouble && world.step_of(id).is_none())
+                || cannot_restart
+        }
+        State::Pending | State::Running | State::Lost => false,
+    };
+    if !is_true {
+        world.violate(format!("the job ends with a false cause: {outcome:?}"));
+    }
+}
+
+/// Where Slurm may not requeue, only srun tells a node failure from a cancel, and only if it runs.
+fn is_node_failure_shown_as_cancel(world: &World) -> bool {
+    world.job.state == JobState::NodeFail && !world.steps.last().is_some_and(|it| it.is_srun_alive)
+}
+
+/// The controller shows a cancel during a grace time as a preemption, and one just after a node
+/// failure as it shows that failure where it may not requeue.
+fn is_cancel_hidden(world: &World, id: AllocationId) -> bool {
+    let facts = &world.allocations[id].facts;
+    world.job.state == JobState::Cancelled && (facts.was_preempted || facts.lost_a_node)
+}
+
+fn had_long_disk_errors(world: &World) -> bool {
+    world.disk.longest_outage >= STORAGE_RETRY_TIME.as_secs()
+}
+
+fn is_silent(world: &World, step: &Step) -> bool {
+    let trainer = &world.scenario.trainer;
+    let can_save = trainer.save_interval.is_some() && step.training_began.is_some();
+    !trainer.writes_output && !can_save
+}

@@ -1,0 +1,148 @@
+//! The simulation's driver for the supervisor's machine.
+
+use std::time::Duration;
+
+use slurmline_core::units::TimeSpan;
+use slurmline_supervise::machine::{
+    Budget, Config, Effect, Input, LaunchEvent, Machine, RestartMode,
+};
+use slurmline_supervise::protocol::{Report, TrainerSettings};
+
+use crate::event::{AllocationId, DiskRequest, Event, SlurmEvent, SlurmRequest, SrunEvent};
+use crate::scenario::Listening;
+use crate::world::{Process, World};
+use crate::{disk, invariants, srun};
+
+/// Starts the batch script of a new allocation.
+pub fn start(world: &mut World, id: AllocationId) {
+    let config = config(world, id);
+    let machine = Machine::new(config, &world.disk.attempts, world.disk.outcome.as_ref());
+    world.allocations[id].supervisor = Some(Process::new(machine, world.now));
+    world.after(0.0, Event::Supervisor(id, Input::Tick));
+}
+
+/// Ends the supervisor from outside.
+pub fn kill(world: &mut World, id: AllocationId) {
+    if world.allocations[id].supervisor.take().is_some() {
+        world.note(format_args!("supervisor {id}: is killed"));
+        world.after(0.0, Event::Slurm(SlurmEvent::ScriptExited(id, 137)));
+    }
+}
+
+pub fn handle(world: &mut World, id: AllocationId, input: Input) {
+    if world.allocations[id].supervisor.is_none() {
+        return;
+    }
+    let is_routine = matches!(
+        input,
+        Input::Tick
+            | Input::Recorded(Ok(()))
+            | Input::Launch(_, LaunchEvent::Report(_, Report::Active))
+    );
+    if !is_routine {
+        world.note(format_args!("supervisor {id} <- {input:?}"));
+    }
+    invariants::on_input(world, id, &input);
+    let now = world.now;
+    let Some(process) = &mut world.allocations[id].supervisor else {
+        return;
+    };
+    let effects = process.machine.step(process.clock(now), input);
+    let phase = process.machine.phase();
+    let sleep = process.machine.sleep_time();
+    if let Some(time) = process.next_tick(now, sleep) {
+        world.agenda.add(time, Event::Supervisor(id, Input::Tick));
+    }
+    if world.allocations[id]
+        .phase
+        .is_none_or(|(known, _)| known != phase)
+    {
+        world.note(format_args!("supervisor {id} == {phase:?}"));
+        world.allocations[id].phase = Some((phase, now));
+    }
+    invariants::on_phase(world, id, sleep);
+    for effect in effects {
+        world.note(format_args!("supervisor {id} -> {effect:?}"));
+        invariants::on_effect(world, id, &effect);
+        carry_out(world, id, effect);
+    }
+}
+
+fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
+    match effect {
+        Effect::Prepare(request) => disk::request(world, id, DiskRequest::Prepare(request)),
+        Effect::Scan { id: scan, baseline } => {
+            disk::request(world, id, DiskRequest::Scan(scan, baseline));
+        }
+        Effect::Record { time, event } => {
+            disk::request(world, id, DiskRequest::Record(time, event))
+        }
+        Effect::Launch {
+            attempt,
+            fail_if_busy,
+        } => srun::launch(world, id, attempt, fail_if_busy),
+        Effect::Send(order) => {
+            if let Some(step) = world.step_of(id) {
+                srun::send(world, step, &order);
+            }
+        }
+        Effect::SignalLauncher(signal) => {
+            if let Some(step) = world.step_of(id) {
+                world.after(0.0, Event::Srun(step, SrunEvent::Signal(signal)));
+            }
+        }
+        Effect::Query(query) => ask_slurm(world, id, SlurmRequest::Query(query)),
+        Effect::QueryKillWait => ask_slurm(world, id, SlurmRequest::KillWait),
+        Effect::QueryEarlierEnd { running_at } => {
+            ask_slurm(world, id, SlurmRequest::EarlierEnd(running_at));
+        }
+        Effect::Restart(scope) => ask_slurm(world, id, SlurmRequest::Requeue(scope)),
+        Effect::CancelJob => ask_slurm(world, id, SlurmRequest::Cancel),
+        Effect::Log(_) => {}
+        Effect::Exit(code) => {
+            world.allocations[id].supervisor = None;
+            world.after(0.0, Event::Slurm(SlurmEvent::ScriptExited(id, code)));
+        }
+    }
+}
+
+/// Sends a request, which may be held up on its way to the controller.
+fn ask_slurm(world: &mut World, id: AllocationId, request: SlurmRequest) {
+    let mut delay = world.between(0.002, 0.03);
+    if world.chance(world.scenario.site.controller_trouble / 2.0) {
+        world.allocations[id].facts.had_controller_trouble = true;
+        delay += world.between(0.5, 12.0);
+    }
+    world.after(delay, Event::Slurm(SlurmEvent::Request(id, request)));
+}
+
+fn config(world: &World, id: AllocationId) -> Config {
+    let job = &world.scenario.job;
+    let stall_timeout = job.stall_timeout.map(Duration::from_secs);
+    Config {
+        job_id: "1".to_owned(),
+        tasks: job.nodes,
+        time_limit: Some(Duration::from_secs(job.time_limit)),
+        warn: job.warn.map(TimeSpan),
+        stall_timeout,
+        master_port: None,
+        budget: Budget {
+            max_timeouts: job.max_timeouts,
+            retries: job.retries,
+        },
+        stages_data: false,
+        trainer: TrainerSettings {
+            warn_signal: job.warn_signal,
+            uses_stop_file: world.scenario.trainer.listening == Listening::PollsStopFile,
+            log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),
+        },
+        restart_mode: if world.scenario.site.is_local {
+            RestartMode::InPlace
+        } else {
+            RestartMode::Requeue
+        },
+        restart_count: world.allocations[id].restart,
+        nodes: String::new(),
+        owner: String::new(),
+    }
+}

@@ -1,0 +1,256 @@
+//! The model of a distributed trainer: one process for each rank, perhaps below a shell.
+
+use rustix::process::Signal;
+use slurmline_core::process::Process;
+use slurmline_supervise::protocol::Exit;
+use slurmline_supervise::wrapper::machine::{Input, ProcessInfo};
+
+use crate::event::{Event, SlurmEvent, StepId, TaskId, TrainerEvent, TrainingEvent};
+use crate::scenario::Listening;
+use crate::world::{TrainerState, World};
+
+pub const SHELL_PID: i32 = 10;
+const TRAINER_PID: i32 = 11;
+/// A data loader, which has inherited the trainer's handlers and must not get its signals.
+pub const LOADER_PID: i32 = 12;
+
+pub fn spawn(world: &mut World, id: TaskId) {
+    let has_shell = world.scenario.trainer.is_behind_shell;
+    let task = world.task(id);
+    task.trainer = TrainerState::Importing;
+    task.has_shell = has_shell;
+    let import_time = world.scenario.trainer.import_time * world.between(0.8, 1.0);
+    world.after(import_time, Event::Trainer(id, TrainerEvent::Imported));
+}
+
+/// What the wrapper sees in `/proc`.
+pub fn processes(world: &mut World, id: TaskId) -> Vec<ProcessInfo> {
+    let info = |pid, program: &str, caught_signals, children| ProcessInfo {
+        process: Process { pid, started: 0 },
+        command: vec![program.to_owned()],
+        caught_signals,
+        children,
+    };
+    let mut tree = Vec::new();
+    if world.task(id).trainer.is_alive() {
+        let mut caught = 0;
+        for signal in [Signal::USR1, Signal::TERM] {
+            if catches(world, id, signal) {
+                caught |= 1 << (signal.as_raw() - 1);
+            }
+        }
+        let loader = info(LOADER_PID, "python", caught, Vec::new());
+        tree = vec![info(TRAINER_PID, "python", caught, vec![loader])];
+    }
+    if world.task(id).has_shell {
+        tree = vec![info(SHELL_PID, "bash", 0, tree)];
+    }
+    tree
+}
+
+/// Whether the rank's log is growing.
+pub fn is_writing_output(world: &mut World, id: TaskId) -> bool {
+    let is_working = !matches!(
+        world.task(id).trainer,
+        TrainerState::Stuck | TrainerState::Gone
+    );
+    is_working && world.scenario.trainer.writes_output && !world.steps[id.step].is_hung
+}
+
+pub fn handle(world: &mut World, id: TaskId, event: TrainerEvent) {
+    let state = world.task(id).trainer;
+    if matches!(event, TrainerEvent::ShellSignal) {
+        if std::mem::take(&mut world.task(id).has_shell) {
+            let exit = Exit::Signal(Signal::TERM.as_raw());
+            world.after(0.0, Event::Wrapper(id, Input::TrainerExited(exit)));
+        }
+        return;
+    }
+    if !state.is_alive() {
+        return;
+    }
+    match event {
+        TrainerEvent::Imported => {
+            world.task(id).trainer = TrainerState::Training;
+            begin_training(world, id.step);
+        }
+        TrainerEvent::Signal(signal) => on_signal(world, id, signal),
+        TrainerEvent::StopFileSeen if state == TrainerState::Importing => {
+            world.after(0.5, Event::Trainer(id, event));
+        }
+        TrainerEvent::StopFileSeen => begin_save(world, id),
+        TrainerEvent::Saved => end_save(world, id),
+        TrainerEvent::PeerGone => match state {
+            TrainerState::Training if world.scenario.trainer.hangs_without_peer => {
+                world.task(id).trainer = TrainerState::Stuck;
+            }
+            TrainerState::Training => end(world, id, Exit::Code(1)),
+            _ => {}
+        },
+        TrainerEvent::Exit(code) => end(world, id, Exit::Code(code)),
+        TrainerEvent::ShellSignal => {}
+    }
+}
+
+pub fn handle_training(world: &mut World, step: StepId, event: TrainingEvent) {
+    let tasks = &world.steps[step].tasks;
+    let is_intact = |state| matches!(state, TrainerState::Training | TrainerState::Saving(_));
+    if world.steps[step].is_hung || !tasks.iter().all(|task| is_intact(task.trainer)) {
+        return;
+    }
+    let trainer = world.scenario.trainer.clone();
+    match event {
+        TrainingEvent::BeginPeriodicSave => {
+            world.disk.last_write = Some(world.now);
+            let saved = TrainingEvent::EndPeriodicSave(position(world, step));
+            world.after(trainer.save_time, Event::Training(step, saved));
+            schedule_periodic_save(world, step);
+        }
+        TrainingEvent::EndPeriodicSave(position) => write_checkpoint(world, position),
+        TrainingEvent::Finish => {
+            world.note(format_args!("trainer: the training is finished"));
+            write_checkpoint(world, trainer.work);
+            world.disk.is_training_finished = true;
+            exit_all(world, step);
+        }
+    }
+}
+
+/// Lets every rank exit 0, each at its own moment.
+pub fn exit_all(world: &mut World, step: StepId) {
+    for id in world.tasks_of(step) {
+        world.task(id).trainer = TrainerState::Exiting;
+        world.within(0.1, Event::Trainer(id, TrainerEvent::Exit(0)));
+    }
+}
+
+/// Ends the rank's trainer and its shell, and tells its wrapper and its peers.
+pub fn end(world: &mut World, id: TaskId, mut exit: Exit) {
+    let had_shell = std::mem::take(&mut world.task(id).has_shell);
+    if !world.task(id).trainer.is_alive() {
+        return;
+    }
+    world.task(id).trainer = TrainerState::Gone;
+    world.note(format_args!("trainer {}: ends with {exit:?}", id.rank));
+    if let Exit::Signal(signal) = exit
+        && had_shell
+        && signal != Signal::KILL.as_raw()
+    {
+        exit = Exit::Code(128 + signal);
+    }
+    // If the shell died first, the wrapper has heard of its child's exit already.
+    if had_shell || !world.scenario.trainer.is_behind_shell {
+        world.after(0.0, Event::Wrapper(id, Input::TrainerExited(exit)));
+    }
+    world.after(0.0, Event::Wrapper(id, Input::NoChildrenLeft));
+    for peer in world.tasks_of(id.step) {
+        let delay = world.between(0.05, 2.0);
+        world.after(delay, Event::Trainer(peer, TrainerEvent::PeerGone));
+    }
+}
+
+fn catches(world: &mut World, id: TaskId, signal: Signal) -> bool {
+    if world.task(id).trainer == TrainerState::Importing {
+        return false;
+    }
+    match world.scenario.trainer.listening {
+        Listening::Never | Listening::PollsStopFile => false,
+        Listening::RequeuesItself => true,
+        Listening::SavesOnTerm => signal == Signal::TERM,
+        Listening::SavesAndExits(_) | Listening::SavesAndContinues | Listening::HangsInHandler => {
+            signal == Signal::USR1
+        }
+    }
+}
+
+fn on_signal(world: &mut World, id: TaskId, signal: Signal) {
+    if !catches(world, id, signal) {
+        end(world, id, Exit::Signal(signal.as_raw()));
+        return;
+    }
+    let state = world.task(id).trainer;
+    match world.scenario.trainer.listening {
+        Listening::HangsInHandler => world.task(id).trainer = TrainerState::Stuck,
+        Listening::RequeuesItself if signal == Signal::TERM => {
+            let busy_for = match state {
+                TrainerState::Saving(until) => (until - world.now).max(0.0),
+                _ => 0.0,
+            };
+            world.after(busy_for + 0.1, Event::Trainer(id, TrainerEvent::Exit(0)));
+        }
+        _ => begin_save(world, id),
+    }
+}
+
+fn begin_training(world: &mut World, step: StepId) {
+    let tasks = &world.steps[step].tasks;
+    if !tasks
+        .iter()
+        .all(|task| task.trainer == TrainerState::Training)
+    {
+        return;
+    }
+    let checkpoint = world.disk.checkpoint.unwrap_or(0);
+    world.steps[step].training_began = Some((world.now, checkpoint));
+    world.note(format_args!("trainer: trains from second {checkpoint}"));
+    let work_left = world.scenario.trainer.work - checkpoint;
+    world.after(
+        work_left as f64,
+        Event::Training(step, TrainingEvent::Finish),
+    );
+    schedule_periodic_save(world, step);
+}
+
+fn schedule_periodic_save(world: &mut World, step: StepId) {
+    if let Some(interval) = world.scenario.trainer.save_interval {
+        world.after(
+            interval,
+            Event::Training(step, TrainingEvent::BeginPeriodicSave),
+        );
+    }
+}
+
+/// Rank 0 is not the slowest, so a save is complete only if the last rank is waited for.
+fn begin_save(world: &mut World, id: TaskId) {
+    if world.task(id).trainer != TrainerState::Training || world.steps[id.step].is_hung {
+        return;
+    }
+    let share = (id.rank + 1) as f64 / world.steps[id.step].tasks.len() as f64;
+    let save_time = world.scenario.trainer.save_time * share;
+    world.task(id).trainer = TrainerState::Saving(world.now + save_time);
+    world.note(format_args!("trainer {}: begins to save", id.rank));
+    world.after(save_time, Event::Trainer(id, TrainerEvent::Saved));
+}
+
+fn end_save(world: &mut World, id: TaskId) {
+    let is_last = id.rank + 1 == world.steps[id.step].tasks.len();
+    if is_last {
+        write_checkpoint(world, position(world, id.step));
+    }
+    match world.scenario.trainer.listening {
+        Listening::SavesAndContinues => world.task(id).trainer = TrainerState::Training,
+        Listening::RequeuesItself => {
+            world.task(id).trainer = TrainerState::Training;
+            if is_last {
+                let allocation = world.steps[id.step].allocation;
+                world.within(0.1, Event::Slurm(SlurmEvent::RequeueByTrainer(allocation)));
+            }
+        }
+        Listening::SavesAndExits(code) => end(world, id, Exit::Code(code)),
+        _ => end(world, id, Exit::Code(0)),
+    }
+}
+
+/// How many seconds of the training are done.
+fn position(world: &World, step: StepId) -> u64 {
+    let Some((began_at, checkpoint)) = world.steps[step].training_began else {
+        return 0;
+    };
+    (checkpoint + (world.now - began_at) as u64).min(world.scenario.trainer.work - 1)
+}
+
+fn write_checkpoint(world: &mut World, position: u64) {
+    world.note(format_args!("trainer: has saved second {position}"));
+    world.disk.checkpoint = world.disk.checkpoint.max(Some(position));
+    world.disk.last_write = Some(world.now);
+}

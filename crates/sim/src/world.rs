@@ -1,0 +1,298 @@
+//! The state of a simulation: what is really so, whatever the supervisor believes.
+//!
+//! All times are in seconds from the job's first start.
+
+use std::fmt;
+
+use fastrand::Rng;
+use slurmline_core::history::{self, EndCause, Outcome};
+use slurmline_core::run::Cancel;
+use slurmline_slurm::state::{JobState, Reason};
+use slurmline_supervise::machine::{self, PhaseName};
+use slurmline_supervise::wrapper::machine as wrapper;
+
+use crate::agenda::Agenda;
+use crate::event::{AllocationId, Event, StepId, TaskId};
+use crate::scenario::Scenario;
+
+/// The wall clock at the job's first start.
+pub const EPOCH: f64 = 1_800_000_000.0;
+
+pub struct World {
+    pub scenario: Scenario,
+    pub now: f64,
+    pub rng: Rng,
+    pub agenda: Agenda<Event>,
+    pub job: SlurmJob,
+    pub disk: Disk,
+    pub allocations: Vec<Allocation>,
+    pub steps: Vec<Step>,
+    /// The first invariant that was broken.
+    pub violation: Option<String>,
+    pub trace: Option<Vec<String>>,
+}
+
+/// The job as the controller has it.
+#[derive(Debug)]
+pub struct SlurmJob {
+    /// The state under COMPLETING.
+    pub state: JobState,
+    pub is_completing: bool,
+    pub reason: Reason,
+    pub was_preempted: bool,
+    pub restarts: u32,
+    pub limit: f64,
+    pub end: f64,
+    pub controller_down_until: f64,
+    /// When a cancel by the user took effect.
+    pub cancelled_at: Option<f64>,
+    pub node_bounce: Option<NodeBounce>,
+}
+
+/// A node that failed and came straight back, and may still harm the next step.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeBounce {
+    pub at: f64,
+    /// Its slurmstepd has outlived srun, and will kill the next step whenever that starts.
+    pub stepd_lingers: bool,
+}
+
+/// The run directory.
+#[derive(Debug, Default)]
+pub struct Disk {
+    pub attempts: Vec<history::Attempt>,
+    pub outcome: Option<Outcome>,
+    pub cancel_mark: Option<Cancel>,
+    /// How many seconds of training the newest checkpoint holds.
+    pub checkpoint: Option<u64>,
+    pub last_write: Option<f64>,
+    pub is_training_finished: bool,
+    pub errors_until: f64,
+    pub longest_outage: u64,
+}
+
+/// One start of the batch script.
+#[derive(Default)]
+pub struct Allocation {
+    pub restart: u32,
+    pub started_at: f64,
+    pub supervisor: Option<Process<machine::Machine>>,
+    /// The supervisor's phase, and since when it is in it.
+    pub phase: Option<(PhaseName, f64)>,
+    /// Its processes do nothing until this time.
+    pub frozen_until: f64,
+    /// Slurm has given its nodes up, and sends them no signals.
+    pub is_abandoned: bool,
+    /// Why Slurm ended it, and when.
+    pub teardown: Option<(EndCause, f64)>,
+    /// The earliest end that it ever had.
+    pub earliest_end: f64,
+    pub checkpoint_at_start: Option<u64>,
+    pub facts: AllocationFacts,
+}
+
+/// What happened in an allocation that the invariants ask about.
+#[derive(Debug, Default)]
+pub struct AllocationFacts {
+    pub was_preempted: bool,
+    pub lost_a_node: bool,
+    pub had_controller_trouble: bool,
+    pub had_disk_trouble: bool,
+    pub supervisor_was_killed: bool,
+    pub asked_for_restart: bool,
+    pub decided_outcome: bool,
+    pub exit_code_tells_outcome: bool,
+    pub knows_it_is_superseded: bool,
+    /// When srun said that Slurm would start no step.
+    pub nodes_busy_at: Option<f64>,
+}
+
+/// One srun, with its tasks.
+pub struct Step {
+    pub allocation: AllocationId,
+    pub attempt: u32,
+    pub is_srun_alive: bool,
+    pub tasks_start_at: f64,
+    pub tasks: Vec<Task>,
+    /// When the ranks began to train, and from which checkpoint.
+    pub training_began: Option<(f64, u64)>,
+    pub is_hung: bool,
+    /// A fault of the job's own has struck, and a rank is to exit with this code because of it.
+    pub crash: Option<Crash>,
+    /// When srun's latest line reaches the supervisor.
+    pub last_notice_at: f64,
+}
+
+/// A fault that counts as the job's own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Crash {
+    Trainer,
+    Other,
+}
+
+#[derive(Default)]
+pub struct Task {
+    pub wrapper: Option<Process<wrapper::Machine>>,
+    /// srun knows that it has ended.
+    pub is_gone: bool,
+    /// Nothing passes between it and srun.
+    pub is_cut_off: bool,
+    pub trainer: TrainerState,
+    pub has_shell: bool,
+    /// When the latest order reaches the wrapper, and when its latest report reaches the
+    /// supervisor. A pipe delays, and does not reorder.
+    pub last_order_at: f64,
+    pub last_report_at: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum TrainerState {
+    #[default]
+    NotStarted,
+    Importing,
+    Training,
+    /// It was asked to save, and is done at this time.
+    Saving(f64),
+    Stuck,
+    Exiting,
+    Gone,
+}
+
+/// A running machine.
+pub struct Process<M> {
+    pub machine: M,
+    pub started_at: f64,
+    /// When the earliest tick that is on the agenda is due.
+    pub tick_at: Option<f64>,
+}
+
+impl TrainerState {
+    pub fn is_alive(self) -> bool {
+        !matches!(self, Self::NotStarted | Self::Gone)
+    }
+}
+
+impl World {
+    pub fn new(scenario: Scenario, trace: Option<Vec<String>>) -> Self {
+        Self {
+            now: 0.0,
+            // The scenario was drawn from the same seed, and must not repeat in the delays.
+            rng: Rng::with_seed(!scenario.seed),
+            agenda: Agenda::default(),
+            job: SlurmJob {
+                state: JobState::Pending,
+                is_completing: false,
+                reason: Reason::None,
+                was_preempted: false,
+                restarts: 0,
+                limit: scenario.job.time_limit as f64,
+                end: 0.0,
+                controller_down_until: 0.0,
+                cancelled_at: None,
+                node_bounce: None,
+            },
+            disk: Disk::default(),
+            allocations: Vec::new(),
+            steps: Vec::new(),
+            violation: None,
+            scenario,
+            trace,
+        }
+    }
+
+    pub fn after(&mut self, delay: f64, event: Event) {
+        self.agenda.add(self.now + delay, event);
+    }
+
+    /// Lets `event` happen at a random time within `longest`.
+    pub fn within(&mut self, longest: f64, event: Event) {
+        let delay = self.between(0.0, longest);
+        self.after(delay, event);
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.rng.f64()
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.rng.f64() < probability
+    }
+
+    pub fn task(&mut self, id: TaskId) -> &mut Task {
+        &mut self.steps[id.step].tasks[id.rank]
+    }
+
+    pub fn tasks_of(&self, step: StepId) -> impl Iterator<Item = TaskId> + use<> {
+        (0..self.steps[step].tasks.len()).map(move |rank| TaskId { step, rank })
+    }
+
+    /// The latest step of an allocation.
+    pub fn step_of(&self, allocation: AllocationId) -> Option<StepId> {
+        self.steps
+            .iter()
+            .rposition(|step| step.allocation == allocation)
+    }
+
+    /// The allocation in which the controller has the job running.
+    pub fn running_allocation(&self) -> Option<AllocationId> {
+        (self.job.state == JobState::Running).then(|| self.allocations.len() - 1)
+    }
+
+    /// Whether the history has an attempt of an allocation that came after this one.
+    pub fn is_superseded(&self, id: AllocationId) -> bool {
+        let last_attempt = self.disk.attempts.last();
+        last_attempt.is_some_and(|attempt| attempt.start.restart > self.allocations[id].restart)
+    }
+
+    /// Adds a line to the trace, if one is kept.
+    pub fn note(&mut self, line: fmt::Arguments<'_>) {
+        let Some(trace) = &mut self.trace else {
+            return;
+        };
+        // A request that is repeated, and its answer, are shown once.
+        let line = line.to_string();
+        if !trace
+            .iter()
+            .rev()
+            .take(2)
+            .any(|earlier| earlier.ends_with(&line))
+        {
+            trace.push(format!("{:9.3}  {line}", self.now));
+        }
+    }
+
+    pub fn violate(&mut self, rule: String) {
+        self.note(format_args!("VIOLATION: {rule}"));
+        self.violation.get_or_insert(rule);
+    }
+}
+
+impl<M> Process<M> {
+    pub fn new(machine: M, now: f64) -> Self {
+        Self {
+            machine,
+            started_at: now,
+            tick_at: None,
+        }
+    }
+
+    /// The time to give to the machine.
+    pub fn clock(&self, now: f64) -> slurmline_supervise::Now {
+        slurmline_supervise::Now {
+            monotonic: std::time::Duration::from_secs_f64((now - self.started_at).max(0.0)),
+            wall: EPOCH + now,
+        }
+    }
+
+    /// When to put a new tick on the agenda, for a machine that wants to sleep for `sleep`.
+    pub fn next_tick(&mut self, now: f64, sleep: Option<std::time::Duration>) -> Option<f64> {
+        self.tick_at.take_if(|at| *at <= now);
+        // No real timer is exact, and one that fired a rounding error early would fire for ever.
+        let wanted = now + sleep?.as_secs_f64() + 1e-4;
+        if self.tick_at.is_some_and(|at| at <= wanted) {
+            return None;
+        }
+        self.tick_at = Some(wanted - 1e-6);
+        Some(wanted)
+    }
+}

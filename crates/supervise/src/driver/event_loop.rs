@@ -1,0 +1,202 @@
+//! The supervisor's one loop. It waits only on its inbox: all that can block runs on other threads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::process::Signal;
+use slurmline_core::history::{Event, History};
+use slurmline_core::process;
+use slurmline_core::report::Reporter;
+use slurmline_core::run::{DirOwner, Run};
+use slurmline_core::units::TimeSpan;
+
+use super::batch_log::BatchLog;
+use super::host::Host;
+use super::launcher::Launcher;
+use super::run_directory::RunDirectory;
+use crate::inbox::{Inbox, spawn_thread};
+use crate::machine::{Budget, Config, Effect, Input, Machine};
+use crate::protocol::TrainerSettings;
+use crate::{plan, storage};
+
+/// How often to look for the mark that `slurm-cancel` leaves.
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Driver {
+    inbox: Inbox<Input>,
+    host: Arc<dyn Host>,
+    directory: Arc<RunDirectory>,
+    log: BatchLog,
+    /// The latest attempt's.
+    launcher: Option<Launcher>,
+}
+
+/// Supervises `run` until it ends or leaves this allocation, and returns the exit code.
+pub fn supervise(mut run: Run, host: Arc<dyn Host>, output: Arc<dyn Reporter>) -> Result<u8> {
+    if storage::retry(&*output, || run.create())? == DirOwner::LaterRun {
+        let dir = run.dir.display();
+        output.note(&format!("slurmline: a later job has taken over {dir}"));
+        return Ok(1);
+    }
+    let history = storage::retry(&*output, || run.history())?;
+    let machine = new_machine(&run, &*host, &history)?;
+    let log = BatchLog::start(output);
+    let mut driver = Driver {
+        inbox: Inbox::new(),
+        directory: Arc::new(RunDirectory::new(run, host.owner(), log.clone())?),
+        host,
+        log,
+        launcher: None,
+    };
+    process::adopt_orphans();
+    driver.listen_for_signals()?;
+    driver.watch_for_cancel();
+    let exit_code = driver.run(machine);
+    driver.log.flush();
+    Ok(exit_code)
+}
+
+fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine> {
+    let options = run.options()?;
+    let stall_timeout = options.stall_timeout.and_then(duration_of);
+    let mut config = Config {
+        job_id: run.id.to_string(),
+        tasks: host.task_count(),
+        time_limit: options.time.and_then(duration_of),
+        warn: options.warn,
+        stall_timeout,
+        master_port: options.master_port,
+        budget: Budget {
+            max_timeouts: options.max_timeouts,
+            retries: options.retries,
+        },
+        stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
+        trainer: TrainerSettings {
+            warn_signal: options.warn_signal,
+            uses_stop_file: plan::uses_stop_file(options, &run.job.spec.command),
+            log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),
+        },
+        restart_mode: host.restart_mode(),
+        restart_count: host.restart_count(),
+        nodes: host.nodes(),
+        owner: host.owner().to_string(),
+    };
+    host.adjust(&mut config);
+    Ok(Machine::new(
+        config,
+        &history.attempts,
+        history.outcome.as_ref(),
+    ))
+}
+
+/// `None` for a time that means "no limit".
+fn duration_of(span: TimeSpan) -> Option<Duration> {
+    Duration::try_from_secs_f64(span.limit()?).ok()
+}
+
+impl Driver {
+    fn run(&mut self, mut machine: Machine) -> u8 {
+        let mut input = Input::Tick;
+        loop {
+            for effect in machine.step(self.inbox.now(), input) {
+                if let Some(exit_code) = self.carry_out(effect) {
+                    return exit_code;
+                }
+            }
+            input = self.inbox.wait(machine.sleep_time()).unwrap_or(Input::Tick);
+        }
+    }
+
+    /// Starts `effect` and returns at once. Returns the exit code if the effect is to exit.
+    fn carry_out(&mut self, effect: Effect) -> Option<u8> {
+        let host = Arc::clone(&self.host);
+        let directory = Arc::clone(&self.directory);
+        let inbox = &self.inbox;
+        match effect {
+            Effect::Prepare(request) => {
+                inbox.run_in_background(move || directory.prepare(host.restart_count(), request));
+            }
+            Effect::Scan { id, baseline } => {
+                let mailer = inbox.mailer();
+                inbox.run_in_background(move || {
+                    // This is news even if the scan never ends.
+                    if let Some(how) = directory.cancellation() {
+                        mailer.send(Input::Cancel(how));
+                    }
+                    directory.scan(host.restart_count(), id, baseline)
+                });
+            }
+            Effect::Record { time, event } => inbox.run_in_background(move || {
+                // Whoever waits for the job must not find any of its processes afterwards.
+                if matches!(event, Event::Final(_)) {
+                    host.end_all_processes();
+                }
+                directory.record(host.restart_count(), time, event)
+            }),
+            Effect::Launch { fail_if_busy, .. } => self.launch(fail_if_busy),
+            Effect::Send(order) => self.launcher.as_ref()?.send(order),
+            Effect::SignalLauncher(signal) => self.launcher.as_ref()?.signal(signal),
+            Effect::Query(id) => {
+                inbox.run_in_background(move || Input::Scheduler(id, host.state()))
+            }
+            Effect::QueryKillWait => {
+                inbox.run_in_background(move || Input::KillWait(host.kill_wait()))
+            }
+            Effect::QueryEarlierEnd { running_at } => {
+                inbox.run_in_background(move || Input::EarlierEnd(host.earlier_end(running_at)));
+            }
+            Effect::Restart(scope) => {
+                inbox.run_in_background(move || Input::Restarted(host.restart(scope)));
+            }
+            Effect::CancelJob => inbox.run_in_background(move || {
+                host.cancel();
+                Input::JobCancelled
+            }),
+            Effect::Log(message) => self.log.note(&message),
+            Effect::Exit(code) => return Some(code),
+        }
+        None
+    }
+
+    fn launch(&mut self, fail_if_busy: bool) {
+        let plan = self.directory.take_plan();
+        let plan = plan.expect("the machine launches only an attempt that was prepared");
+        let host = Arc::clone(&self.host);
+        let mailer = self.inbox.mailer();
+        self.launcher = Some(Launcher::start(
+            host,
+            plan,
+            fail_if_busy,
+            mailer,
+            self.log.clone(),
+        ));
+    }
+
+    fn listen_for_signals(&self) -> Result<()> {
+        let mailer = self.inbox.mailer();
+        let host = Arc::clone(&self.host);
+        process::listen_for_signals(move |signal| {
+            if signal != Signal::CHILD {
+                mailer.send(host.meaning_of(signal));
+            }
+        })?;
+        Ok(())
+    }
+
+    fn watch_for_cancel(&self) {
+        let mailer = self.inbox.mailer();
+        let directory = Arc::clone(&self.directory);
+        spawn_thread(move || {
+            let mut known = None;
+            loop {
+                std::thread::sleep(CANCEL_CHECK_INTERVAL);
+                if let Some(how) = directory.cancellation()
+                    && known.replace(how) != Some(how)
+                {
+                    mailer.send(Input::Cancel(how));
+                }
+            }
+        });
+    }
+}

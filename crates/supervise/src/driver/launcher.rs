@@ -1,0 +1,184 @@
+//! The running wrappers of one attempt: orders go down their pipes, and reports come up.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStderr};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use rustix::process::Signal;
+use slurmline_core::{error, process};
+use slurmline_slurm::srun::{self, Notice};
+
+use super::batch_log::BatchLog;
+use super::host::{Host, Started, StartedKind};
+use crate::inbox::{Mailer, spawn_thread};
+use crate::machine::{Input, LaunchEvent, LauncherSignal};
+use crate::plan::{Plan, ToWrapper};
+use crate::protocol::{Order, Report};
+
+/// The handle on srun, or on the local wrappers. None of its methods block.
+pub struct Launcher {
+    orders: Sender<Order>,
+    pids: RunningPids,
+}
+
+/// The processes that were started and have not ended.
+#[derive(Clone, Default)]
+struct RunningPids(Arc<Mutex<Vec<u32>>>);
+
+/// Tells the machine what the wrappers of one attempt do.
+struct Listener {
+    attempt: u32,
+    mailer: Mailer<Input>,
+    log: BatchLog,
+    pids: RunningPids,
+}
+
+impl Launcher {
+    pub fn start(
+        host: Arc<dyn Host>,
+        plan: Plan,
+        fail_if_busy: bool,
+        mailer: Mailer<Input>,
+        log: BatchLog,
+    ) -> Self {
+        let (orders, outbox) = mpsc::channel();
+        let pids = RunningPids::default();
+        let listener = Listener {
+            attempt: plan.attempt,
+            mailer,
+            log,
+            pids: pids.clone(),
+        };
+        spawn_thread(move || {
+            match host.start_wrappers(&plan, fail_if_busy) {
+                Ok(started) => listener.follow(started, plan, outbox),
+                Err(failure) => listener.tell_notice(Notice::Other, error::one_line(&failure)),
+            }
+            host.end_leftovers();
+            listener.tell(LaunchEvent::Exited);
+        });
+        Self { orders, pids }
+    }
+
+    pub fn send(&self, order: Order) {
+        // Once the wrappers are gone there is no one to order, and the machine hears of that.
+        let _ = self.orders.send(order);
+    }
+
+    pub fn signal(&self, signal: LauncherSignal) {
+        let signal = match signal {
+            LauncherSignal::Term => Signal::TERM,
+            LauncherSignal::Kill => Signal::KILL,
+        };
+        for pid in self.pids.lock().iter() {
+            process::signal_pid(*pid, signal);
+        }
+    }
+}
+
+impl RunningPids {
+    fn lock(&self) -> MutexGuard<'_, Vec<u32>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Listener {
+    /// Serves the pipes of `processes` until all of them have ended.
+    fn follow(&self, processes: Vec<Started>, plan: Plan, outbox: Receiver<Order>) {
+        thread::scope(|scope| {
+            let mut pipes = Vec::new();
+            for started in processes {
+                let Started {
+                    mut child,
+                    kind,
+                    orders,
+                    reports,
+                } = started;
+                self.pids.lock().push(child.id());
+                pipes.push(orders);
+                if let Some(stderr) = child.stderr.take() {
+                    scope.spawn(move || self.read_errors(stderr, kind));
+                }
+                scope.spawn(move || {
+                    self.read_reports(reports);
+                    self.await_exit(child, kind);
+                });
+            }
+            spawn_thread(move || deliver(outbox, plan, pipes));
+        });
+    }
+
+    fn read_reports(&self, stream: impl Read) {
+        for line in lines(stream) {
+            match Report::parse(&line) {
+                Some((rank, report)) => self.tell(LaunchEvent::Report(rank, report)),
+                // A task prolog or a container has printed it, so it says nothing about the job.
+                None => self.log.copy(line),
+            }
+        }
+    }
+
+    fn read_errors(&self, stream: ChildStderr, kind: StartedKind) {
+        for line in lines(stream) {
+            self.log.copy(line.clone());
+            let notice = match kind {
+                StartedKind::Srun => srun::notice(&line),
+                StartedKind::Wrapper { .. } => Notice::Other,
+            };
+            self.tell_notice(notice, line);
+        }
+    }
+
+    fn await_exit(&self, mut child: Child, kind: StartedKind) {
+        let status = child.wait();
+        self.pids.lock().retain(|pid| *pid != child.id());
+        // srun reports the death of a wrapper on its stderr. Without srun, we have to.
+        if let (StartedKind::Wrapper { rank }, Ok(status)) = (kind, status)
+            && !status.success()
+        {
+            let notice = Notice::TaskEnded {
+                host: "localhost".to_owned(),
+                rank,
+                signal: status.signal(),
+                exit_code: status.code(),
+            };
+            self.tell_notice(notice, format!("its wrapper ended: {status}"));
+        }
+    }
+
+    fn tell_notice(&self, notice: Notice, line: String) {
+        self.tell(LaunchEvent::Notice(notice, line));
+    }
+
+    fn tell(&self, event: LaunchEvent) {
+        self.mailer.send(Input::Launch(self.attempt, event));
+    }
+}
+
+/// Writes each order to every pipe. A node that does not read blocks only this thread.
+fn deliver(outbox: Receiver<Order>, plan: Plan, mut pipes: Vec<Box<dyn Write + Send>>) {
+    let plan = ToWrapper::Plan(Box::new(plan));
+    for order in outbox {
+        let mut lines = String::new();
+        if matches!(order, Order::Go(..)) {
+            lines += &to_line(&plan);
+        }
+        lines += &to_line(&ToWrapper::Order(order));
+        pipes.retain_mut(|pipe| pipe.write_all(lines.as_bytes()).is_ok());
+    }
+}
+
+fn to_line(message: &ToWrapper) -> String {
+    serde_json::to_string(message).expect("a plan's paths come from a record, and so are UTF-8")
+        + "\n"
+}
+
+fn lines(stream: impl Read) -> impl Iterator<Item = String> {
+    BufReader::new(stream)
+        .split(b'\n')
+        .map_while(Result::ok)
+        .map(|line| String::from_utf8_lossy(&line).into_owned())
+}

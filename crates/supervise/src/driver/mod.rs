@@ -1,0 +1,11 @@
+//! The supervisor's driver: one loop that feeds the machine, and the code behind each effect.
+
+mod batch_log;
+mod event_loop;
+mod host;
+mod launcher;
+mod prepare;
+mod run_directory;
+
+pub use event_loop::supervise;
+pub use host::{ForegroundHost, Host, LocalHost, SlurmHost};

@@ -1,0 +1,144 @@
+//! Making a run directory ready for an attempt. Every step can be repeated after an error.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use slurmline_checkpoint::{self as checkpoint, Search};
+use slurmline_core::job::Settings;
+use slurmline_core::options::{Options, Rendezvous};
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::{fail, files, paths, placeholder, store, text};
+use slurmline_jobs::owner::{self, Owner};
+use slurmline_tree::code::Code;
+
+use crate::machine::{PrepareRequest, ReadyAttempt};
+use crate::plan::{self, Plan, PlanInputs};
+
+/// What preparing an attempt needs.
+pub struct Preparer<'a> {
+    pub run: &'a Run,
+    pub settings: &'a Settings,
+    pub search: &'a Search,
+    pub owner: &'a Owner,
+    pub log: &'a dyn Reporter,
+}
+
+/// The directory for the file that a job's ranks meet at. `None` unless they meet at a file.
+pub fn rendezvous_dir(run: &Run, options: &Options, owner: &Owner) -> Option<PathBuf> {
+    match options.rendezvous {
+        Rendezvous::File => Some(
+            run.submission
+                .run_root()
+                .rendezvous()
+                .join(owner.to_string()),
+        ),
+        Rendezvous::Tcp => None,
+    }
+}
+
+impl Preparer<'_> {
+    /// Lays out the code, chooses the checkpoint, and makes the plan.
+    pub fn prepare(&self, request: PrepareRequest) -> Result<(ReadyAttempt, Plan)> {
+        let snapshot = self.run.job.spec.snapshot.as_ref();
+        let code = snapshot.map(|snapshot| Code::new(snapshot, &self.run.dir));
+        if let Some(code) = &code {
+            self.lay_out(code)?;
+        }
+        self.carry_checkpoint()?;
+        let inventory = self.search.repair(self.log)?;
+        let checkpoint = inventory.chosen().map(|chosen| chosen.path.as_path());
+        if checkpoint.is_none() {
+            self.check_init()?;
+        }
+        let ready = ReadyAttempt {
+            checkpoint: checkpoint.map(Path::to_owned),
+            mark: inventory.mark(),
+            description: self.describe(request, checkpoint),
+        };
+        let plan = plan::build(PlanInputs {
+            run: self.run,
+            settings: self.settings,
+            code: code.as_ref(),
+            attempt: request.attempt,
+            checkpoint,
+            rendezvous_file: self.new_rendezvous_file()?.as_deref(),
+            description: ready.description.clone(),
+            owner: self.owner.to_string(),
+        });
+        Ok((ready, plan))
+    }
+
+    fn lay_out(&self, code: &Code<'_>) -> Result<()> {
+        let options = &self.settings.options;
+        let mut working_dirs = Vec::new();
+        if let Some(chdir) = &options.chdir {
+            // The part that is named through a placeholder is made when the task starts.
+            let is_plain = |dir: &&Path| placeholder::names(&paths::text(dir)).next().is_none();
+            working_dirs.extend(Path::new(chdir).ancestors().find(is_plain));
+        }
+        working_dirs.push(&self.run.job.spec.cwd);
+        code.lay_out(&working_dirs, &options.link)
+    }
+
+    /// Copies in the checkpoint of `--resume-from`, or else that of the job that this one resumes.
+    ///
+    /// `slurm-resume` drops the old job's `--resume-from` once that job has a checkpoint of its
+    /// own, so one that is still set comes first.
+    fn carry_checkpoint(&self) -> Result<()> {
+        let run_dir = &self.run.dir;
+        let options = &self.settings.options;
+        if let Some(source) = &options.resume_from {
+            if !checkpoint::carry_file(source, run_dir, self.search)? {
+                let note = "the run has a checkpoint of its own, which comes before --resume-from";
+                self.log.note(note);
+            }
+        } else if let Some(resume) = &self.run.job.spec.resume
+            && let Some(old_dir) = &resume.dir
+            && old_dir != run_dir
+        {
+            let had_checkpoint = resume.checkpoint.is_some();
+            checkpoint::carry_run(old_dir, run_dir, options, &resume.carry, had_checkpoint)
+                .with_context(|| {
+                    format!("cannot copy the checkpoint from {}", old_dir.display())
+                })?;
+        }
+        Ok(())
+    }
+
+    fn check_init(&self) -> Result<()> {
+        if let Some(init) = &self.settings.options.init
+            && files::optional(fs::metadata(init))?.is_none()
+        {
+            fail!(
+                "there is no checkpoint, and --init {} does not exist",
+                init.display(),
+                hint = "restore it, then `slurm-resume --fresh`"
+            );
+        }
+        Ok(())
+    }
+
+    fn new_rendezvous_file(&self) -> Result<Option<PathBuf>> {
+        let Some(dir) = rendezvous_dir(self.run, &self.settings.options, self.owner) else {
+            return Ok(None);
+        };
+        let of_all_jobs = self.run.submission.run_root().rendezvous();
+        owner::remove_stale(&of_all_jobs, &self.owner.to_string());
+        fs::create_dir_all(&dir)?;
+        Ok(Some(store::new_rendezvous_file(&dir)))
+    }
+
+    fn describe(&self, request: PrepareRequest, checkpoint: Option<&Path>) -> String {
+        let id = self.run.id;
+        let why = match request.previous_end {
+            Some(cause) => format!("job {id} restarted ({cause})"),
+            None => format!("job {id} started"),
+        };
+        match checkpoint {
+            Some(path) => text::single_line(&format!("{why} from {}", path.display())),
+            None => format!("{why} with no checkpoint"),
+        }
+    }
+}

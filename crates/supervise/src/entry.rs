@@ -1,0 +1,102 @@
+//! The three ways in which a supervisor is started.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use slurmline_core::history::{Outcome, State};
+use slurmline_core::id::JobId;
+use slurmline_core::index::Index;
+use slurmline_core::options::Backend;
+use slurmline_core::report::Reporter;
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+use slurmline_core::{manifest, paths};
+use slurmline_jobs::{end, local};
+use slurmline_slurm::allocation::Allocation;
+
+use crate::driver::{self, ForegroundHost, Host, LocalHost, SlurmHost};
+use crate::storage;
+
+/// Supervises the job that the batch script of the submission in `dir` was started as, and returns
+/// its exit code.
+///
+/// `setup_failed` is the status of a `--setup` line that has ended the script. The job is then only
+/// recorded as failed.
+pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporter>) -> Result<u8> {
+    let submission = storage::retry(&*log, || Submission::read(dir))?;
+    let allocation = match submission.backend {
+        Backend::Slurm => Allocation::from_environment(),
+        _ => None,
+    };
+    let id = own_job_id(allocation.as_ref())?;
+    let Some(run) = storage::retry(&*log, || claim(&submission, id, &*log))? else {
+        return Ok(1);
+    };
+    if let Some(status) = setup_failed {
+        return record_failed_setup(run, status, &*log);
+    }
+    let wrapper = std::env::current_exe()?;
+    let host: Arc<dyn Host> = match allocation {
+        Some(allocation) => Arc::new(SlurmHost::new(allocation, &run, &wrapper)?),
+        None => Arc::new(LocalHost::new(&run, &wrapper)?),
+    };
+    driver::supervise(run, host, log)
+}
+
+/// Supervises a job whose sbatch script calls `slurm-run` itself, and returns its exit code.
+pub fn supervise_hand_written(
+    run: Run,
+    allocation: Allocation,
+    wrapper: &Path,
+    log: Arc<dyn Reporter>,
+) -> Result<u8> {
+    let host = SlurmHost::new(allocation, &run, wrapper)?;
+    driver::supervise(run, Arc::new(host), log)
+}
+
+/// The debug back end: runs one task on the caller's terminal, with no time limit and no restart.
+/// Returns the job's exit code.
+pub fn run_in_foreground(run: Run, wrapper: &Path, log: Arc<dyn Reporter>) -> Result<u8> {
+    local::keeper::set(&run.submission, std::process::id())?;
+    driver::supervise(run, Arc::new(ForegroundHost::new(wrapper)), log)
+}
+
+fn own_job_id(allocation: Option<&Allocation>) -> Result<JobId> {
+    if let Some(allocation) = allocation {
+        return Ok(allocation.id);
+    }
+    let id = paths::variable(local::JOB_VARIABLE).and_then(|id| JobId::parse(&id));
+    id.context(
+        "this script runs only as the job that it was submitted as; \
+         to run it again, use slurm-resume",
+    )
+}
+
+/// The run that job `id` is to supervise. `None` if another job already runs the submission.
+fn claim(submission: &Submission, id: JobId, log: &dyn Reporter) -> Result<Option<Run>> {
+    let first = submission.claim_job_id(id)?;
+    if first != id.whole() {
+        log.note(&format!(
+            "slurmline: job {first} already runs this submission; use slurm-resume to continue it"
+        ));
+        return Ok(None);
+    }
+    let run = manifest::runs(submission, id)?.pop();
+    let run = run.with_context(|| format!("job {id} is not in the manifest"))?;
+    // The submitter does this too, unless it was killed first. Nodes may not be able to.
+    let _ = Index::open().and_then(|index| index.add(submission, id));
+    Ok(Some(run))
+}
+
+fn record_failed_setup(run: Run, status: u8, log: &dyn Reporter) -> Result<u8> {
+    let reason = format!(
+        "a --setup line ended the job with status {status}; see {}",
+        run.batch_log().display()
+    );
+    let outcome = Outcome {
+        exit_code: status.max(1),
+        ..Outcome::new(State::Failed, reason)
+    };
+    end::abandon(run, outcome, log)
+}

@@ -1,0 +1,78 @@
+//! The wait for the last evidence on how an attempt ended.
+
+use std::time::Duration;
+
+use slurmline_core::history::{EndCause, ProgressMark};
+use slurmline_slurm::allocation::AllocationState;
+
+use crate::clock::Time;
+use crate::machine::context::Context;
+use crate::machine::timed_scan::TimedScan;
+
+/// How long a requeue waits for the scan that tells whether the attempt made progress.
+const MAX_SCAN_WAIT: Duration = Duration::from_secs(5);
+
+/// srun's line on why tasks died comes a moment after their deaths.
+const SRUN_DELAY: Duration = Duration::from_millis(250);
+
+/// How long a verdict that ends the job waits for a controller that does not answer.
+const MAX_DOUBT_TIME: Duration = Duration::from_secs(10);
+
+const QUERY_RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Asks the scheduler and looks at the checkpoints, both at once.
+#[derive(Debug)]
+pub struct Concluding {
+    began_at: Time,
+    query_at: Time,
+    pub scan: TimedScan,
+}
+
+impl Concluding {
+    /// `baseline` is the newest checkpoint at the attempt's start.
+    pub fn start(context: &mut Context, baseline: Option<ProgressMark>) -> Self {
+        Self {
+            began_at: context.now(),
+            query_at: context.now(),
+            scan: TimedScan::start(context, baseline, MAX_SCAN_WAIT),
+        }
+    }
+
+    /// Whether `verdict`, which follows from what is known now, can be made final.
+    pub fn is_settled(&mut self, context: &mut Context, verdict: EndCause) -> bool {
+        let scheduler_is_settled = self.is_scheduler_settled(context, verdict);
+        self.scan.is_over(context) && scheduler_is_settled
+    }
+
+    fn is_scheduler_settled(&mut self, context: &mut Context, verdict: EndCause) -> bool {
+        let may_be_node_failure = match verdict {
+            EndCause::Crashed | EndCause::Requeued => true,
+            EndCause::Cancelled => context.cancel.is_none(),
+            _ => false,
+        };
+        if may_be_node_failure {
+            self.query_at = self.query_at.max(self.began_at + SRUN_DELAY);
+        }
+        if context.allocation.ending_cause().is_some() {
+            return context.is_due(self.query_at);
+        }
+        let Some(state) = context.state_since(self.query_at) else {
+            return false;
+        };
+        // A trainer may have requeued itself and exited 0, or died of Slurm's signal, before our own
+        // TERM is here. If the controller does not say so, that TERM has to get time to arrive.
+        let could_end_job = matches!(
+            verdict,
+            EndCause::Finished | EndCause::Crashed | EndCause::Stalled
+        );
+        if state == AllocationState::Unknown
+            && could_end_job
+            && !context.is_due(self.began_at + MAX_DOUBT_TIME)
+        {
+            self.query_at = context.now() + QUERY_RETRY_PAUSE;
+            context.is_due(self.query_at);
+            return false;
+        }
+        true
+    }
+}

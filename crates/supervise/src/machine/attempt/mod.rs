@@ -1,0 +1,17 @@
+//! One attempt, from the launch of its wrappers to the verdict on how it ended.
+//!
+//! Each reason to stop an attempt has a file of its own, and states what it wants as a
+//! `StopRequest`. `phases.rs` carries out the most urgent one.
+
+mod cancel;
+mod concluding;
+mod crash;
+mod phases;
+mod ranks;
+mod stall;
+mod stop;
+mod teardown;
+mod time_limit;
+mod verdict;
+
+pub use phases::{Attempt, AttemptPhase};

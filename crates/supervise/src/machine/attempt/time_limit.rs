@@ -1,0 +1,59 @@
+//! The warning before the time limit, and the deadline after the warning.
+
+use slurmline_core::history::EndCause;
+
+use super::stop::{StopRequest, Urgency};
+use crate::clock::Time;
+use crate::machine::context::{Context, MAX_QUERY_WAIT};
+
+/// The time limit as a reason to stop an attempt.
+#[derive(Debug, Default)]
+pub struct TimeLimitWatch {
+    is_warning: bool,
+    /// The deadline that went with the latest warning.
+    deadline: Option<Time>,
+    /// The deadline has passed. An extension that comes after the kill cannot change its cause.
+    has_expired: bool,
+}
+
+impl TimeLimitWatch {
+    /// `were_told` says whether any trainer has been told to stop.
+    pub fn stop_request(&mut self, context: &mut Context, were_told: bool) -> Option<StopRequest> {
+        if self.has_expired {
+            return Some(StopRequest::kill(EndCause::Timeout));
+        }
+        self.follow_limit(context, were_told);
+        // A trainer that has heard the warning is stopping, whatever becomes of the limit.
+        if !self.is_warning && !were_told {
+            return None;
+        }
+        let deadline = self.deadline?;
+        if context.is_confirmed_due(deadline) {
+            self.has_expired = true;
+            return Some(StopRequest::kill(EndCause::Timeout));
+        }
+        let latest = deadline.max(context.clock.resumed_at()) + MAX_QUERY_WAIT;
+        Some(StopRequest::new(EndCause::Timeout, Urgency::Warn, latest))
+    }
+
+    fn follow_limit(&mut self, context: &mut Context, were_told: bool) {
+        // Once the scheduler takes the nodes there is no limit to follow, and a warning stands.
+        if context.allocation.is_being_taken() {
+            return;
+        }
+        let Some(limit) = context.limit_times() else {
+            self.is_warning = false;
+            return;
+        };
+        if !context.is_due(limit.warn_at) {
+            self.is_warning = false;
+            return;
+        }
+        if self.is_warning || context.is_confirmed_due(limit.warn_at) {
+            self.is_warning = true;
+            if !were_told || self.deadline.is_none() || context.is_confirmed_due(limit.deadline) {
+                self.deadline = Some(limit.deadline);
+            }
+        }
+    }
+}

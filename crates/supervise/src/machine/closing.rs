@@ -1,0 +1,125 @@
+//! The supervisor's last phase: finishing the history, and exiting.
+
+use std::time::Duration;
+
+use slurmline_core::history::{Event, Outcome, State, UNRECORDED_FAILURE_EXIT_CODE};
+
+use super::context::{Context, MAX_QUERY_WAIT};
+use super::messages::Effect;
+use crate::clock::Time;
+
+/// How long to hold the nodes for a history that cannot be written.
+const MAX_HISTORY_WAIT: Duration = Duration::from_secs(60);
+
+/// The same once the supervisor has got TERM.
+const MAX_HISTORY_WAIT_AFTER_TERM: Duration = Duration::from_secs(3);
+
+/// A job that is not finished never exits 0: that would release the jobs that wait for it.
+const UNFINISHED_EXIT_CODE: u8 = 1;
+
+/// Waits for the last writes, and then gives the exit code.
+#[derive(Debug)]
+pub struct Closing {
+    began_at: Time,
+    exit_code: u8,
+    /// The exit code to use if the history could not be written.
+    exit_code_if_unrecorded: u8,
+    scheduler_cancel: SchedulerCancel,
+}
+
+/// A cancelled job is cancelled in the scheduler too, so that both say the same of it.
+#[derive(Clone, Copy, Debug)]
+enum SchedulerCancel {
+    NotNeeded,
+    Needed,
+    AwaitedUntil(Time),
+}
+
+impl Closing {
+    /// Ends the job for good.
+    pub fn with_outcome(context: &mut Context, outcome: Outcome) -> Self {
+        let id = context.config.job_id.clone();
+        match &outcome.reason {
+            Some(reason) => context.log(format!("job {id} {}: {reason}", outcome.state)),
+            None => context.log(format!("job {id} {}", outcome.state)),
+        }
+        let mut closing = Self::new(context, &outcome);
+        if matches!(outcome.state, State::Failed | State::Timeout) {
+            context.log(format!("to continue it: slurm-resume {id} | slurm-submit"));
+            // With no room for a reason on the disk, the exit code is all that can carry one.
+            closing.exit_code_if_unrecorded = UNRECORDED_FAILURE_EXIT_CODE;
+        }
+        context.record(Event::Final(outcome));
+        closing
+    }
+
+    /// For a job that was started again although its history ends with `outcome`.
+    pub fn already_ended(context: &mut Context, outcome: &Outcome) -> Self {
+        let id = &context.config.job_id;
+        context.log(format!("job {id} has already ended ({})", outcome.state));
+        Self::new(context, outcome)
+    }
+
+    /// Ends this supervisor and not the job, which goes on in another allocation.
+    pub fn without_outcome(context: &Context) -> Self {
+        Self {
+            began_at: context.now(),
+            exit_code: UNFINISHED_EXIT_CODE,
+            exit_code_if_unrecorded: UNFINISHED_EXIT_CODE,
+            scheduler_cancel: SchedulerCancel::NotNeeded,
+        }
+    }
+
+    fn new(context: &Context, outcome: &Outcome) -> Self {
+        Self {
+            began_at: context.now(),
+            exit_code: outcome.exit_code,
+            exit_code_if_unrecorded: outcome.exit_code,
+            scheduler_cancel: match outcome.state {
+                State::Cancelled => SchedulerCancel::Needed,
+                _ => SchedulerCancel::NotNeeded,
+            },
+        }
+    }
+
+    pub fn on_job_cancelled(&mut self) {
+        self.scheduler_cancel = SchedulerCancel::NotNeeded;
+    }
+
+    /// The exit code, once there is nothing more to wait for.
+    pub fn advance(&mut self, context: &mut Context) -> Option<u8> {
+        if !context.journal.is_written() && !context.is_due(self.history_deadline(context)) {
+            return None;
+        }
+        if matches!(self.scheduler_cancel, SchedulerCancel::Needed) {
+            context.emit(Effect::CancelJob);
+            let deadline = context.deadline_within(MAX_QUERY_WAIT);
+            self.scheduler_cancel = SchedulerCancel::AwaitedUntil(deadline);
+        }
+        if let SchedulerCancel::AwaitedUntil(deadline) = self.scheduler_cancel
+            && !context.is_due(deadline)
+        {
+            return None;
+        }
+        if context.journal.is_written() {
+            Some(self.exit_code)
+        } else {
+            Some(self.exit_code_if_unrecorded)
+        }
+    }
+
+    fn history_deadline(&self, context: &Context) -> Time {
+        let mut deadline = self.began_at + MAX_HISTORY_WAIT;
+        // Exiting before the time limit lets the scheduler keep the job's true exit code.
+        let cut_short_at = match context.teardown_start() {
+            Some(start) => Some(start),
+            None => context
+                .forced_end()
+                .map(|end| end - 2 * MAX_HISTORY_WAIT_AFTER_TERM),
+        };
+        if let Some(time) = cut_short_at {
+            deadline = deadline.min(time.max(self.began_at) + MAX_HISTORY_WAIT_AFTER_TERM);
+        }
+        deadline
+    }
+}

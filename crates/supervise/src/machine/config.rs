@@ -1,0 +1,49 @@
+//! What a supervisor knows of its job before it starts.
+
+use std::time::Duration;
+
+use slurmline_core::units::TimeSpan;
+
+use super::policy::Budget;
+use crate::protocol::TrainerSettings;
+
+/// The job's options that the supervisor acts on, and the allocation that it runs in.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The job's id, for messages.
+    pub job_id: String,
+    /// How many wrappers an attempt has.
+    pub tasks: u32,
+    /// The time limit that was asked for. It is used until the scheduler states the real one.
+    pub time_limit: Option<Duration>,
+    /// The value of `--warn`.
+    pub warn: Option<TimeSpan>,
+    /// The value of `--stall-timeout`.
+    pub stall_timeout: Option<Duration>,
+    /// The value of `--master-port`.
+    pub master_port: Option<u16>,
+    /// How often the job may restart.
+    pub budget: Budget,
+    /// The wrappers stage data, which takes them time to remove.
+    pub stages_data: bool,
+    /// What the wrappers need to know of the trainer.
+    pub trainer: TrainerSettings,
+    /// How the job gets a new time limit.
+    pub restart_mode: RestartMode,
+    /// How often the job was requeued before this allocation.
+    pub restart_count: u32,
+    /// The allocation's nodes, for the history.
+    pub nodes: String,
+    /// Names this supervisor in the history.
+    pub owner: String,
+}
+
+/// How a job gets a new time limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RestartMode {
+    /// The scheduler ends this allocation, and starts a new supervisor in another. It also kills
+    /// this supervisor if that takes too long.
+    Requeue,
+    /// This supervisor carries on. No one else enforces the time limit.
+    InPlace,
+}

@@ -1,0 +1,181 @@
+//! What goes into the supervisor's machine, and what comes out.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use slurmline_core::history::{EndCause, Event, ProgressMark};
+use slurmline_core::run::Cancel;
+use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
+use slurmline_slurm::srun::Notice;
+
+use crate::protocol::{JobSignal, Order, Report};
+
+/// Something that has happened.
+#[derive(Debug)]
+pub enum Input {
+    /// Time has passed. This is also a machine's first input.
+    Tick,
+    /// The supervisor got a signal.
+    Signal(JobSignal),
+    /// The job is cancelled: `slurm-cancel` has left its mark.
+    Cancel(Cancel),
+    /// A later allocation of this job has started an attempt.
+    Superseded,
+    /// News from what [`Effect::Launch`] started for the attempt with this number.
+    Launch(u32, LaunchEvent),
+    /// Answers [`Effect::Query`].
+    Scheduler(QueryId, AllocationState),
+    /// Answers [`Effect::QueryKillWait`]. `None` if the controller did not answer.
+    KillWait(Option<Duration>),
+    /// Answers [`Effect::QueryEarlierEnd`]. `None` if accounting does not know.
+    EarlierEnd(Option<EndCause>),
+    /// Answers [`Effect::Prepare`].
+    Prepared(Preparation),
+    /// Answers [`Effect::Scan`].
+    Scanned(ScanId, Result<ScanReport, String>),
+    /// Answers [`Effect::Record`].
+    Recorded(Result<(), String>),
+    /// Answers [`Effect::Restart`].
+    Restarted(RestartAnswer),
+    /// Answers [`Effect::CancelJob`], whether or not the scheduler took it.
+    JobCancelled,
+}
+
+/// Something to do. None of these may block the caller of [`super::Machine::step`]; where an
+/// [`Input`] answers one, the answer may come late or never.
+#[derive(Debug)]
+pub enum Effect {
+    /// Make the run directory ready for an attempt, and choose its checkpoint.
+    Prepare(PrepareRequest),
+    /// Start the wrappers of the attempt that was prepared last.
+    Launch {
+        /// The attempt's number.
+        attempt: u32,
+        /// Have srun give up within seconds if Slurm will start no step.
+        fail_if_busy: bool,
+    },
+    /// Send an order to every wrapper.
+    Send(Order),
+    /// Signal srun, or the local wrappers.
+    SignalLauncher(LauncherSignal),
+    /// Ask the scheduler what it is doing to the job.
+    Query(QueryId),
+    /// Ask how long the scheduler waits between its TERM and its KILL.
+    QueryKillWait,
+    /// Ask accounting how an earlier allocation of this job ended.
+    QueryEarlierEnd {
+        /// A time at which that allocation was running, in seconds since the epoch.
+        running_at: f64,
+    },
+    /// Look at the checkpoints, and at whether the job is cancelled or superseded.
+    Scan {
+        /// Names this request in its answer.
+        id: ScanId,
+        /// What to compare the newest checkpoint with.
+        baseline: Option<ProgressMark>,
+    },
+    /// Append to the history. The next one comes only after this one's answer.
+    Record {
+        /// When it happened, in seconds since the epoch.
+        time: f64,
+        /// What happened.
+        event: Event,
+    },
+    /// Ask for a new time limit.
+    Restart(RequeueScope),
+    /// Make the scheduler call the job cancelled too.
+    CancelJob,
+    /// Write a line to the batch log.
+    Log(String),
+    /// Exit with this code. It is the last effect.
+    Exit(u8),
+}
+
+/// Pairs a query with its answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueryId(pub(super) usize);
+
+/// Pairs a scan with its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ScanId(pub(super) u64);
+
+/// News from an attempt's wrappers, or from srun about them.
+#[derive(Clone, Debug)]
+pub enum LaunchEvent {
+    /// From the wrapper of this rank.
+    Report(u32, Report),
+    /// A line of srun's, with what it means.
+    Notice(Notice, String),
+    /// srun has exited, or every local wrapper has.
+    Exited,
+}
+
+/// How hard to end wrappers that do not obey orders.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LauncherSignal {
+    /// On TERM, srun kills its tasks.
+    Term,
+    /// For an srun that does not even do that.
+    Kill,
+}
+
+/// Which attempt to prepare.
+#[derive(Clone, Copy, Debug)]
+pub struct PrepareRequest {
+    /// Its number.
+    pub attempt: u32,
+    /// How the attempt before it ended.
+    pub previous_end: Option<EndCause>,
+    /// Whether a file that `--finished` matches ends the job.
+    pub trust_finished_file: bool,
+}
+
+/// What came of preparing an attempt.
+#[derive(Debug)]
+pub enum Preparation {
+    /// It can be launched.
+    Ready(ReadyAttempt),
+    /// No attempt is needed: `--finished` matches this file.
+    Finished(PathBuf),
+    /// `slurm-cancel` has left its mark.
+    Cancelled,
+    /// The file system gave an error that may pass, such as a full quota or a stale handle.
+    StorageError(String),
+    /// It cannot be prepared, and trying again would not help.
+    Failed(String),
+}
+
+/// An attempt that can be launched.
+#[derive(Debug)]
+pub struct ReadyAttempt {
+    /// The checkpoint that it is offered.
+    pub checkpoint: Option<PathBuf>,
+    /// The newest checkpoint, to tell later whether the attempt made progress.
+    pub mark: Option<ProgressMark>,
+    /// Why it starts and from which checkpoint, for the logs.
+    pub description: String,
+}
+
+/// What a scan of the checkpoints found.
+#[derive(Clone, Debug)]
+pub struct ScanReport {
+    /// The newest complete checkpoint.
+    pub mark: Option<ProgressMark>,
+    /// That checkpoint is later than the scan's baseline.
+    pub progress: bool,
+    /// When any checkpoint was last written to, in seconds since the epoch.
+    pub last_write: Option<f64>,
+    /// `--finished` matches a complete file.
+    pub finished: bool,
+}
+
+/// What came of asking for a new time limit.
+#[derive(Debug)]
+pub enum RestartAnswer {
+    /// Slurm took the request. It does so also for a job that it then leaves as it is.
+    Accepted,
+    /// Slurm did not take it.
+    Error(RequeueError),
+    /// This supervisor has its new time limit.
+    InPlace,
+}

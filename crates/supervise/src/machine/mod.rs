@@ -1,0 +1,31 @@
+//! The supervisor's decisions, as a state machine with no clock, file, process or thread.
+//!
+//! [`Machine::step`] takes one [`Input`] and returns the [`Effect`]s to carry out. An input only
+//! adds to what is known. The current phase then looks at all that is known and at the time, and
+//! decides. So the order in which news arrives does not matter, and neither does an answer that
+//! never comes: every wait has a deadline.
+//!
+//! Start reading at `job.rs`, which lists the phases and the ways from one to the next.
+
+mod allocation;
+mod attempt;
+mod closing;
+mod config;
+mod context;
+mod job;
+mod journal;
+mod messages;
+mod open_attempt;
+mod policy;
+mod preparing;
+mod release;
+mod restarting;
+mod timed_scan;
+
+pub use config::{Config, RestartMode};
+pub use job::{Machine, PhaseName};
+pub use messages::{
+    Effect, Input, LaunchEvent, LauncherSignal, Preparation, PrepareRequest, QueryId, ReadyAttempt,
+    RestartAnswer, ScanId, ScanReport,
+};
+pub use policy::Budget;

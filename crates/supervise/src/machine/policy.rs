@@ -1,0 +1,176 @@
+//! The restart policy: from how the attempts ended to what happens next.
+
+use slurmline_core::history::{AttemptEnd, EndCause, Failure, Outcome, State};
+use slurmline_core::text::count;
+
+/// How many time limits a job that makes progress is requeued after, without `--max-timeouts`.
+const DEFAULT_MAX_TIMEOUTS: u32 = 30;
+
+/// After this many node failures and requeues by others, with no progress, the job stops.
+const MAX_RESTARTS_WITHOUT_PROGRESS: usize = 10;
+
+/// How often a job may restart.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    /// The value of `--max-timeouts`.
+    pub max_timeouts: Option<u32>,
+    /// The value of `--retries`.
+    pub retries: u32,
+}
+
+/// What follows an attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// Another attempt in this allocation.
+    Retry,
+    /// Another attempt with a new time limit.
+    Restart,
+    /// The job ends.
+    Stop(Outcome),
+}
+
+/// Decides what follows. `ends` are those of all the job's attempts, the latest last.
+pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
+    let Some(last) = ends.last() else {
+        return Next::Retry;
+    };
+    match last.end {
+        EndCause::Finished => Next::Stop(Outcome::new(State::Finished, None)),
+        EndCause::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
+        EndCause::Preempted => Next::Restart,
+        EndCause::Crashed | EndCause::Stalled => after_crash(ends, last, budget),
+        EndCause::Timeout => after_timeout(ends, budget),
+        EndCause::NodeFailure | EndCause::Requeued => after_outside_restart(ends),
+    }
+}
+
+/// Whether `cause` is a fault of the job's own, which spends one of its `--retries`.
+pub fn is_crash(cause: EndCause) -> bool {
+    matches!(cause, EndCause::Crashed | EndCause::Stalled)
+}
+
+fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
+    let crashes = ends.iter().filter(|end| is_crash(end.end)).count();
+    if crashes <= budget.retries as usize {
+        return Next::Retry;
+    }
+    Next::Stop(Outcome {
+        exit_code: last.failure.as_ref().map_or(1, Failure::exit_status),
+        ..Outcome::new(State::Failed, last.explanation())
+    })
+}
+
+fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
+    let timeouts = ends.iter().filter(|end| end.end == EndCause::Timeout);
+    let allowed = budget.max_timeouts.unwrap_or(DEFAULT_MAX_TIMEOUTS) as usize;
+    if timeouts.count() > allowed {
+        let reason = format!(
+            "it has used its {} after a time limit; --max-timeouts allows more",
+            count(allowed, "requeue")
+        );
+        return Next::Stop(Outcome::new(State::Timeout, reason));
+    }
+    if budget.max_timeouts.is_none() && allocation_made_no_progress(ends) {
+        let reason = "no progress: the time limit came with no newer checkpoint, and would again; \
+                      save more often, name checkpoints with --checkpoint-dir or --checkpoint, \
+                      or set --max-timeouts";
+        return Next::Stop(Outcome::new(State::Timeout, reason.to_owned()));
+    }
+    Next::Restart
+}
+
+/// Whether the last attempt, and the crashed ones just before it, are known to have saved nothing.
+///
+/// A retry just before the time limit cannot get far, so the whole allocation is judged.
+fn allocation_made_no_progress(ends: &[AttemptEnd]) -> bool {
+    let mut latest_first = ends.iter().rev();
+    let last = latest_first.next();
+    let crashes = latest_first.take_while(|end| is_crash(end.end));
+    last.into_iter()
+        .chain(crashes)
+        .all(|end| end.progress == Some(false))
+}
+
+fn after_outside_restart(ends: &[AttemptEnd]) -> Next {
+    let restarts = ends
+        .iter()
+        .rev()
+        .take_while(|end| end.progress != Some(true))
+        .filter(|end| matches!(end.end, EndCause::NodeFailure | EndCause::Requeued))
+        .count();
+    if restarts < MAX_RESTARTS_WITHOUT_PROGRESS {
+        return Next::Restart;
+    }
+    let reason = format!(
+        "{MAX_RESTARTS_WITHOUT_PROGRESS} node failures or requeues in a row brought no progress"
+    );
+    Next::Stop(Outcome::new(State::Failed, reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One letter for an attempt: a capital if it made progress, and `?` for a time limit after
+    /// which the checkpoints could not be read.
+    fn attempt(letter: char) -> AttemptEnd {
+        let mut end = AttemptEnd::new(match letter.to_ascii_lowercase() {
+            'f' => EndCause::Finished,
+            't' | '?' => EndCause::Timeout,
+            'p' => EndCause::Preempted,
+            'n' => EndCause::NodeFailure,
+            'r' => EndCause::Requeued,
+            'c' => EndCause::Crashed,
+            's' => EndCause::Stalled,
+            _ => EndCause::Cancelled,
+        });
+        if letter != '?' {
+            end.progress = Some(letter.is_uppercase());
+        }
+        if end.end == EndCause::Crashed {
+            end.failure = Some(Failure {
+                signal: Some(9),
+                ..Failure::default()
+            });
+        }
+        end
+    }
+
+    #[test]
+    fn the_policy_as_a_table() {
+        let cases = [
+            ("Tf", None, 0, "finished 0"),
+            ("X", Some(9), 9, "cancelled 1"),
+            ("T", None, 0, "Restart"),
+            ("Tt", None, 0, "timeout 124"),
+            ("T?", None, 0, "Restart"),
+            (&"?".repeat(31), None, 0, "timeout 124"),
+            ("Ct", None, 1, "Restart"),
+            (&"T".repeat(30), None, 0, "Restart"),
+            (&"T".repeat(31), None, 0, "timeout 124"),
+            ("tt", Some(2), 0, "Restart"),
+            ("TTT", Some(2), 0, "timeout 124"),
+            ("T", Some(0), 0, "timeout 124"),
+            ("pcnt", Some(1), 1, "Restart"),
+            (&"p".repeat(99), Some(0), 0, "Restart"),
+            ("c", None, 0, "failed 137"),
+            ("cTs", None, 2, "Retry"),
+            ("cs", None, 1, "failed 1"),
+            ("nnnnnrrrr", None, 0, "Restart"),
+            ("nnnnnprrrrr", None, 0, "failed 1"),
+            ("nnnnnNrrrrr", None, 0, "Restart"),
+        ];
+        for (history, max_timeouts, retries, expected) in cases {
+            let ends: Vec<_> = history.chars().map(attempt).collect();
+            let budget = Budget {
+                max_timeouts,
+                retries,
+            };
+            let next = match next_step(&ends, budget) {
+                Next::Stop(outcome) => format!("{} {}", outcome.state, outcome.exit_code),
+                other => format!("{other:?}"),
+            };
+            assert_eq!(next, expected, "{history}");
+        }
+    }
+}

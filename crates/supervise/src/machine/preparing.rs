@@ -1,0 +1,358 @@
+//! The phase before an attempt: settling the one before it, and making the run directory ready.
+
+use std::time::Duration;
+
+use slurmline_core::history::{self, AttemptEnd, AttemptStart, EndCause, Event, Outcome, State};
+use slurmline_core::text::count;
+use slurmline_slurm::allocation::AllocationState;
+
+use super::config::RestartMode;
+use super::context::{Context, MAX_START_UP_TIME};
+use super::messages::{Effect, Preparation, PrepareRequest, ReadyAttempt};
+use super::open_attempt::OpenAttempt;
+use super::policy::{self, Next};
+use crate::clock::Time;
+use crate::protocol::STORAGE_RETRY_TIME;
+
+/// Slurm's default delay before a requeued job starts. A failed node is cleaned up by then.
+const USUAL_REQUEUE_DELAY: Duration = Duration::from_secs(120);
+
+/// How long after `KillWait` a node may still be killing the attempt that it failed in.
+const NODE_CLEAN_UP_MARGIN: Duration = Duration::from_secs(6);
+
+const STORAGE_RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+/// How many allocations in a row may run out of time before they start an attempt, and be requeued.
+const MAX_RESTARTS_WITHOUT_ATTEMPT: u32 = 3;
+
+const TOO_SLOW: &str = "finding or copying the checkpoint takes too long";
+
+/// The way from a new allocation, or from a crash, to the launch of an attempt.
+#[derive(Debug)]
+pub struct Preparing {
+    step: Step,
+    began_at: Time,
+    /// When the last attempt ended, in seconds since the epoch, if a node failure ended it.
+    node_failed_at: Option<f64>,
+    waited_for_node: bool,
+    /// When the file system first gave an error, and its latest error.
+    storage_trouble: Option<(Time, String)>,
+}
+
+#[derive(Debug)]
+enum Step {
+    /// The last attempt has no end in the history: its supervisor was killed, or lost its node.
+    FoundOpenAttempt(Box<history::Attempt>),
+    ClosingOpenAttempt(OpenAttempt),
+    ApplyingPolicy,
+    WaitingForFailedNode,
+    PausingUntil(Time),
+    AwaitingPreparation,
+    Prepared(Preparation),
+    RecordingStart(ReadyAttempt),
+}
+
+/// How the phase ends.
+#[derive(Debug)]
+pub enum PreparingEnd {
+    Launch(Launch),
+    Restart,
+    Stop(Outcome),
+}
+
+/// An attempt whose start is in the history.
+#[derive(Debug)]
+pub struct Launch {
+    pub ready: ReadyAttempt,
+    /// It follows a node failure so closely that Slurm may refuse to start its step.
+    pub follows_node_failure: bool,
+    /// Waiting for a node or for the file system took some of its time.
+    pub was_delayed: bool,
+}
+
+impl Preparing {
+    /// For a new supervisor. `last` is the history's last attempt.
+    pub fn after_history(last: Option<&history::Attempt>) -> Self {
+        let mut preparing = Self::new(Time::default());
+        match last.map(|attempt| (attempt, &attempt.ended)) {
+            Some((attempt, None)) => {
+                preparing.step = Step::FoundOpenAttempt(Box::new(attempt.clone()));
+            }
+            Some((_, Some((time, end)))) if end.end == EndCause::NodeFailure => {
+                preparing.node_failed_at = Some(*time);
+            }
+            _ => {}
+        }
+        preparing
+    }
+
+    /// For another attempt of the same supervisor.
+    pub fn new(now: Time) -> Self {
+        Self {
+            step: Step::ApplyingPolicy,
+            began_at: now,
+            node_failed_at: None,
+            waited_for_node: false,
+            storage_trouble: None,
+        }
+    }
+
+    pub fn on_prepared(&mut self, preparation: Preparation) {
+        if matches!(self.step, Step::AwaitingPreparation) {
+            self.step = Step::Prepared(preparation);
+        }
+    }
+
+    pub fn on_earlier_end(&mut self, context: &Context, cause: Option<EndCause>) {
+        if let Step::ClosingOpenAttempt(open) = &mut self.step {
+            open.on_accounting_answer(context, cause);
+        }
+    }
+
+    pub fn advance(&mut self, context: &mut Context) -> Option<PreparingEnd> {
+        let end = match self.interruption(context) {
+            Some(end) => end,
+            // Nothing may start while it is unclear why the supervisor got TERM.
+            None if context.term_at.is_some() => return None,
+            None => return self.take_steps(context),
+        };
+        if matches!(self.step, Step::RecordingStart(_)) {
+            // The start may reach the history yet, and then it needs an end.
+            let cause = match &end {
+                PreparingEnd::Stop(outcome) if outcome.state == State::Cancelled => {
+                    EndCause::Cancelled
+                }
+                _ => EndCause::Requeued,
+            };
+            context.record_end(AttemptEnd::because(cause, "its tasks were never started"));
+        }
+        Some(end)
+    }
+
+    /// What ends the phase from outside, whichever step it has reached.
+    fn interruption(&mut self, context: &mut Context) -> Option<PreparingEnd> {
+        if context.cancel.is_some() {
+            return Some(PreparingEnd::Stop(Outcome::new(State::Cancelled, None)));
+        }
+        if context.allocation.ending_cause() == Some(EndCause::Timeout) {
+            return Some(self.out_of_time(context));
+        }
+        if context.allocation.is_being_taken() {
+            return Some(PreparingEnd::Restart);
+        }
+        if let Some(term_at) = context.term_at {
+            if context.state_since(term_at)? == AllocationState::Unknown {
+                return Some(PreparingEnd::Restart);
+            }
+            let reason = "the supervisor was sent TERM, though the job was not being ended";
+            return Some(failed(reason.to_owned()));
+        }
+        if let Some(error) = context.journal.error() {
+            self.note_storage_error(context.now(), error.to_owned());
+        }
+        if let Some((since, error)) = &self.storage_trouble
+            && self.is_held_up_by_storage(context)
+            && context.is_due(*since + STORAGE_RETRY_TIME)
+        {
+            let minutes = STORAGE_RETRY_TIME.as_secs() / 60;
+            return Some(failed(format!(
+                "the run directory gave errors for {minutes} minutes: {error}"
+            )));
+        }
+        let is_overdue = context.is_due(self.began_at + MAX_START_UP_TIME);
+        match context.config.restart_mode {
+            RestartMode::Requeue => {
+                let limit = context.limit_times();
+                if is_overdue || limit.is_some_and(|it| context.is_confirmed_due(it.deadline)) {
+                    return Some(self.out_of_time(context));
+                }
+            }
+            // No one takes these nodes away, and starting over would run two preparations at once.
+            RestartMode::InPlace => {
+                if is_overdue {
+                    return Some(failed(TOO_SLOW.to_owned()));
+                }
+            }
+        }
+        None
+    }
+
+    fn is_held_up_by_storage(&self, context: &Context) -> bool {
+        match self.step {
+            Step::PausingUntil(_) => true,
+            Step::RecordingStart(_) => context.journal.error().is_some(),
+            _ => false,
+        }
+    }
+
+    /// No attempt is recorded for such an allocation, so Slurm's restart count is the budget.
+    fn out_of_time(&self, context: &mut Context) -> PreparingEnd {
+        // That wait ends by itself, so it needs no budget.
+        if matches!(self.step, Step::WaitingForFailedNode) {
+            return PreparingEnd::Restart;
+        }
+        let why = match &self.storage_trouble {
+            Some((_, error)) => error,
+            None => TOO_SLOW,
+        };
+        let first_without_attempt = context.last_attempt_restart.map_or(0, |last| last + 1);
+        let restarts = (context.config.restart_count).saturating_sub(first_without_attempt);
+        let max_timeouts = context.config.budget.max_timeouts.unwrap_or(u32::MAX);
+        if restarts < MAX_RESTARTS_WITHOUT_ATTEMPT.min(max_timeouts) {
+            context.log(format!(
+                "the time limit came before an attempt could start: {why}"
+            ));
+            return PreparingEnd::Restart;
+        }
+        let reason = format!(
+            "the time limit came before an attempt could start, in {} in a row: {why}",
+            count(restarts as usize + 1, "allocation")
+        );
+        PreparingEnd::Stop(Outcome::new(State::Timeout, reason))
+    }
+
+    /// Goes through the steps until one has to wait, or ends the phase.
+    fn take_steps(&mut self, context: &mut Context) -> Option<PreparingEnd> {
+        loop {
+            match std::mem::replace(&mut self.step, Step::AwaitingPreparation) {
+                Step::FoundOpenAttempt(attempt) => {
+                    self.step = Step::ClosingOpenAttempt(OpenAttempt::look_into(context, &attempt));
+                }
+                Step::ClosingOpenAttempt(mut open) => {
+                    if !open.close(context) {
+                        self.step = Step::ClosingOpenAttempt(open);
+                        return None;
+                    }
+                    if let Some(EndCause::NodeFailure | EndCause::Requeued) = context.last_cause() {
+                        // A node may have failed, and for all we know just now.
+                        self.node_failed_at = Some(context.clock.wall());
+                    }
+                    self.step = Step::ApplyingPolicy;
+                }
+                Step::ApplyingPolicy => {
+                    match policy::next_step(&context.ends, context.config.budget) {
+                        Next::Stop(outcome) => return Some(PreparingEnd::Stop(outcome)),
+                        Next::Retry | Next::Restart => self.step = Step::WaitingForFailedNode,
+                    }
+                }
+                Step::WaitingForFailedNode => {
+                    if !self.failed_node_is_clean(context) {
+                        self.waited_for_node = true;
+                        self.step = Step::WaitingForFailedNode;
+                        return None;
+                    }
+                    request_preparation(context);
+                }
+                Step::PausingUntil(time) => {
+                    if !context.is_due(time) {
+                        self.step = Step::PausingUntil(time);
+                        return None;
+                    }
+                    request_preparation(context);
+                }
+                Step::AwaitingPreparation => return None,
+                Step::Prepared(preparation) => {
+                    if let Some(end) = self.use_preparation(context, preparation) {
+                        return Some(end);
+                    }
+                }
+                Step::RecordingStart(ready) => {
+                    if !context.journal.is_written() {
+                        self.step = Step::RecordingStart(ready);
+                        return None;
+                    }
+                    context.last_attempt_restart = Some(context.config.restart_count);
+                    return Some(PreparingEnd::Launch(Launch {
+                        ready,
+                        follows_node_failure: self.waited_for_node,
+                        was_delayed: self.waited_for_node || self.storage_trouble.is_some(),
+                    }));
+                }
+            }
+        }
+    }
+
+    /// A node that comes straight back is still ending the attempt that it failed in. Slurm's KILL
+    /// for that attempt would hit the next one, whose step has the same number.
+    fn failed_node_is_clean(&self, context: &mut Context) -> bool {
+        let Some(failed_at) = self.node_failed_at else {
+            return true;
+        };
+        if context.clock.wall() > failed_at + USUAL_REQUEUE_DELAY.as_secs_f64() {
+            return true;
+        }
+        let Some(kill_wait) = context.known_kill_wait() else {
+            return false;
+        };
+        let clean_up_time = kill_wait + NODE_CLEAN_UP_MARGIN;
+        let clean_at = context
+            .clock
+            .time_of(failed_at + clean_up_time.as_secs_f64());
+        context.is_due(clean_at)
+    }
+
+    fn use_preparation(
+        &mut self,
+        context: &mut Context,
+        preparation: Preparation,
+    ) -> Option<PreparingEnd> {
+        match preparation {
+            Preparation::Ready(ready) => {
+                record_start(context, &ready);
+                self.step = Step::RecordingStart(ready);
+                None
+            }
+            Preparation::StorageError(error) => {
+                if self.storage_trouble.is_none() {
+                    context.log(format!(
+                        "cannot prepare the attempt, and will try again: {error}"
+                    ));
+                }
+                self.note_storage_error(context.now(), error);
+                self.step = Step::PausingUntil(context.now() + STORAGE_RETRY_PAUSE);
+                None
+            }
+            Preparation::Finished(file) => {
+                let reason = format!("{} is there", file.display());
+                Some(PreparingEnd::Stop(Outcome::new(State::Finished, reason)))
+            }
+            Preparation::Cancelled => {
+                Some(PreparingEnd::Stop(Outcome::new(State::Cancelled, None)))
+            }
+            Preparation::Failed(reason) => Some(failed(reason)),
+        }
+    }
+
+    fn note_storage_error(&mut self, now: Time, error: String) {
+        let since = self.storage_trouble.take().map_or(now, |(since, _)| since);
+        self.storage_trouble = Some((since, error));
+    }
+}
+
+fn request_preparation(context: &mut Context) {
+    let previous_end = context.last_cause();
+    context.emit(Effect::Prepare(PrepareRequest {
+        attempt: context.attempt_count,
+        previous_end,
+        // After a crash the file does not count: the crash may have been in what follows it.
+        trust_finished_file: previous_end != Some(EndCause::Crashed),
+    }));
+}
+
+fn record_start(context: &mut Context, ready: &ReadyAttempt) {
+    let attempt = context.attempt_count;
+    context.attempt_count += 1;
+    context.log(format!("attempt {attempt}: {}", ready.description));
+    context.record(Event::Start(AttemptStart {
+        attempt,
+        restart: context.config.restart_count,
+        nodes: context.config.nodes.clone(),
+        owner: context.config.owner.clone(),
+        checkpoint: ready.checkpoint.clone(),
+        mark: ready.mark.clone(),
+    }));
+}
+
+fn failed(reason: String) -> PreparingEnd {
+    PreparingEnd::Stop(Outcome::new(State::Failed, reason))
+}

@@ -1,0 +1,49 @@
+//! A scan of the checkpoints that is waited for only so long.
+
+use std::time::Duration;
+
+use slurmline_core::history::ProgressMark;
+
+use super::context::Context;
+use super::messages::{ScanId, ScanReport};
+use crate::clock::Time;
+
+/// One scan, with its deadline and its result.
+#[derive(Debug)]
+pub struct TimedScan {
+    id: ScanId,
+    give_up_at: Time,
+    result: Option<Result<ScanReport, String>>,
+}
+
+impl TimedScan {
+    pub fn start(context: &mut Context, baseline: Option<ProgressMark>, longest: Duration) -> Self {
+        Self {
+            id: context.start_scan(baseline),
+            give_up_at: context.deadline_within(longest),
+            result: None,
+        }
+    }
+
+    /// Whether the scan has answered, or has been waited for long enough.
+    pub fn is_over(&mut self, context: &mut Context) -> bool {
+        if self.result.is_none() {
+            self.result = context.take_scan_result(self.id);
+        }
+        self.result.is_some() || context.is_due(self.give_up_at)
+    }
+
+    /// What the scan found. `None` means "unknown", never "nothing".
+    pub fn report(&self) -> Option<&ScanReport> {
+        self.result.as_ref()?.as_ref().ok()
+    }
+
+    /// Why there is no report.
+    pub fn problem(&self) -> Option<&str> {
+        match &self.result {
+            Some(Ok(_)) => None,
+            Some(Err(error)) => Some(error),
+            None => Some("looking for checkpoints takes too long"),
+        }
+    }
+}

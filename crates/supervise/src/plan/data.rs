@@ -1,0 +1,56 @@
+//! The plan of an attempt, as it travels to the wrappers.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use slurmline_core::options::Pair;
+use slurmline_core::{paths, placeholder};
+use slurmline_tree::stage::{Scratch, Source};
+
+/// All that is the same for every rank of an attempt. Its texts may still hold placeholders.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Plan {
+    pub command: Vec<String>,
+    /// Empty unless there is a checkpoint.
+    pub resume_args: Vec<String>,
+    pub env: Vec<Pair>,
+    pub cwd: String,
+    /// The `--setup` lines. Only the debug back end, which has no batch script, runs them here.
+    pub setup: Vec<String>,
+    /// The placeholders that are the same for all ranks, sweep parameters too.
+    pub values: BTreeMap<String, String>,
+    /// `k=v` for each sweep parameter.
+    pub params: Vec<String>,
+    pub run_dir: PathBuf,
+    /// Where the job starts in the copy of its code, if it has one.
+    pub code_dir: Option<PathBuf>,
+    pub attempt: u32,
+    pub checkpoint: Option<PathBuf>,
+    /// Why this attempt starts and from which checkpoint, for the logs.
+    pub description: String,
+    pub per_node: bool,
+    /// `PYTHONPATH` for a job that runs a copy of its code.
+    pub python_path: Option<String>,
+    pub uses_stop_file: bool,
+    /// The data to stage, by the NAME of `{stage.NAME}`.
+    pub stages: Vec<(String, Source)>,
+    pub stage_dir: Option<String>,
+    /// Names the directory on each node that holds the staged data.
+    pub owner: String,
+}
+
+impl Plan {
+    /// Expands `text` with what is known before the tasks start.
+    pub fn expand(&self, text: &str) -> String {
+        placeholder::expand(text, |name| self.values.get(name).cloned())
+    }
+
+    /// The job's directory on this node's own disk.
+    pub fn scratch(&self) -> Scratch {
+        // Where a variable is not set, the node's usual directory serves.
+        let dir = self.stage_dir.as_deref().and_then(paths::expand_variables);
+        let dir = dir.map(|dir| PathBuf::from(self.expand(&dir)));
+        Scratch::new(dir.as_deref(), &self.owner)
+    }
+}

@@ -1,0 +1,14 @@
+//! The wrapper that runs beside each rank: it starts the trainer, carries out the supervisor's
+//! orders, and leaves nothing behind.
+//!
+//! It exits 0 whatever the trainer did, or srun would cut the other ranks' saves short.
+
+mod driver;
+mod foreground;
+pub mod machine;
+mod port;
+mod rank_log;
+mod starter;
+
+pub use crate::plan::WRAPPER_FLAG;
+pub use driver::run;

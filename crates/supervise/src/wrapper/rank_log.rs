@@ -1,0 +1,67 @@
+//! The file that a rank's output goes to.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use fs_err as fs;
+use slurmline_core::run::ATTEMPT_HEADER;
+use slurmline_core::store::RunDir;
+use slurmline_core::{clock, files, text};
+use slurmline_slurm::task::Identity;
+
+use crate::plan::Plan;
+
+/// A rank's log, during one attempt.
+pub struct RankLog {
+    dir: PathBuf,
+    path: PathBuf,
+    /// The line that opens the attempt, until it is written.
+    header: Option<String>,
+    /// The attempt is the first, and has no checkpoint. In an empty log, that needs no line.
+    is_plain_start: bool,
+}
+
+impl RankLog {
+    pub fn new(plan: &Plan, identity: &Identity) -> Self {
+        let run_dir = RunDir::new(&plan.run_dir);
+        Self {
+            dir: run_dir.logs(),
+            path: run_dir.rank_log(identity.rank),
+            header: Some(format!(
+                "{ATTEMPT_HEADER}{} at {} on {}: {}\n",
+                plan.attempt,
+                clock::stamp(clock::now()),
+                identity.node,
+                plan.description
+            )),
+            is_plain_start: plan.attempt == 0 && plan.checkpoint.is_none(),
+        }
+    }
+
+    /// Opens the log for appending. The first time, it writes the line that opens the attempt.
+    pub fn open(&mut self) -> Result<fs::File> {
+        let mut log = files::appender(&self.path).or_else(|_| {
+            fs::create_dir_all(&self.dir)?;
+            files::appender(&self.path)
+        })?;
+        if let Some(header) = &self.header
+            && (!self.is_plain_start || log.metadata()?.len() > 0)
+        {
+            let line_break = if files::ends_mid_line(&self.path) {
+                "\n"
+            } else {
+                ""
+            };
+            log.write_all(format!("{line_break}{header}").as_bytes())?;
+        }
+        self.header = None;
+        Ok(log)
+    }
+
+    /// Puts a message of ours where the trainer's own errors would be.
+    pub fn note(&mut self, message: &str) -> Result<()> {
+        let line = format!("[slurmline] {}\n", text::single_line(message));
+        Ok(self.open()?.write_all(line.as_bytes())?)
+    }
+}

@@ -1,0 +1,260 @@
+//! Making a node ready for a trainer, and starting it. Staging alone can take an hour.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fs_err as fs;
+use slurmline_core::report::Reporter;
+use slurmline_core::world::{Task, World};
+use slurmline_core::{error, fail, files, paths, process};
+use slurmline_jobs::owner;
+use slurmline_slurm::task::Identity;
+
+use super::foreground;
+use super::machine::StartError;
+use super::rank_log::RankLog;
+use crate::inbox::spawn_thread;
+use crate::plan::{self, NodePaths, Plan};
+use crate::protocol::Roster;
+use crate::storage;
+
+/// NFS clients remember for up to a minute that a name did not exist.
+const MAX_VISIBILITY_WAIT: Duration = Duration::from_secs(65);
+
+const VISIBILITY_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What a shell exits with for a command that it cannot find, and for one that it cannot run.
+const NOT_FOUND_CODE: i32 = 127;
+const NOT_RUNNABLE_CODE: i32 = 126;
+
+/// The handle on the thread that starts the trainer.
+///
+/// The thread stays for as long as the wrapper does, because the trainer is set to die with it.
+pub struct Starter(Sender<Request>);
+
+enum Request {
+    Prepare(Roster),
+    Spawn,
+}
+
+/// The answer to a request.
+pub enum StarterEvent {
+    Prepared(Result<(), StartError>),
+    /// With the trainer's pid.
+    Spawned(Result<u32, StartError>),
+}
+
+/// The task that is to be started.
+pub struct TaskSetup {
+    pub plan: Arc<Plan>,
+    pub identity: Identity,
+    /// The trainer gets the wrapper's standard streams, and has no log.
+    pub is_foreground: bool,
+    pub reporter: Arc<dyn Reporter>,
+}
+
+impl Starter {
+    pub fn start(setup: TaskSetup, tell: impl Fn(StarterEvent) + Send + 'static) -> Self {
+        let (sender, requests) = mpsc::channel();
+        spawn_thread(move || setup.serve(requests, tell));
+        Self(sender)
+    }
+
+    pub fn prepare(&self, roster: Roster) {
+        let _ = self.0.send(Request::Prepare(roster));
+    }
+
+    /// Starts the trainer that was prepared last.
+    pub fn spawn(&self) {
+        let _ = self.0.send(Request::Spawn);
+    }
+}
+
+pub fn create_stop_file(plan: &Plan) -> Result<()> {
+    Ok(fs::write(stop_file(plan)?, "")?)
+}
+
+impl TaskSetup {
+    fn serve(&self, requests: Receiver<Request>, tell: impl Fn(StarterEvent)) {
+        let mut log = RankLog::new(&self.plan, &self.identity);
+        let mut prepared = None;
+        for request in requests {
+            match (request, prepared.take()) {
+                (Request::Prepare(roster), _) => {
+                    let result = self.prepare(&roster, &mut log);
+                    self.log_failure(&mut log, &result);
+                    let answer = result.as_ref().map(drop).map_err(StartError::clone);
+                    prepared = result.ok();
+                    tell(StarterEvent::Prepared(answer));
+                }
+                (Request::Spawn, Some(command)) => {
+                    let result = spawn(command);
+                    self.log_failure(&mut log, &result);
+                    tell(StarterEvent::Spawned(result));
+                }
+                (Request::Spawn, None) => {}
+            }
+        }
+    }
+
+    fn prepare(&self, roster: &Roster, log: &mut RankLog) -> Result<Command, StartError> {
+        self.wait_until_visible().map_err(lasting_error)?;
+        let node_paths = self.stage().map_err(lasting_error)?;
+        let command = plan::trainer_command(&self.plan, &self.world(roster), &node_paths);
+        let mut command = command.map_err(lasting_error)?;
+        self.check_working_dir(&command).map_err(run_dir_error)?;
+        if self.is_foreground {
+            return Ok(foreground::adapt(command, &self.plan.setup));
+        }
+        redirect(&mut command, log).map_err(run_dir_error)?;
+        Ok(command)
+    }
+
+    /// Waits until this node sees what the supervisor has made on another.
+    fn wait_until_visible(&self) -> Result<()> {
+        let plan = &self.plan;
+        let code_dir = plan
+            .code_dir
+            .iter()
+            .filter(|dir| dir.starts_with(&plan.run_dir));
+        let deadline = Instant::now() + MAX_VISIBILITY_WAIT;
+        for path in [&plan.run_dir]
+            .into_iter()
+            .chain(code_dir)
+            .chain(&plan.checkpoint)
+        {
+            while !path.exists() {
+                if Instant::now() > deadline {
+                    fail!(
+                        "{} cannot see {}",
+                        paths::hostname(),
+                        path.display(),
+                        hint = "put --run-dir on a file system that all nodes share"
+                    );
+                }
+                std::thread::sleep(VISIBILITY_CHECK_INTERVAL);
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&self) -> Result<NodePaths> {
+        let plan = &self.plan;
+        let mut node_paths = NodePaths::new();
+        if !plan.uses_stop_file && plan.stages.is_empty() {
+            return Ok(node_paths);
+        }
+        let scratch = plan.scratch();
+        if self.identity.local_rank == 0
+            && let Some(base) = scratch.base()
+        {
+            owner::remove_stale(base, &plan.owner);
+        }
+        if plan.uses_stop_file {
+            node_paths.insert("stop_file".to_owned(), paths::text(&stop_file(plan)?));
+        }
+        for (name, source) in &plan.stages {
+            let copy = scratch.stage(source, &*self.reporter)?;
+            node_paths.insert(format!("stage.{name}"), paths::text(&copy));
+        }
+        Ok(node_paths)
+    }
+
+    fn world(&self, roster: &Roster) -> World {
+        let nodes = &roster.nodes;
+        let node_rank = nodes
+            .iter()
+            .position(|node| node.name == self.identity.node);
+        let node_rank = node_rank.unwrap_or(0);
+        World {
+            nodes: nodes.len() as u32,
+            size: Some(nodes.iter().map(|node| node.tasks).sum()),
+            master_addr: roster.master_addr.clone(),
+            master_port: roster.master_port,
+            per_node: self.plan.per_node,
+            task: Some(Task {
+                rank: self.identity.rank,
+                local_rank: self.identity.local_rank,
+                node_rank: node_rank as u32,
+                local_size: nodes.get(node_rank).map_or(1, |node| node.tasks),
+            }),
+        }
+    }
+
+    /// A working directory inside the run directory is created. Any other has to exist.
+    fn check_working_dir(&self, command: &Command) -> Result<()> {
+        let Some(dir) = command.get_current_dir() else {
+            return Ok(());
+        };
+        if dir.starts_with(&self.plan.run_dir) {
+            fs::create_dir_all(dir)?;
+        } else if !files::optional(fs::metadata(dir))?.is_some_and(|it| it.is_dir()) {
+            fail!(
+                "{} has no directory {}",
+                paths::hostname(),
+                dir.display(),
+                hint = "submit from a shared file system, or add --snapshot"
+            );
+        }
+        Ok(())
+    }
+
+    /// Adds the reason why the trainer does not start to its log, unless it is tried again.
+    fn log_failure<T>(&self, log: &mut RankLog, result: &Result<T, StartError>) {
+        if let Err(failure) = result
+            && !failure.may_pass
+            && !self.is_foreground
+        {
+            // The reason also goes to the supervisor, and into the history.
+            let _ = log.note(&failure.message);
+        }
+    }
+}
+
+fn redirect(command: &mut Command, log: &mut RankLog) -> Result<()> {
+    let file = std::fs::File::from(log.open()?);
+    command
+        .stdin(Stdio::null())
+        .stdout(file.try_clone()?)
+        .stderr(file);
+    Ok(())
+}
+
+fn spawn(mut command: Command) -> Result<u32, StartError> {
+    process::die_with_parent(&mut command);
+    match command.spawn() {
+        Ok(child) => Ok(child.id()),
+        Err(error) => Err(StartError {
+            code: match error.kind() {
+                io::ErrorKind::NotFound => NOT_FOUND_CODE,
+                _ => NOT_RUNNABLE_CODE,
+            },
+            message: format!("cannot run {}: {error}", command.get_program().display()),
+            may_pass: false,
+        }),
+    }
+}
+
+fn stop_file(plan: &Plan) -> Result<PathBuf> {
+    Ok(plan.scratch().create()?.stop_file(plan.attempt))
+}
+
+fn lasting_error(failure: anyhow::Error) -> StartError {
+    StartError {
+        code: 1,
+        message: error::one_line(&failure),
+        may_pass: false,
+    }
+}
+
+fn run_dir_error(failure: anyhow::Error) -> StartError {
+    StartError {
+        may_pass: storage::may_pass(&failure),
+        ..lasting_error(failure)
+    }
+}
