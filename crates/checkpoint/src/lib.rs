@@ -30,6 +30,7 @@ mod inventory;
 mod ledger;
 mod names;
 mod order;
+mod parallel;
 mod pointer;
 mod repair;
 mod scan;

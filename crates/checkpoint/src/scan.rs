@@ -18,7 +18,7 @@ use crate::disk::{self, name_of};
 use crate::flaw::Flaw;
 use crate::integrity::{self, TRAINER_STATE};
 use crate::pointer::Pointer;
-use crate::{names, step_directory};
+use crate::{names, parallel, step_directory};
 
 /// How many levels of directories below the root are searched.
 const MAX_DEPTH: u32 = 6;
@@ -88,6 +88,7 @@ enum Link {
 impl Scan<'_> {
     fn directory(&mut self, dir: &Path, place: Place) -> io::Result<()> {
         let mut checkpoints = Vec::new();
+        let mut files = Vec::new();
         let mut shards_by_index: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
         for entry in fs::read_dir(dir)? {
             let entry = entry?;
@@ -100,13 +101,23 @@ impl Scan<'_> {
                 shards_by_index.entry(index).or_default().push(path);
                 continue;
             }
+            let kind = entry.file_type()?;
+            if kind.is_file() && !names::is_pointer(&name) {
+                if self.has_checkpoint_name(&path) {
+                    files.push(path);
+                }
+                continue;
+            }
             // A running trainer removes its old checkpoints while we look.
-            match optional(self.entry(&path, entry.file_type()?, place)) {
+            match optional(self.entry(&path, kind, place)) {
                 Ok(Some(Some(checked))) => checkpoints.push(checked),
                 Ok(_) => {}
                 Err(error) if is_someone_elses(&path, &error) && path.is_dir() => {}
                 Err(error) => return Err(error),
             }
+        }
+        for checked in parallel::map(&files, |file| optional(self.check(file))) {
+            checkpoints.extend(checked?);
         }
 
         check_files_of_same_step(&mut checkpoints);
@@ -126,8 +137,8 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// Returns an entry that is a checkpoint, notes one that is a pointer, and searches any other
-    /// directory.
+    /// Returns a directory that is a checkpoint, notes an entry that is a pointer, and searches any
+    /// other directory.
     fn entry(&mut self, path: &Path, kind: FileType, place: Place) -> io::Result<Option<Checked>> {
         let mut is_dir = kind.is_dir();
         let mut is_pointer = kind.is_file() && names::is_pointer(&name_of(path));
@@ -142,18 +153,23 @@ impl Scan<'_> {
             self.found.pointers.push(Pointer::read(path)?);
             return Ok(None);
         }
-        if (kind.is_file() || is_dir) && self.has_checkpoint_name(path) {
-            let mut checked = Checked::read(path)?;
-            // The user's pattern outranks what we would guess from the name.
-            if self.pattern.is_some() {
-                checked.checkpoint.is_training_state = true;
-            }
-            return Ok(Some(checked));
+        if is_dir && self.has_checkpoint_name(path) {
+            return self.check(path).map(Some);
         }
         if is_dir {
             return self.subdirectory(path, place);
         }
         Ok(None)
+    }
+
+    /// Checks a file or directory that has a checkpoint's name.
+    fn check(&self, path: &Path) -> io::Result<Checked> {
+        let mut checked = Checked::read(path)?;
+        // The user's pattern outranks what we would guess from the name.
+        if self.pattern.is_some() {
+            checked.checkpoint.is_training_state = true;
+        }
+        Ok(checked)
     }
 
     fn subdirectory(&mut self, dir: &Path, parent: Place) -> io::Result<Option<Checked>> {
