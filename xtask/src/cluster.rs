@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use slurmline_core::{error, files, output};
+use slurmline::output;
+use slurmline_core::{error, files};
 
 use crate::tools::{self, Profile};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use slurmline_core::output;
+use slurmline::output;
 
 use crate::tools::{self, Profile};
 

@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::Result;
 use clap_complete::Shell;
 use fs_err as fs;
-use slurmline_core::{files, output};
+use slurmline::output;
+use slurmline_core::files;
 
 use crate::tools;
 

@@ -14,6 +14,7 @@ mod tools;
 use std::process::ExitCode;
 
 use clap::Parser;
+use slurmline::exit;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -41,12 +42,12 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Demo(args) => demo::run(&args),
         Task::Test(args) => test::run(&args),
-        Task::Cluster(action) => return slurmline_core::error::finish(cluster::run(action)),
+        Task::Cluster(action) => return exit::finish(cluster::run(action)),
         Task::Bench(args) => bench::run(&args),
         Task::Chaos(args) => chaos::run(&args),
         Task::Sim(args) => sim::run(&args),
         Task::Dist => dist::run(),
         Task::Docs => docs::run(),
     };
-    slurmline_core::error::finish(result.map(|()| ExitCode::SUCCESS))
+    exit::finish(result.map(|()| ExitCode::SUCCESS))
 }

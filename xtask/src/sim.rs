@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use slurmline_core::output;
+use slurmline::output;
 use slurmline_sim::{random_scenario, run_seeds, run_with_trace};
 
 /// How many failing seeds are listed.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use slurmline_core::{output, paths};
+use slurmline::output;
+use slurmline_core::paths;
 
 /// How the programs are compiled.
 #[derive(Clone, Copy)]

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use slurmline_core::output;
 use slurmline_core::run::Cancel;
 use slurmline_jobs::cancel;
 
+use crate::output;
 use crate::selection::Selection;
 
 /// Cancel jobs, so that nothing can bring them back, and print their ids

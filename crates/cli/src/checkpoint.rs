@@ -7,8 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 use slurmline_checkpoint::Checkpoint;
-use slurmline_core::{clock, output, paths, usage_error};
+use slurmline_core::{clock, paths, usage_error};
 use slurmline_jobs::checkpoints::{self, Wanted};
+
+use crate::output;
 
 /// Print the checkpoint to resume from; exit 1 if there is none
 #[derive(clap::Parser)]

@@ -6,8 +6,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use serde_json::{Map, Value};
-use slurmline_core::output;
 use slurmline_jobs::task_env::TaskEnvironment;
+
+use crate::output;
 
 // The exit codes that a shell gives to a command which it cannot start.
 const NOT_FOUND_CODE: u8 = 127;

@@ -8,8 +8,10 @@ pub mod checkpoint;
 mod describe;
 pub mod dispatch;
 pub mod env;
+pub mod exit;
 mod installed;
 pub mod logs;
+pub mod output;
 mod pipe;
 pub mod progress;
 pub mod resume;
@@ -31,7 +33,7 @@ use clap::{Command, CommandFactory, Parser};
 
 /// Parses the command line, runs a program and reports its error.
 pub fn main<A: Parser>(run: fn(A) -> Result<ExitCode>) -> ExitCode {
-    slurmline_core::error::finish(run(A::parse()))
+    exit::finish(run(A::parse()))
 }
 
 /// Every program's command line, for man pages and the reference.

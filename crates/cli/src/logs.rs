@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use slurmline_core::history::State;
-use slurmline_core::output;
 use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::logs::{self, Follower, LogRequest, Ranks};
 use slurmline_jobs::status::Status;
 use slurmline_jobs::wait::{self, Observer, WaitOptions};
 
-use crate::describe;
 use crate::selection::Selection;
+use crate::{describe, output};
 
 /// Print a job's log
 #[derive(clap::Parser)]

@@ -7,7 +7,9 @@ use serde_json::Value;
 use slurmline_core::input::Input;
 use slurmline_core::job::JobSpec;
 use slurmline_core::record::Record;
-use slurmline_core::{error, fail, output, paths, text};
+use slurmline_core::{error, fail, paths, text};
+
+use crate::output;
 
 // How records are printed. A doc comment here would replace the program's help text.
 #[derive(clap::Args, Clone, Default)]

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
+use crate::output::Stderr;
 use indicatif::{ProgressDrawTarget, ProgressStyle};
-use slurmline_core::output::Stderr;
 use slurmline_core::report::{ProgressBar, Reporter};
 
 const TEMPLATE: &str = "{msg} [{bar:25}] {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::options::flags::{Flags, JobFlags};
-use slurmline_core::{output, paths, usage_error};
+use slurmline_core::{paths, usage_error};
 use slurmline_jobs::resume::{ResumeOptions, Resumer};
 
+use crate::output;
 use crate::pipe::Format;
 use crate::selection::Selection;
 use crate::settings::Sources;

@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::Result;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
-use slurmline_core::{output, paths};
+use slurmline_core::paths;
 use slurmline_jobs::hand_written::{self, AdoptOptions, Prepared};
 use slurmline_jobs::local;
 use slurmline_jobs::logs::Follower;
 
-use crate::logs;
 use crate::settings::{self, SUBMISSION_HEADING, Sources};
+use crate::{logs, output};
 
 /// How often what is new in rank 0's log is copied to stdout.
 const COPY_INTERVAL: Duration = Duration::from_secs(1);

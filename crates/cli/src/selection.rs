@@ -1,11 +1,11 @@
 //! The arguments that name existing jobs.
 
 use anyhow::Result;
-use slurmline_core::{output, usage_error};
+use slurmline_core::usage_error;
 use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::lookup::{Finder, Found};
 
-use crate::pipe;
+use crate::{output, pipe};
 
 // The jobs that a program acts on. A doc comment here would replace the program's help text.
 #[derive(clap::Args)]

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use slurmline_core::options::{Key, Layer};
-use slurmline_core::{output, paths, text, usage_error};
+use slurmline_core::{paths, text, usage_error};
 use slurmline_jobs::snapshot::{self, Differences, SnapshotOptions};
 use slurmline_tree::snapshot::{Kind, Listing};
 
+use crate::output;
 use crate::pipe::{self, Format};
 use crate::settings::Sources;
 

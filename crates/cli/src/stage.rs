@@ -3,9 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use slurmline_core::{output, paths};
+use slurmline_core::paths;
 use slurmline_jobs::staging::Stager;
 use slurmline_tree::stage::Source;
+
+use crate::output;
 
 /// Copy a file or tree to this node's own disk, once however many ranks ask, and print the copy's path
 #[derive(clap::Parser)]

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::options::flags::JobFlags;
-use slurmline_core::{output, paths};
+use slurmline_core::paths;
 use slurmline_jobs::sweep::{Sweep, SweepOptions};
 
+use crate::output;
 use crate::pipe::{self, Format};
 
 /// Multiply a job by a grid, a list or a table, and print a record for each

@@ -12,16 +12,16 @@ use signal_hook::consts::SIGINT;
 use slurmline_core::history::State;
 use slurmline_core::report::Reporter;
 use slurmline_core::units::TimeSpan;
-use slurmline_core::{error, output, text};
+use slurmline_core::{error, text};
 use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::logs::{self, Follower};
 use slurmline_jobs::records;
 use slurmline_jobs::status::Status;
 use slurmline_jobs::wait::{self, Observer, WaitEnd, WaitOptions};
 
-use crate::describe;
 use crate::pipe::Format;
 use crate::selection::Selection;
+use crate::{describe, output};
 
 /// After this many failures, each further one gets a single line and no end of its log.
 const MAX_EXPLAINED_FAILURES: usize = 5;

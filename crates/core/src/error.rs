@@ -1,8 +1,5 @@
-//! Errors that say what failed and what to try, and how a program reports them.
+//! Errors that say what failed and what to try.
 
-use std::process::ExitCode;
-
-use crate::output;
 pub use crate::text::{nearest, suggest};
 
 /// An error with a hint about what to try.
@@ -43,9 +40,6 @@ pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Err
 /// `fail!("cannot read {}", path.display(), hint = "ask {owner} for access")`.
 #[macro_export]
 macro_rules! fail {
-    ($($message:expr),+; $($hint:expr),+) => {
-        return Err($crate::error::failure(format!($($message),+), format!($($hint),+)))
-    };
     ($($arguments:tt)+) => {
         return Err($crate::format_error!(failure [] $($arguments)+))
     };
@@ -54,9 +48,6 @@ macro_rules! fail {
 /// Returns a [`usage`] error from the current function. It is written like [`fail!`].
 #[macro_export]
 macro_rules! usage_error {
-    ($($message:expr),+; $($hint:expr),+) => {
-        return Err($crate::error::usage(format!($($message),+), format!($($hint),+)))
-    };
     ($($arguments:tt)+) => {
         return Err($crate::format_error!(usage [] $($arguments)+))
     };
@@ -72,25 +63,6 @@ macro_rules! format_error {
     ($constructor:ident [$($message:expr,)*] $next:expr, $($rest:tt)+) => {
         $crate::format_error!($constructor [$($message,)* $next,] $($rest)+)
     };
-}
-
-/// Prints a program's error, if any, and gives its exit status.
-pub fn finish(result: anyhow::Result<ExitCode>) -> ExitCode {
-    let error = match result.and_then(|code| output::flush().map(|()| code)) {
-        Ok(code) => return code,
-        Err(error) => error,
-    };
-    let _ = output::flush();
-    output::labelled("error", format!("{error:#}"));
-    let advice = error.downcast_ref::<HintedError>();
-    if let Some(advice) = advice {
-        output::labelled("hint", &advice.hint);
-    }
-    ExitCode::from(if advice.is_some_and(|advice| advice.usage) {
-        2
-    } else {
-        1
-    })
 }
 
 /// The error and its hint on one line, for a history entry or a warning.

@@ -16,7 +16,6 @@ pub mod input;
 pub mod job;
 pub mod manifest;
 pub mod options;
-pub mod output;
 pub mod params;
 pub mod paths;
 pub mod placeholder;

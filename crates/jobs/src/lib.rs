@@ -1,5 +1,7 @@
 //! What the programs do: checking, submitting, resuming, finding, following and cancelling jobs.
 
+#![warn(missing_docs)]
+
 pub mod cancel;
 pub mod cargo;
 pub mod check;

@@ -33,11 +33,13 @@ pub fn argument(program: &str, option: &str, reserved: &[Reserved]) -> Result<St
     let option = option.trim_start();
     let (flag, rest) = option.split_at(option.find(['=', ' ']).unwrap_or(option.len()));
     if !flag.starts_with('-') || flag.trim_start_matches('-').is_empty() {
-        usage_error!("--{program} `{option}` is not an option";
-            "write one option with its value: --{program}=--name=value");
+        usage_error!(
+            "--{program} `{option}` is not an option",
+            hint = "write one option with its value: --{program}=--name=value"
+        );
     }
     if let Some(Reserved { long, hint, .. }) = reserved.iter().find(|entry| entry.matches(flag)) {
-        usage_error!("--{program} cannot set --{long}"; "{hint}");
+        usage_error!("--{program} cannot set --{long}", hint = "{hint}");
     }
     let Some(value) = rest.strip_prefix(' ') else {
         return Ok(option.to_owned());

@@ -1,7 +1,7 @@
 //! The table of results, in Markdown.
 
 use anyhow::Result;
-use slurmline_core::output;
+use slurmline::output;
 
 /// One row of the table. A cell that does not apply stays empty.
 #[derive(Default)]

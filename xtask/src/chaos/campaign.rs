@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, ensure};
-use slurmline_core::{error, output};
+use slurmline::output;
+use slurmline_core::error;
 
 use super::trial::{Site, Trial};
 use super::{checks, training};

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use slurmline::dispatch::{self, Args};
+use slurmline::exit;
 
 fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
@@ -12,5 +13,5 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == "slurm") {
         words.remove(1);
     }
-    slurmline_core::error::finish(dispatch::run(Args::parse_from(words)))
+    exit::finish(dispatch::run(Args::parse_from(words)))
 }

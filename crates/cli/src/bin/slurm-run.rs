@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use slurmline_core::{error, output};
+use slurmline::{exit, output};
 use slurmline_supervise::wrapper::{self, WRAPPER_FLAG};
 
 fn main() -> ExitCode {
@@ -12,7 +12,7 @@ fn main() -> ExitCode {
     if first_argument.is_some_and(|first| first == WRAPPER_FLAG) {
         let arguments: Vec<_> = std::env::args().skip(2).collect();
         let result = wrapper::run(&arguments, Arc::new(output::Stderr));
-        return error::finish(result.map(|()| ExitCode::SUCCESS));
+        return exit::finish(result.map(|()| ExitCode::SUCCESS));
     }
     slurmline::main(slurmline::run::run)
 }

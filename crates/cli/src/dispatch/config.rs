@@ -6,9 +6,10 @@ use std::fmt::Display;
 use anyhow::Result;
 use serde_json::Value;
 use slurmline_core::config::Config;
-use slurmline_core::{output, paths, resolve, text};
+use slurmline_core::{paths, resolve, text};
 use slurmline_slurm::environment;
 
+use crate::output;
 use crate::settings::Sources;
 
 /// Prints the settings on stdout as a config file would hold them, and the files read on stderr.

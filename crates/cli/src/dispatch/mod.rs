@@ -10,11 +10,11 @@ use std::process::{self, ExitCode};
 use anyhow::{Context, Result};
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
-use slurmline_core::{error, output, paths, text};
+use slurmline_core::{error, paths, text};
 
 use crate::installed::{self, PROGRAM_PREFIX};
 use crate::settings::Sources;
-use crate::suite;
+use crate::{output, suite};
 
 /// Run slurm-X as `cargo slurm X`
 #[derive(clap::Parser)]

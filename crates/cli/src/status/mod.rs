@@ -9,16 +9,15 @@ use std::time::Duration;
 use anyhow::Result;
 use rayon::prelude::*;
 use slurmline_core::history::State;
-use slurmline_core::output;
 use slurmline_core::record::Record;
 use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::listing::{self, Grouping, Query, Scope};
 use slurmline_jobs::records;
 use slurmline_jobs::status::Status;
 
-use crate::describe;
 use crate::pipe::Format;
 use crate::selection::Selection;
+use crate::{describe, output};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";

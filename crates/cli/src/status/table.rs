@@ -4,8 +4,10 @@ use anyhow::Result;
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use rayon::prelude::*;
 use slurmline_core::text::single_line;
-use slurmline_core::{clock, output, paths};
+use slurmline_core::{clock, paths};
 use slurmline_jobs::listing::Row;
+
+use crate::output;
 
 const HEADINGS: [&str; 6] = ["ID", "NAME", "STATE", "ATTEMPTS", "TIME", "CHECKPOINT"];
 const NAME_COLUMN: usize = 1;

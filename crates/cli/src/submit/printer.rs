@@ -1,12 +1,12 @@
 //! Printing a line for each job, as soon as it is queued.
 
 use anyhow::Result;
-use slurmline_core::output;
 use slurmline_core::run::Run;
 use slurmline_jobs::records;
 use slurmline_jobs::submit::{Observer, PlannedJob, Submitted};
 
 use super::summary;
+use crate::output;
 use crate::pipe::Format;
 
 /// The keys that a record may have only once it is submitted.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use slurmline_core::options::flags::Flags;
 use slurmline_core::record::Record;
-use slurmline_core::{fail, output, paths, usage_error};
+use slurmline_core::{fail, paths, usage_error};
 use slurmline_jobs::cargo;
 use slurmline_jobs::resume::{ResumeOptions, Resumer};
 use slurmline_jobs::submit::{self, Plan, SubmitOptions};
@@ -15,7 +15,7 @@ use super::args::{Args, SubmitArgs};
 use super::printer::{self, Printer};
 use super::summary;
 use crate::selection::Selection;
-use crate::{installed, pipe, settings, wait};
+use crate::{installed, output, pipe, settings, wait};
 
 /// Runs `slurm-submit`.
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -1,12 +1,14 @@
 //! What `slurm-submit` tells the user on stderr.
 
+use slurmline_core::clock;
 use slurmline_core::job::{Job, Settings};
 use slurmline_core::options::{Backend, Options};
 use slurmline_core::record::Snapshot;
 use slurmline_core::run::Run;
 use slurmline_core::text::{count, short_list, single_line};
-use slurmline_core::{clock, output};
 use slurmline_jobs::submit::PlannedJob;
+
+use crate::output;
 
 /// Describes a submission of `jobs` jobs, of which `first` became `run`.
 pub fn print_queued(first: &PlannedJob, run: &Run, jobs: usize) {

@@ -64,7 +64,10 @@ impl Scheduler for Local {
 
     fn check_options(&self, options: &Options, _run_root: &Path) -> Result<()> {
         if options.hold || options.dependency.is_some() {
-            usage_error!("--hold and --dependency need Slurm"; "--after works on every back end");
+            usage_error!(
+                "--hold and --dependency need Slurm",
+                hint = "--after works on every back end"
+            );
         }
         Ok(())
     }
@@ -81,8 +84,10 @@ impl Scheduler for Local {
         let visible = gpus::visible().len();
         if visible < needed {
             let needed = text::count(needed, "GPU");
-            fail!("the job needs {needed}, and this machine shows {visible}";
-                "ask for fewer, or run on CPUs with --gpus-per-node 0 --ntasks-per-node N");
+            fail!(
+                "the job needs {needed}, and this machine shows {visible}",
+                hint = "ask for fewer, or run on CPUs with --gpus-per-node 0 --ntasks-per-node N"
+            );
         }
         Ok(())
     }

@@ -128,8 +128,10 @@ pub fn choose_backend(options: &Options) -> Result<Backend> {
         return Ok(Backend::Slurm);
     }
     if let Some(sign) = sign_of_slurm(options) {
-        fail!("sbatch is not on PATH, but {sign}";
-            "load Slurm's module, or run on this machine with --backend local");
+        fail!(
+            "sbatch is not on PATH, but {sign}",
+            hint = "load Slurm's module, or run on this machine with --backend local"
+        );
     }
     Ok(Backend::Local)
 }

@@ -7,8 +7,11 @@ use slurmline_core::usage_error;
 pub fn directive(argument: &str) -> Result<String> {
     if argument.contains(|c: char| c.is_control() && c != '\t') {
         let shown = argument.escape_debug();
-        usage_error!("`{shown}` holds a newline or another control character, which Slurm cannot \
-            take"; "remove it");
+        usage_error!(
+            "`{shown}` holds a newline or another control character, which Slurm cannot \
+            take",
+            hint = "remove it"
+        );
     }
     let value_start = argument.find('=').map_or(0, |equals| equals + 1);
     let (name, value) = argument.split_at(value_start);

@@ -67,8 +67,11 @@ impl Scheduler for Slurm {
         let root = paths::text(run_root);
         // Slurm removes backslashes from a log's path, and then expands no `%` in it.
         if root.contains(|c: char| c == '\\' || c.is_control()) {
-            usage_error!("Slurm cannot write a log under `{root}`, which holds a backslash or a \
-                control character"; "choose another --run-dir");
+            usage_error!(
+                "Slurm cannot write a log under `{root}`, which holds a backslash or a \
+                control character",
+                hint = "choose another --run-dir"
+            );
         }
         Ok(())
     }

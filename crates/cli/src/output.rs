@@ -15,9 +15,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec};
-
-use crate::report::Reporter;
-pub use crate::text::{count, printable, short_list as some_of, single_line};
+use slurmline_core::report::Reporter;
+use slurmline_core::text::printable;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
