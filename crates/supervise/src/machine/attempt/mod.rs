@@ -1,13 +1,14 @@
 //! One attempt, from the launch of its wrappers to the verdict on how it ended.
 //!
 //! Each reason to stop an attempt has a file of its own, and states what it wants as a
-//! `StopRequest`. `phases.rs` carries out the most urgent one.
+//! `StopRequest`. `reasons.rs` combines them, and `phases.rs` carries the result out.
 
 mod cancel;
 mod concluding;
 mod crash;
 mod phases;
 mod ranks;
+mod reasons;
 mod stall;
 mod stop;
 mod teardown;

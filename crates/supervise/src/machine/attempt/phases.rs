@@ -2,25 +2,20 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::{AttemptEnd, EndCause, Event, Failure, ProgressMark};
+use slurmline_core::history::{AttemptEnd, EndCause, Event, ProgressMark};
 use slurmline_core::text;
-use slurmline_slurm::srun::Notice;
 
-use super::cancel::CancelWatch;
 use super::concluding::Concluding;
-use super::crash::CrashWatch;
 use super::ranks::Ranks;
-use super::stall::StallWatch;
+use super::reasons::{News, Reasons};
 use super::stop::{StopRequest, Urgency};
-use super::teardown::TeardownWatch;
-use super::time_limit::TimeLimitWatch;
 use super::verdict::{Facts, verdict};
 use crate::clock::Time;
 use crate::machine::context::{Context, MAX_START_UP_TIME};
 use crate::machine::messages::{Effect, LaunchEvent};
 use crate::machine::policy::is_crash;
 use crate::machine::preparing::Launch;
-use crate::protocol::{Exit, JobSignal, Order, Report};
+use crate::protocol::{JobSignal, Order, Report};
 
 /// After a crash, a wrapper that has not answered the kill for this long is on a dead node.
 const DEAD_NODE_SILENCE: Duration = Duration::from_secs(20);
@@ -47,13 +42,7 @@ pub struct Attempt {
     next_acknowledgement_at: Time,
     /// The cause that was last written to the history.
     recorded_cause: Option<EndCause>,
-    /// A reason to kill the trainers that cannot go away again, with its explanation.
-    fault: Option<(EndCause, String)>,
-    crash: CrashWatch,
-    teardown: TeardownWatch,
-    time_limit: TimeLimitWatch,
-    cancel: CancelWatch,
-    stall: StallWatch,
+    reasons: Reasons,
 }
 
 /// Where an attempt stands. Training ends at the time limit, and Concluding has its own deadlines.
@@ -85,12 +74,7 @@ impl Attempt {
             owes_acknowledgement: false,
             next_acknowledgement_at: context.now(),
             recorded_cause: None,
-            fault: None,
-            crash: CrashWatch::default(),
-            teardown: TeardownWatch::default(),
-            time_limit: TimeLimitWatch::default(),
-            cancel: CancelWatch::default(),
-            stall: StallWatch::default(),
+            reasons: Reasons::default(),
         }
     }
 
@@ -109,7 +93,15 @@ impl Attempt {
     pub fn on_event(&mut self, context: &mut Context, event: LaunchEvent) {
         match event {
             LaunchEvent::Report(rank, report) => self.on_report(context, rank, report),
-            LaunchEvent::Notice(notice, line) => self.on_notice(context, notice, line),
+            LaunchEvent::Notice(notice, line) => {
+                if self
+                    .reasons
+                    .on_notice(context, &mut self.ranks, notice, line)
+                    == News::RankFailed
+                {
+                    self.suspect_crash(context);
+                }
+            }
             LaunchEvent::Exited => {
                 self.launcher_has_exited = true;
                 if !self.ranks.all_ended() {
@@ -143,91 +135,35 @@ impl Attempt {
             Report::Signalled(JobSignal::Term) => {
                 self.owes_acknowledgement = true;
                 // After a wrapper's death, srun sends TERM to the others.
-                if !self.crash.is_suspected() {
-                    self.teardown.on_rank_term(context.now(), rank);
+                if !self.reasons.crash.is_suspected() {
+                    self.reasons.teardown.on_rank_term(context.now(), rank);
                 }
             }
             // All ranks get the same warning, so one of them speaks for all.
             Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
             Report::Signalled(_) => {}
             Report::Told => self.ranks.were_told = true,
-            Report::Active => self.stall.on_activity(context.now()),
-            Report::Exited(exit) => self.on_trainer_exit(context, rank, exit),
-        }
-    }
-
-    fn on_notice(&mut self, context: &mut Context, notice: Notice, line: String) {
-        match notice {
-            Notice::Cause(cause) => self.teardown.on_named_cause(cause, line),
-            Notice::OutOfMemory => self.crash.on_out_of_memory(),
-            // Slurm may process an old failure report after the restart. srun then waits for that
-            // node for ever.
-            Notice::NodesBusy if context.config.restart_count > 0 && self.ranks.none_started() => {
-                self.set_fault(
-                    EndCause::NodeFailure,
-                    "Slurm would start no step on the job's nodes",
-                );
-            }
-            Notice::TaskEnded {
-                host,
-                rank,
-                signal,
-                exit_code,
-            } => {
-                if self.ranks.on_end(rank, false) {
-                    let failure = Failure {
-                        rank,
-                        host: self.ranks.node_of(rank).map_or(host, str::to_owned),
-                        exit_code,
-                        signal,
-                    };
-                    self.crash.on_wrapper_died(failure, line);
+            Report::Active => self.reasons.stall.on_activity(context.now()),
+            Report::Exited(exit) => {
+                if self.reasons.on_trainer_exit(&mut self.ranks, rank, exit) == News::RankFailed {
                     self.suspect_crash(context);
                 }
             }
-            Notice::StepSignalled => {
-                self.crash.on_step_signalled();
-                self.crash.add_clue(line);
-            }
-            Notice::NodesBusy | Notice::Other => self.crash.add_clue(line),
         }
     }
 
     fn start_trainers(&mut self, context: &mut Context) {
         let Some(roster) = self.ranks.roster(context.config.master_port) else {
             let detail = "rank 0's host has no free port; name one with --master-port";
-            self.set_fault(EndCause::Crashed, detail);
+            self.reasons.set_fault(EndCause::Crashed, detail);
             return;
         };
         // A wrapper that was ordered to stop first does not start its trainer.
         context.send(Order::Go(roster, context.config.trainer));
-        self.stall.on_activity(context.now());
+        self.reasons.stall.on_activity(context.now());
         if matches!(self.phase, AttemptPhase::Launching { .. }) {
             self.phase = AttemptPhase::Training;
         }
-    }
-
-    fn on_trainer_exit(&mut self, context: &Context, rank: u32, exit: Exit) {
-        if !self.ranks.on_end(rank, exit == Exit::Code(0)) {
-            return;
-        }
-        let mut failure = Failure {
-            rank,
-            host: self.ranks.node_of(rank).unwrap_or_default().to_owned(),
-            ..Failure::default()
-        };
-        let mut start_error = None;
-        match exit {
-            Exit::Code(0) | Exit::KilledByWrapper => return,
-            Exit::Code(code) => failure.exit_code = Some(code),
-            Exit::Signal(signal) => failure.signal = Some(signal),
-            Exit::NotStarted { code, error } => {
-                failure.exit_code = Some(code);
-                start_error = Some(error);
-            }
-        }
-        self.crash.on_trainer_failed(failure, start_error);
-        self.suspect_crash(context);
     }
 
     /// A rank that fails after the order to stop was interrupted, and has not crashed.
@@ -238,12 +174,8 @@ impl Attempt {
             AttemptPhase::Killing { .. } | AttemptPhase::Concluding(_) => true,
         };
         if !was_ordered_to_stop {
-            self.crash.suspect(context.now());
+            self.reasons.crash.suspect(context.now());
         }
-    }
-
-    fn set_fault(&mut self, cause: EndCause, detail: &str) {
-        self.fault.get_or_insert((cause, detail.to_owned()));
     }
 
     /// Stops the trainers if there is a reason to, and moves on to Concluding once they have ended.
@@ -255,20 +187,20 @@ impl Attempt {
         }
         match self.phase {
             AttemptPhase::Launching { deadline } if context.is_due(deadline) => {
-                self.set_fault(
+                self.reasons.set_fault(
                     EndCause::NodeFailure,
                     "the tasks did not start within a day",
                 );
             }
             AttemptPhase::Training => {
-                if let Some(detail) = self.stall.check(context) {
-                    self.set_fault(EndCause::Stalled, &detail);
+                if let Some(detail) = self.reasons.stall.check(context) {
+                    self.reasons.set_fault(EndCause::Stalled, &detail);
                 }
             }
             _ => {}
         }
-        self.cancel.follow(context);
-        let request = self.stop_request(context);
+        self.reasons.cancel.follow(context);
+        let request = self.reasons.stop_request(context, &self.ranks);
         match request {
             Some(request) => self.stop(context, request),
             None => self.resume_training(context),
@@ -277,28 +209,6 @@ impl Attempt {
             let is_crash = request.is_some_and(|request| is_crash(request.cause));
             self.await_kill(context, deadline, is_crash);
         }
-    }
-
-    /// What all reasons to stop ask for together.
-    fn stop_request(&mut self, context: &mut Context) -> Option<StopRequest> {
-        let fault = self
-            .fault
-            .as_ref()
-            .map(|(cause, _)| StopRequest::kill(*cause));
-        let got_term = self.teardown.got_term(context);
-        let crash = self.crash.stop_request(context, got_term);
-        // A crash is a crash also shortly before the limit, unless our warning may have caused it.
-        let has_failed = fault.is_some() || self.crash.is_suspected();
-        let mut time_limit = None;
-        if !has_failed || self.ranks.were_told {
-            time_limit = self.time_limit.stop_request(context, self.ranks.were_told);
-        }
-        let teardown = self.teardown.stop_request(context);
-        let cancel = self.cancel.stop_request(context);
-        [fault, crash, time_limit, teardown, cancel]
-            .into_iter()
-            .flatten()
-            .reduce(StopRequest::combine)
     }
 
     fn stop(&mut self, context: &mut Context, request: StopRequest) {
@@ -357,7 +267,7 @@ impl Attempt {
         }
         if is_crash {
             let silent = text::short_list(self.ranks.nodes_still_running());
-            self.fault = Some((EndCause::NodeFailure, format!("no answer from {silent}")));
+            self.reasons.blame_nodes(&silent);
         }
         self.phase = AttemptPhase::Concluding(Concluding::start(context, self.baseline.clone()));
     }
@@ -367,7 +277,7 @@ impl Attempt {
         if !matches!(self.phase, AttemptPhase::Concluding(_)) {
             return None;
         }
-        let request = self.stop_request(context);
+        let request = self.reasons.stop_request(context, &self.ranks);
         let AttemptPhase::Concluding(concluding) = &mut self.phase else {
             return None;
         };
@@ -377,13 +287,13 @@ impl Attempt {
             cause: request.map(|request| request.cause),
             // Where Slurm signals whole process trees, its TERM has reached the trainers.
             were_told: self.ranks.were_told
-                || self.teardown.got_term(context)
+                || self.reasons.teardown.got_term(context)
                 || context.allocation.is_being_taken(),
             all_succeeded: self.ranks.all_succeeded(),
             has_finished_file: scan.as_ref().is_some_and(|scan| scan.finished),
             is_cancelled: context.cancel.is_some(),
         });
-        if !concluding.is_settled(context, cause) || self.teardown.is_asking(context) {
+        if !concluding.is_settled(context, cause) || self.reasons.teardown.is_asking(context) {
             return None;
         }
         if let Some(problem) = concluding.scan.problem() {
@@ -391,7 +301,7 @@ impl Attempt {
                 "cannot tell whether the attempt made progress: {problem}"
             ));
         }
-        let mut end = self.explain(cause);
+        let mut end = self.reasons.explain(cause, &self.ranks);
         end.progress = scan.map(|scan| scan.progress);
         // An attempt that lost its time to the cluster shows nothing about what a full one saves.
         let was_paused = context.clock.resumed_at() > self.launched_at;
@@ -400,29 +310,6 @@ impl Attempt {
             end.progress = None;
         }
         Some(end)
-    }
-
-    fn explain(&self, cause: EndCause) -> AttemptEnd {
-        let mut end = AttemptEnd::new(cause);
-        let fault = self.fault.as_ref().map(|(_, detail)| detail.clone());
-        let teardown = self.teardown.detail().map(str::to_owned);
-        match cause {
-            EndCause::Finished => {}
-            EndCause::Crashed => {
-                end.failure = self.crash.failure();
-                let mut crash = self.crash.detail();
-                if end.failure.is_none() && !self.ranks.all_started() {
-                    crash = crash.map(|why| format!("the tasks could not be launched: {why}"));
-                }
-                end.detail = if self.crash.is_suspected() {
-                    fault.or(crash)
-                } else {
-                    fault.or(teardown).or(crash)
-                };
-            }
-            _ => end.detail = fault.or(teardown),
-        }
-        end
     }
 }
 

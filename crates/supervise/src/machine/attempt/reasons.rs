@@ -1,0 +1,160 @@
+//! All the reasons to stop an attempt: which news feeds which, and what they ask for together.
+
+use slurmline_core::history::{AttemptEnd, EndCause, Failure};
+use slurmline_slurm::srun::Notice;
+
+use super::cancel::CancelWatch;
+use super::crash::CrashWatch;
+use super::ranks::Ranks;
+use super::stall::StallWatch;
+use super::stop::StopRequest;
+use super::teardown::TeardownWatch;
+use super::time_limit::TimeLimitWatch;
+use crate::machine::context::Context;
+use crate::protocol::Exit;
+
+/// The watches of one attempt.
+#[derive(Debug, Default)]
+pub struct Reasons {
+    pub crash: CrashWatch,
+    pub teardown: TeardownWatch,
+    pub cancel: CancelWatch,
+    pub stall: StallWatch,
+    time_limit: TimeLimitWatch,
+    /// A reason to kill the trainers that needs no watching once it is found, with its explanation.
+    fault: Option<(EndCause, String)>,
+}
+
+/// Whether a piece of news was of a rank that has failed.
+#[derive(Debug, PartialEq)]
+#[must_use]
+pub enum News {
+    RankFailed,
+    Other,
+}
+
+impl Reasons {
+    /// Notes a fault, unless there is one already.
+    pub fn set_fault(&mut self, cause: EndCause, detail: &str) {
+        self.fault.get_or_insert((cause, detail.to_owned()));
+    }
+
+    /// Puts a crash or a stall down to nodes that have stopped answering.
+    pub fn blame_nodes(&mut self, nodes: &str) {
+        self.fault = Some((EndCause::NodeFailure, format!("no answer from {nodes}")));
+    }
+
+    /// Takes a line of srun's.
+    pub fn on_notice(
+        &mut self,
+        context: &Context,
+        ranks: &mut Ranks,
+        notice: Notice,
+        line: String,
+    ) -> News {
+        match notice {
+            Notice::Cause(cause) => self.teardown.on_named_cause(cause, line),
+            Notice::OutOfMemory => self.crash.on_out_of_memory(),
+            // Slurm may process an old failure report after the restart. srun then waits for that
+            // node for ever.
+            Notice::NodesBusy if context.config.restart_count > 0 && ranks.none_started() => {
+                let detail = "Slurm would start no step on the job's nodes";
+                self.set_fault(EndCause::NodeFailure, detail);
+            }
+            Notice::TaskEnded {
+                host,
+                rank,
+                signal,
+                exit_code,
+            } => {
+                if ranks.on_end(rank, false) {
+                    let failure = Failure {
+                        rank,
+                        host: ranks.node_of(rank).map_or(host, str::to_owned),
+                        exit_code,
+                        signal,
+                    };
+                    self.crash.on_wrapper_died(failure, line);
+                    return News::RankFailed;
+                }
+            }
+            Notice::StepSignalled => {
+                self.crash.on_step_signalled();
+                self.crash.add_clue(line);
+            }
+            Notice::NodesBusy | Notice::Other => self.crash.add_clue(line),
+        }
+        News::Other
+    }
+
+    /// Takes a wrapper's report that its trainer has ended.
+    pub fn on_trainer_exit(&mut self, ranks: &mut Ranks, rank: u32, exit: Exit) -> News {
+        if !ranks.on_end(rank, exit == Exit::Code(0)) {
+            return News::Other;
+        }
+        let mut failure = Failure {
+            rank,
+            host: ranks.node_of(rank).unwrap_or_default().to_owned(),
+            ..Failure::default()
+        };
+        let mut start_error = None;
+        match exit {
+            Exit::Code(0) | Exit::KilledByWrapper => return News::Other,
+            Exit::Code(code) => failure.exit_code = Some(code),
+            Exit::Signal(signal) => failure.signal = Some(signal),
+            Exit::NotStarted { code, error } => {
+                failure.exit_code = Some(code);
+                start_error = Some(error);
+            }
+        }
+        self.crash.on_trainer_failed(failure, start_error);
+        News::RankFailed
+    }
+
+    /// What all reasons ask for together. `None` if there is no reason to stop.
+    pub fn stop_request(&mut self, context: &mut Context, ranks: &Ranks) -> Option<StopRequest> {
+        let fault = self
+            .fault
+            .as_ref()
+            .map(|(cause, _)| StopRequest::kill(*cause));
+        let got_term = self.teardown.got_term(context);
+        let crash = self.crash.stop_request(context, got_term);
+        // A crash is a crash also shortly before the limit, unless our warning may have caused it.
+        let has_failed = fault.is_some() || self.crash.is_suspected();
+        let mut time_limit = None;
+        if !has_failed || ranks.were_told {
+            time_limit = self.time_limit.stop_request(context, ranks.were_told);
+        }
+        let teardown = self.teardown.stop_request(context);
+        let cancel = self.cancel.stop_request(context);
+        [fault, crash, time_limit, teardown, cancel]
+            .into_iter()
+            .flatten()
+            .reduce(StopRequest::combine)
+    }
+
+    /// The history's entry for an attempt that has ended with `cause`, without its progress.
+    pub fn explain(&self, cause: EndCause, ranks: &Ranks) -> AttemptEnd {
+        let mut end = AttemptEnd::new(cause);
+        let fault = self.fault.as_ref().map(|(_, detail)| detail.clone());
+        let teardown = self.teardown.detail().map(str::to_owned);
+        match cause {
+            EndCause::Finished => {}
+            EndCause::Crashed => {
+                end.failure = self.crash.failure();
+                let mut crash = self.crash.detail();
+                if end.failure.is_none() && !ranks.all_started() {
+                    crash = crash.map(|why| format!("the tasks could not be launched: {why}"));
+                }
+                // With no rank that failed by itself, the crash came from a TERM sent by hand.
+                end.detail = if self.crash.is_suspected() {
+                    fault.or(crash)
+                } else {
+                    fault.or(teardown).or(crash)
+                };
+            }
+            _ => end.detail = fault.or(teardown),
+        }
+        end
+    }
+}
