@@ -34,18 +34,21 @@ fn term_for_the_tasks_ends_the_job_with_the_code_of_term() {
 }
 
 #[test]
-fn a_rank_that_fails_keeps_its_code_when_slurm_then_kills_the_step() {
+fn mpi_abort_ends_the_job_with_its_code_although_slurm_kills_every_task() {
     let s = sandbox();
-    // As with MPI_Abort, the wrappers die too. Rank 0's is stopped, so that it cannot leave first.
+    // MPICH prints this line, asks Slurm to kill the step, and waits for its own death.
     s.script(
         "train",
-        "if [ $RANK = 0 ]; then kill -STOP $PPID; touch stopped; exec sleep 600; fi
-         until [ -e stopped ]; do sleep .1; done
-         exit 7",
+        "if [ $RANK = 1 ]; then
+             echo 'Abort(7) on node 1: application called MPI_Abort(MPI_COMM_WORLD, 7) - process 1'
+             scancel --signal KILL $SLURM_JOB_ID.$SLURM_STEP_ID
+         fi
+         exec sleep 600",
     );
     let id = s.ok("slurm-submit -N 2 -- ./train");
-    s.until(&format!("grep stopping runs/{id}/slurmline/history.jsonl"));
-    s.ok(&format!("scancel --signal KILL {id}.0"));
     s.ends(&id, "crashed: failed 7");
-    assert!(!s.status(&id, "reason").contains("memory"));
+    assert_eq!(
+        s.status(&id, "reason"),
+        "rank 1 on n2 exited with code 7: it called MPI_Abort"
+    );
 }

@@ -40,6 +40,10 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
         }
         DiskRequest::Scan(id, _) if fails => Input::Scanned(id, Err(ERROR.into())),
         DiskRequest::Record(..) if fails => Input::Recorded(Err(ERROR.into())),
+        DiskRequest::FindMpiAbort => {
+            let step = world.step_of(allocation);
+            Input::MpiAbort(step.and_then(|step| world.steps[step].mpi_abort))
+        }
         _ if world.is_superseded(allocation) => Input::Superseded,
         DiskRequest::Prepare(request) => Input::Prepared(prepare(world, request)),
         DiskRequest::Scan(id, baseline) => {

@@ -62,6 +62,7 @@ pub enum SlurmRequest {
 pub enum DiskRequest {
     Prepare(PrepareRequest),
     Scan(ScanId, Option<ProgressMark>),
+    FindMpiAbort,
     Record(f64, history::Event),
 }
 

@@ -5,12 +5,12 @@ use slurmline_core::run::Cancel;
 use slurmline_slurm::allocation::RequeueScope;
 use slurmline_slurm::srun::Notice;
 use slurmline_slurm::state::JobState;
-use slurmline_supervise::machine::{Input, PhaseName};
+use slurmline_supervise::machine::{Input, MpiAbort, PhaseName};
 use slurmline_supervise::protocol::Exit;
 
 use crate::event::{AllocationId, Event, SlurmEvent, SrunEvent, StepId, TaskId, TrainerEvent};
 use crate::scenario::Fault;
-use crate::world::{Crash, NodeBounce, TrainerState, World};
+use crate::world::{NodeBounce, TrainerState, World};
 use crate::{slurm, srun, supervisor, trainer, wrapper};
 
 /// How long Slurm takes to notice a node that has stopped answering.
@@ -97,20 +97,21 @@ fn strike_step(world: &mut World, step: StepId, fault: Fault) -> bool {
         Fault::NodeBounces(rank) => set_node_down(world, task(rank), true),
         Fault::NodeDies(rank) => power_off(world, task(rank)),
         Fault::KillWrapper(rank) => {
-            world.steps[step].crash = Some(Crash::Other);
+            world.steps[step].has_own_fault = true;
             wrapper::kill(world, task(rank));
         }
         Fault::TermToTasks => {
-            world.steps[step].crash = Some(Crash::Other);
+            world.steps[step].has_own_fault = true;
             slurm::term_tasks(world, step);
         }
-        Fault::Crash(rank) | Fault::Abort(rank) if is_training => {
-            world.steps[step].crash.get_or_insert(Crash::Trainer);
+        Fault::Crash(rank) if is_training => {
+            world.steps[step].has_own_fault = true;
             trainer::end(world, task(rank), Exit::Code(7));
-            if matches!(fault, Fault::Abort(_)) {
-                let delay = world.between(0.005, 0.05);
-                world.after(delay, Event::Srun(step, SrunEvent::KillTasks));
-            }
+        }
+        Fault::Abort(rank) if is_training => {
+            world.steps[step].has_own_fault = true;
+            world.steps[step].mpi_abort = Some(MpiAbort { rank, code: 7 });
+            world.within(0.05, Event::Srun(step, SrunEvent::KillTasks));
         }
         Fault::Hang if is_training => world.steps[step].is_hung = true,
         Fault::TrainerRequeuesAndExits if is_training && world.scenario.site.allows_requeue => {

@@ -116,7 +116,7 @@ pub fn on_trainer_start(world: &mut World, task: TaskId) {
 pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     let step = &world.steps[task.step];
     let allocation = &world.allocations[step.allocation];
-    let cannot_end_well = step.crash.is_some()
+    let cannot_end_well = step.has_own_fault
         || allocation.facts.lost_a_node
         || allocation.facts.supervisor_was_killed;
     let mut time_is_up_at = allocation.earliest_end - REQUEUE_MARGIN;
@@ -187,8 +187,8 @@ fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
         // A supervisor that thaws sees what the controller is doing to a later allocation.
         EndCause::Preempted => facts.was_preempted || world.allocations[id].is_abandoned,
         EndCause::NodeFailure => facts.lost_a_node || !is_own,
-        EndCause::Crashed => step.crash.is_some() || had_long_disk_errors(world),
-        EndCause::Stalled => step.is_hung || step.crash.is_some() || is_silent(world, step),
+        EndCause::Crashed => step.has_own_fault || had_long_disk_errors(world),
+        EndCause::Stalled => step.is_hung || step.has_own_fault || is_silent(world, step),
         EndCause::Timeout | EndCause::Requeued => true,
     };
     if !is_true {

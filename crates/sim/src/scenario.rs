@@ -128,7 +128,7 @@ pub enum Fault {
     Crash(u32),
     /// All trainers stop making progress, and stay alive.
     Hang,
-    /// This rank's trainer exits 7 and has Slurm kill all tasks, as `MPI_Abort(7)` does.
+    /// This rank calls `MPI_Abort(7)`, which has Slurm kill all tasks.
     Abort(u32),
     /// `scancel --signal=TERM`, which reaches the tasks and leaves the job running.
     TermToTasks,

@@ -22,7 +22,8 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
             .collect(),
         training_began: None,
         is_hung: false,
-        crash: None,
+        has_own_fault: false,
+        mpi_abort: None,
         last_notice_at: 0.0,
     });
     if let Some(bounce) = world.job.node_bounce.take() {

@@ -77,6 +77,7 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         Effect::Record { time, event } => {
             disk::request(world, id, DiskRequest::Record(time, event))
         }
+        Effect::FindMpiAbort => disk::request(world, id, DiskRequest::FindMpiAbort),
         Effect::Launch {
             attempt,
             fail_if_busy,

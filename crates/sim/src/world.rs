@@ -8,7 +8,7 @@ use fastrand::Rng;
 use slurmline_core::history::{self, EndCause, Outcome};
 use slurmline_core::run::Cancel;
 use slurmline_slurm::state::{JobState, Reason};
-use slurmline_supervise::machine::{self, PhaseName};
+use slurmline_supervise::machine::{self, MpiAbort, PhaseName};
 use slurmline_supervise::wrapper::machine as wrapper;
 
 use crate::agenda::Agenda;
@@ -117,17 +117,12 @@ pub struct Step {
     /// When the ranks began to train, and from which checkpoint.
     pub training_began: Option<(f64, u64)>,
     pub is_hung: bool,
-    /// A fault of the job's own has struck, and a rank is to exit with this code because of it.
-    pub crash: Option<Crash>,
+    /// A fault of the job's own has struck, so that a crash is a true cause.
+    pub has_own_fault: bool,
+    /// What a rank's log says of `MPI_Abort`.
+    pub mpi_abort: Option<MpiAbort>,
     /// When srun's latest line reaches the supervisor.
     pub last_notice_at: f64,
-}
-
-/// A fault that counts as the job's own.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Crash {
-    Trainer,
-    Other,
 }
 
 #[derive(Default)]

@@ -127,6 +127,9 @@ impl Driver {
                     directory.scan(host.restart_count(), id, baseline)
                 });
             }
+            Effect::FindMpiAbort => {
+                inbox.run_in_background(move || directory.find_mpi_abort(host.task_count()));
+            }
             Effect::Record { time, event } => inbox.run_in_background(move || {
                 // Whoever waits for the job must not find any of its processes afterwards.
                 if matches!(event, Event::Final(_)) {

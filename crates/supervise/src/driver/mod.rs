@@ -4,6 +4,7 @@ mod batch_log;
 mod event_loop;
 mod host;
 mod launcher;
+mod mpi_abort;
 mod prepare;
 mod run_directory;
 

@@ -10,6 +10,7 @@ use slurmline_core::{error, files};
 use slurmline_jobs::owner::Owner;
 
 use super::batch_log::BatchLog;
+use super::mpi_abort;
 use super::prepare::{self, Preparer};
 use crate::machine::{Input, Preparation, PrepareRequest, ScanId, ScanReport};
 use crate::plan::Plan;
@@ -69,6 +70,10 @@ impl RunDirectory {
         }
         let report = self.try_scan(baseline.as_ref());
         Input::Scanned(id, report.map_err(|failure| error::one_line(&failure)))
+    }
+
+    pub fn find_mpi_abort(&self, ranks: u32) -> Input {
+        Input::MpiAbort(mpi_abort::find(self.run.files(), ranks))
     }
 
     pub fn record(&self, restart: u32, time: f64, event: Event) -> Input {

@@ -178,6 +178,7 @@ impl Machine {
                     release.on_launcher_exit(number);
                 }
             }
+            (Input::MpiAbort(abort), Phase::Attempt(attempt)) => attempt.on_mpi_abort(abort),
             (Input::Restarted(answer), Phase::Restarting(restarting)) => {
                 restarting.on_answer(context, answer);
             }

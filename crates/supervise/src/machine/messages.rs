@@ -33,6 +33,8 @@ pub enum Input {
     Prepared(Preparation),
     /// Answers [`Effect::Scan`].
     Scanned(ScanId, Result<ScanReport, String>),
+    /// Answers [`Effect::FindMpiAbort`].
+    MpiAbort(Option<MpiAbort>),
     /// Answers [`Effect::Record`].
     Recorded(Result<(), String>),
     /// Answers [`Effect::Restart`].
@@ -74,6 +76,8 @@ pub enum Effect {
         /// What to compare the newest checkpoint with.
         baseline: Option<ProgressMark>,
     },
+    /// Look in the ranks' logs for a call of `MPI_Abort`.
+    FindMpiAbort,
     /// Append to the history. The next one comes only after this one's answer.
     Record {
         /// When it happened, in seconds since the epoch.
@@ -167,6 +171,15 @@ pub struct ScanReport {
     pub last_write: Option<f64>,
     /// `--finished` matches a complete file.
     pub finished: bool,
+}
+
+/// A call of `MPI_Abort`.
+#[derive(Clone, Copy, Debug)]
+pub struct MpiAbort {
+    /// The rank that made it.
+    pub rank: u32,
+    /// The error code that it gave.
+    pub code: i32,
 }
 
 /// What came of asking for a new time limit.

@@ -25,7 +25,7 @@ mod timed_scan;
 pub use config::{Config, RestartMode};
 pub use job::{Machine, PhaseName};
 pub use messages::{
-    Effect, Input, LaunchEvent, LauncherSignal, Preparation, PrepareRequest, QueryId, ReadyAttempt,
-    RestartAnswer, ScanId, ScanReport,
+    Effect, Input, LaunchEvent, LauncherSignal, MpiAbort, Preparation, PrepareRequest, QueryId,
+    ReadyAttempt, RestartAnswer, ScanId, ScanReport,
 };
 pub use policy::Budget;

@@ -1,11 +1,17 @@
 //! A rank that fails: whether that is a crash, and which rank is to blame.
 
+use std::time::Duration;
+
 use slurmline_core::history::{EndCause, Failure};
 use slurmline_slurm::allocation::AllocationState;
 
+use super::ranks::Ranks;
 use super::stop::StopRequest;
 use crate::clock::Time;
 use crate::machine::context::Context;
+use crate::machine::messages::{Effect, MpiAbort};
+
+const MAX_ABORT_SEARCH_TIME: Duration = Duration::from_secs(3);
 
 /// The failures seen in an attempt.
 #[derive(Debug, Default)]
@@ -16,7 +22,10 @@ pub struct CrashWatch {
     culprit: Option<Culprit>,
     /// Slurm was asked to kill all tasks, as MPI_Abort does. The deaths that follow are its work.
     step_was_signalled: bool,
+    has_lost_wrapper: bool,
     ran_out_of_memory: bool,
+    /// Until when to wait for the search of the logs for `MPI_Abort`, once that has begun.
+    abort_search_deadline: Option<Time>,
     /// The first sign of trouble that is not a rank's failure, such as an error of srun's.
     other_clue: Option<String>,
 }
@@ -38,6 +47,8 @@ enum Evidence {
     TrainerFailed,
     /// The wrapper itself died. Its peers fail because of that, and may be heard first.
     WrapperDied,
+    /// The trainer called `MPI_Abort`, which is why wrappers died.
+    Aborted,
 }
 
 impl CrashWatch {
@@ -57,13 +68,40 @@ impl CrashWatch {
 
     /// `line` is what the launcher said of it.
     pub fn on_wrapper_died(&mut self, failure: Failure, line: String) {
+        self.has_lost_wrapper = true;
         if self.step_was_signalled {
-            let detail = "Slurm was asked to kill all of the job's tasks, as MPI_Abort and \
-                          `scancel --signal` do; see the ranks' logs";
+            let detail = "Slurm was asked to kill all of the job's tasks";
             self.consider(Evidence::KilledWithStep, failure, Some(detail.to_owned()));
         } else {
             self.consider(Evidence::WrapperDied, failure, Some(line));
         }
+    }
+
+    pub fn on_mpi_abort(&mut self, ranks: &Ranks, abort: Option<MpiAbort>) {
+        self.abort_search_deadline = Some(Time::default());
+        if let Some(MpiAbort { rank, code }) = abort {
+            let failure = Failure {
+                rank,
+                host: ranks.node_of(rank).unwrap_or_default().to_owned(),
+                exit_code: Some(code),
+                signal: None,
+            };
+            self.consider(
+                Evidence::Aborted,
+                failure,
+                Some("it called MPI_Abort".to_owned()),
+            );
+        }
+    }
+
+    /// Whether the blame has to wait. If wrappers died, the logs may show that a rank had them killed.
+    pub fn is_asking(&mut self, context: &mut Context) -> bool {
+        if self.has_lost_wrapper && self.abort_search_deadline.is_none() {
+            context.emit(Effect::FindMpiAbort);
+            self.abort_search_deadline = Some(context.deadline_within(MAX_ABORT_SEARCH_TIME));
+        }
+        self.abort_search_deadline
+            .is_some_and(|deadline| !context.is_due(deadline))
     }
 
     pub fn on_step_signalled(&mut self) {

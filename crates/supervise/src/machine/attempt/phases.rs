@@ -12,7 +12,7 @@ use super::stop::{StopRequest, Urgency};
 use super::verdict::{Facts, verdict};
 use crate::clock::Time;
 use crate::machine::context::{Context, MAX_START_UP_TIME};
-use crate::machine::messages::{Effect, LaunchEvent};
+use crate::machine::messages::{Effect, LaunchEvent, MpiAbort};
 use crate::machine::policy::is_crash;
 use crate::machine::preparing::Launch;
 use crate::protocol::{JobSignal, Order, Report};
@@ -109,6 +109,10 @@ impl Attempt {
                 }
             }
         }
+    }
+
+    pub fn on_mpi_abort(&mut self, abort: Option<MpiAbort>) {
+        self.reasons.crash.on_mpi_abort(&self.ranks, abort);
     }
 
     /// Acts on all that is known, and returns the attempt's end once that is certain.
@@ -293,7 +297,11 @@ impl Attempt {
             has_finished_file: scan.as_ref().is_some_and(|scan| scan.finished),
             is_cancelled: context.cancel.is_some(),
         });
-        if !concluding.is_settled(context, cause) || self.reasons.teardown.is_asking(context) {
+        let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);
+        if !concluding.is_settled(context, cause)
+            || self.reasons.teardown.is_asking(context)
+            || is_blame_open
+        {
             return None;
         }
         if let Some(problem) = concluding.scan.problem() {
