@@ -276,3 +276,34 @@ fn an_id_means_this_clusters_job_in_a_shared_home() {
     }
     assert_eq!(s.ok("ls runs | wc -l"), "2");
 }
+
+/// A sandbox on cluster `a`, whose home also knows job 7 of cluster `b`, called `on-b`.
+fn with_job_7_on_another_cluster() -> Sandbox {
+    let s = sandbox();
+    s.write("../a.conf", "ClusterName=a");
+    s.write("../b.conf", "ClusterName=b");
+    s.fake("sbatch", "echo 7");
+    s.ok("SLURM_CONF=~/b.conf slurm-submit -J on-b -- true");
+    fake_counted(&s, "sacct", NO_ACCOUNTING);
+    s
+}
+
+#[test]
+fn an_id_that_has_just_ended_here_never_means_another_clusters_job() {
+    let s = with_job_7_on_another_cluster();
+    s.ok("echo plain.sh > ~/script");
+    s.fake("squeue", &squeue_row("COMPLETED", "None"));
+    let record = s.json("SLURM_CONF=~/a.conf slurm-status 7 --json");
+    assert_eq!(record.get("name"), None);
+    assert_eq!(record["state"], "finished");
+}
+
+#[test]
+fn finding_another_clusters_job_costs_one_call() {
+    let s = with_job_7_on_another_cluster();
+    fake_counted(&s, "squeue", UNKNOWN_JOB);
+    s.ok("echo weights > runs/7/checkpoint.pth");
+    let found = s.ok("SLURM_CONF=~/a.conf slurm-checkpoint 7");
+    assert!(found.ends_with("runs/7/checkpoint.pth"), "{found}");
+    assert_eq!(take_calls(&s), "squeue");
+}

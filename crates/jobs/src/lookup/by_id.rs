@@ -16,7 +16,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, manifest, paths};
 
 use crate::job_ref::JobRef;
-use crate::scheduler::{self, Answer, Question};
+use crate::scheduler;
 use crate::status::Status;
 
 /// Looks up ids, and reads each file only once. A sweep's thousand ids all lead to one manifest.
@@ -50,7 +50,7 @@ impl IdLookup {
         if let Some(run) = in_run_roots(id, cluster, reporter)? {
             return Ok(vec![run.into()]);
         }
-        if id.local || which::which("squeue").is_err() {
+        if !scheduler::may_be_foreign(id) {
             return Err(no_such_job(id));
         }
         let cluster = cluster.unwrap_or_default().to_owned();
@@ -122,7 +122,7 @@ fn on_meant_cluster(
     }
     let excludes_other_clusters = cluster.is_some()
         || submissions.iter().any(|submission| is_on(submission, None))
-        || is_live_here(id);
+        || scheduler::is_taken_here(id);
     if excludes_other_clusters {
         submissions.retain(|submission| is_on(submission, cluster));
     }
@@ -140,20 +140,6 @@ fn is_on(submission: &Submission, cluster: Option<&str>) -> bool {
         Some(name) => submission.cluster.is_empty() || submission.cluster == name,
         None => scheduler.is_here(),
     }
-}
-
-/// Whether this machine's cluster has a pending or running job with this id.
-fn is_live_here(id: JobId) -> bool {
-    let job = JobRef::Foreign(id, String::new());
-    let Some(scheduler) = scheduler::of_job(&job) else {
-        return false;
-    };
-    let answers = scheduler.query(&[Question {
-        job: &job,
-        last_attempt: None,
-        history_is_readable: true,
-    }]);
-    matches!(answers.as_deref(), Ok([Answer::Live { .. }]))
 }
 
 /// The runs of the first of `submissions`, sorted by id.

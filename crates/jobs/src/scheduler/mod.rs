@@ -12,4 +12,7 @@ pub use interface::{
     Answer, Description, NameFallback, Prerequisites, Properties, Question, Request, Scheduler,
     SubmitError,
 };
-pub use select::{Group, choose_backend, describe, group, here, of, of_job, of_submission};
+pub use select::{
+    Group, choose_backend, describe, group, here, is_taken_here, may_be_foreign, of, of_job,
+    of_submission,
+};

@@ -1,11 +1,12 @@
 //! Which scheduler a back end, a submission or a job has.
 
 use anyhow::Result;
+use slurmline_core::id::JobId;
 use slurmline_core::options::{Backend, Options};
 use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, paths};
-use slurmline_slurm::client;
+use slurmline_slurm::client::{self, Client};
 
 use super::interface::{Description, Scheduler};
 use super::local::{Local, Mode};
@@ -45,6 +46,18 @@ pub fn of_submission(submission: &Submission) -> Box<dyn Scheduler> {
 pub fn of_job(job: &JobRef) -> Option<Box<dyn Scheduler>> {
     let address = Address::of(job)?;
     Some(of(address.backend, address.cluster))
+}
+
+/// Whether `id` can be that of a job which we did not submit. Only Slurm has such jobs.
+pub fn may_be_foreign(id: JobId) -> bool {
+    !id.local && which::which("squeue").is_ok()
+}
+
+/// Whether the controller of this machine's cluster has a job with this id, be it live or just
+/// ended. It costs one call, and is false if the controller does not answer.
+pub fn is_taken_here(id: JobId) -> bool {
+    let jobs = Client::default().queue(&[id]);
+    jobs.is_ok_and(|jobs| !jobs.is_empty())
 }
 
 /// What tells one scheduler from another.
