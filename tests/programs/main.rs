@@ -17,6 +17,7 @@ mod layering;
 mod limits;
 mod local_queue;
 mod no_home;
+mod no_threads;
 mod pipes;
 mod refusals;
 mod schema;

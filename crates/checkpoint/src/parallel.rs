@@ -11,19 +11,25 @@ const MAX_THREADS: usize = 32;
 const MIN_ITEMS_PER_THREAD: usize = 64;
 
 /// The results of `read` for each of `items`, in their order.
+///
+/// Sites limit a user's processes, and threads count. What gets no thread is read on this one.
 pub fn map<T: Sync, R: Send>(items: &[T], read: impl Fn(&T) -> R + Sync) -> Vec<R> {
     if items.len() <= MIN_ITEMS_PER_THREAD {
         return items.iter().map(read).collect();
     }
     let chunk_size = items.len().div_ceil(MAX_THREADS).max(MIN_ITEMS_PER_THREAD);
+    let read_all = |chunk: &[T]| chunk.iter().map(&read).collect::<Vec<R>>();
     thread::scope(|scope| {
         let mut readers = Vec::new();
         for chunk in items.chunks(chunk_size) {
-            readers.push(scope.spawn(|| chunk.iter().map(&read).collect::<Vec<R>>()));
+            readers.push(thread::Builder::new().spawn_scoped(scope, || read_all(chunk)));
         }
         let mut results = Vec::with_capacity(items.len());
-        for reader in readers {
-            results.extend(reader.join().expect("reading a file does not panic"));
+        for (chunk, reader) in items.chunks(chunk_size).zip(readers) {
+            match reader {
+                Ok(reader) => results.extend(reader.join().expect("reading a file does not panic")),
+                Err(_no_thread) => results.extend(read_all(chunk)),
+            }
         }
         results
     })
