@@ -1,7 +1,5 @@
 //! Errors that say what failed and what to try.
 
-pub use crate::text::{nearest, suggest};
-
 /// An error with a hint about what to try.
 ///
 /// It travels inside an [`anyhow::Error`], under any context that is added.

@@ -20,7 +20,7 @@ mod planned;
 pub mod records;
 pub mod resume;
 pub mod scheduler;
-pub mod shell;
+mod shell;
 pub mod snapshot;
 pub mod staging;
 pub mod status;

@@ -11,6 +11,3 @@ mod schema;
 pub use json::{Record, STATUS_KEYS};
 pub use parts::{Git, Resume, Snapshot};
 pub use schema::schema;
-
-pub use crate::params::Params;
-pub use crate::version::VERSION;

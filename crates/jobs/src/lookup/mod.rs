@@ -10,8 +10,8 @@ mod last;
 mod piped;
 mod words;
 
-pub use arrays::complete_arrays;
-pub use by_id::check_exists;
-pub use directory::mark_done;
+pub(crate) use arrays::complete_arrays;
+pub(crate) use by_id::check_exists;
+pub(crate) use directory::mark_done;
 pub use finder::Finder;
 pub use piped::Found;

@@ -12,5 +12,3 @@ pub use read::of;
 pub(crate) use read::remember;
 pub use summary::Status;
 pub use watch::Watch;
-
-pub use crate::job_ref::JobRef;
