@@ -35,6 +35,9 @@ const COMMON: &[Key] = &[
     Key::After,
 ];
 
+/// The options whose values are flags of another program, and so may start with a hyphen.
+const TAKE_FLAGS: &[Key] = &[Key::Sbatch, Key::Srun, Key::ResumeArg];
+
 // Other launchers' flags that are more than another name for one of ours.
 const USE_VOLTA32: &str = "use_volta32";
 const VRAM: &str = "vram";
@@ -73,7 +76,7 @@ impl<const HIDDEN: bool> JobFlags<HIDDEN> {
                 flags.vram = Some(checked_vram(flag.last_value())?);
             } else {
                 let (name, value) = flag.as_option();
-                flags.layer.add_written(name, &value, base)?;
+                flags.layer.add_written(&name, &value, base)?;
             }
         }
         Ok(flags)
@@ -86,19 +89,19 @@ impl TypedFlag {
     }
 
     /// The name and the value of the option that this flag sets.
-    fn as_option(&self) -> (&str, Value) {
+    fn as_option(&self) -> (String, Value) {
         let last = self.last_value();
         match self.name.as_str() {
-            USE_VOLTA32 => ("constraint", "volta32gb".into()),
-            FOLDER => ("run-dir", format!("{last}/job_%j").into()),
+            USE_VOLTA32 => (Key::Constraint.spec().key(), "volta32gb".into()),
+            FOLDER => (Key::RunDir.spec().key(), format!("{last}/job_%j").into()),
             // A bare number is gigabytes in this spelling, and megabytes in Slurm's.
             MEM_PER_GPU if digits::<u32>(last).is_some() => {
-                ("mem-per-gpu", format!("{last}G").into())
+                (Key::MemPerGpu.spec().key(), format!("{last}G").into())
             }
             name if Spec::find(name).is_some_and(|spec| spec.kind.is_list()) => {
-                (name, self.values.clone().into())
+                (name.to_owned(), self.values.clone().into())
             }
-            name => (name, last.into()),
+            name => (name.to_owned(), last.into()),
         }
     }
 }
@@ -182,14 +185,13 @@ fn option_flag(spec: &Spec) -> Arg {
         Kind::Choice(choices) => format!("{} [{}]", spec.help.trim(), choices.join(", ")),
         _ => spec.help.trim().to_owned(),
     };
-    let is_common = COMMON.iter().any(|key| key.spec().field == spec.field);
     let flag = Arg::new(name.clone())
         .long(name)
         .short(spec.short())
         .aliases(spec.aliases())
         .help(help)
         .help_heading(spec.heading)
-        .hide_short_help(!is_common)
+        .hide_short_help(!is_among(spec, COMMON))
         .action(ArgAction::Append);
     if spec.kind == Kind::Flag {
         return flag
@@ -198,9 +200,12 @@ fn option_flag(spec: &Spec) -> Arg {
             .default_missing_value("true")
             .value_name("BOOL");
     }
-    let takes_other_programs_flags = matches!(spec.value_name, "OPT" | "ARG");
     flag.value_name(spec.value_name)
-        .allow_hyphen_values(takes_other_programs_flags)
+        .allow_hyphen_values(is_among(spec, TAKE_FLAGS))
+}
+
+fn is_among(spec: &Spec, keys: &[Key]) -> bool {
+    keys.iter().any(|key| key.spec().field == spec.field)
 }
 
 fn translated_flag(name: &'static str) -> Arg {
