@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::store::{self, GITIGNORE};
 
+const IGNORE_EVERYTHING: &str = "*\n";
+
 /// Replaces the file `path` in one step. A reader sees the old contents or the new, never a part.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, |temporary| Ok(fs::write(temporary, contents)?))
@@ -95,9 +97,14 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn create_ignored(dir: &Path) -> Result<()> {
     if !dir.is_dir() {
         fs::create_dir_all(dir)?;
-        fs::write(dir.join(GITIGNORE), "*\n")?;
+        fs::write(dir.join(GITIGNORE), IGNORE_EVERYTHING)?;
     }
     Ok(())
+}
+
+/// Tells git to ignore all of `dir`, which exists.
+pub fn hide_from_git(dir: &Path) -> Result<()> {
+    replace(&dir.join(GITIGNORE), IGNORE_EVERYTHING)
 }
 
 /// Whether the last line of `path` has no newline, as after a kill or a progress bar.

@@ -22,7 +22,7 @@ pub fn check_name(name: &str) -> Result<()> {
             hint = "use letters, digits and _ - . / + @"
         );
     }
-    if placeholder::BUILT_IN.contains(&name) || name.starts_with("stage.") {
+    if placeholder::is_reserved(name) {
         usage_error!(
             "the parameter `{name}` has the name of a built-in placeholder",
             hint = "give it another name"

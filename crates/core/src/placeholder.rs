@@ -31,6 +31,9 @@ pub const BUILT_IN: &[&str] = &[
     "params",
 ];
 
+/// How the placeholder for staged data starts. The name that `--stage` gave follows.
+pub const STAGE_PREFIX: &str = "stage.";
+
 /// A shorter name is one edit away from too many ordinary words to take those for misspellings.
 const MIN_LENGTH_FOR_TYPO: usize = 6;
 
@@ -43,6 +46,11 @@ pub enum Piece<'a> {
     Named(&'a str),
     /// The name in `{{name}}`.
     Escaped(&'a str),
+}
+
+/// Whether `name` is ours to fill in, whatever the job: it is built in, or stands for staged data.
+pub fn is_reserved(name: &str) -> bool {
+    BUILT_IN.contains(&name) || name.starts_with(STAGE_PREFIX)
 }
 
 /// Whether `name` can stand between braces. The punctuation is what Hydra's overrides use.

@@ -15,6 +15,9 @@ use crate::store::{self, RunRoot, SubmissionDir};
 use crate::version::Version;
 use crate::{clock, files, paths};
 
+/// The variables that name the active Python environment. The first that is set counts.
+pub const ENVIRONMENT_VARIABLES: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
+
 /// Where and when a job or an array was submitted.
 ///
 /// It is the first line of the [manifest](crate::manifest), and the `origin` key of a record.
@@ -172,7 +175,7 @@ fn remove_if_unused(dir: &Path, our_entries: &[PathBuf]) -> bool {
 
 /// The virtual or conda environment of this process.
 pub fn active_environment() -> Option<PathBuf> {
-    let dir = paths::variable("VIRTUAL_ENV").or_else(|| paths::variable("CONDA_PREFIX"));
+    let dir = ENVIRONMENT_VARIABLES.into_iter().find_map(paths::variable);
     dir.map(PathBuf::from)
 }
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use slurmline_checkpoint::{Checkpoint, Pattern, Search};
+use slurmline_checkpoint::{Checkpoint, Inventory, Pattern, Search};
 use slurmline_core::id::JobId;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
@@ -69,11 +69,7 @@ pub fn is_finished(mut search: Search, glob: Option<&str>) -> Result<bool> {
 ///
 /// `reporter` is told of what looks like a checkpoint and cannot be used.
 pub fn select(search: &Search, wanted: Wanted, reporter: &dyn Reporter) -> Result<Vec<Checkpoint>> {
-    let inventory = search.inventory()?;
-    for unused in &inventory.passed_over {
-        reporter.note(&format!("passed over {unused}"));
-    }
-    let mut complete = inventory.complete;
+    let mut complete = inventory(search, reporter)?.complete;
     match wanted {
         Wanted::All if !complete.is_empty() => return Ok(complete),
         Wanted::Nth(place) if place.get() <= complete.len() => {
@@ -90,6 +86,15 @@ pub fn select(search: &Search, wanted: Wanted, reporter: &dyn Reporter) -> Resul
         search.dir.display(),
         hint = "if they have unusual names, give --checkpoint GLOB"
     )
+}
+
+/// Searches, and tells `reporter` of what looks like a checkpoint and cannot be used.
+pub(crate) fn inventory(search: &Search, reporter: &dyn Reporter) -> Result<Inventory> {
+    let inventory = search.inventory()?;
+    for unused in &inventory.passed_over {
+        reporter.note(&format!("passed over {unused}"));
+    }
+    Ok(inventory)
 }
 
 /// The checkpoint that `run` would resume from. `None` also if its directory cannot be searched.

@@ -3,13 +3,11 @@
 use anyhow::Result;
 use slurmline_core::job::Job;
 use slurmline_core::options::Options;
+use slurmline_core::placeholder::STAGE_PREFIX;
 use slurmline_core::{placeholder, sweep, usage_error};
 
 use super::warnings::Warnings;
 use crate::near_miss;
-
-/// How the placeholder for staged data starts. The name that `--stage` gave follows.
-pub const STAGE_PREFIX: &str = "stage.";
 
 /// The built-in placeholders that have a value when the run directory is named.
 const KNOWN_AT_SUBMIT: &[&str] = &["name", "job_id", "run_id"];

@@ -8,8 +8,6 @@ use slurmline_core::job::{Job, JobSpec, Program};
 use slurmline_core::options::Options;
 use slurmline_core::{fail, paths, placeholder};
 
-use super::placeholders::STAGE_PREFIX;
-
 /// Looks for the files of one job after another, and for the same files only once.
 #[derive(Default)]
 pub struct ProgramChecker {
@@ -191,8 +189,7 @@ fn search_path(options: &Options) -> Option<String> {
 /// Fills in the placeholders of `text`. `None` if one gets its value only when the job runs.
 fn expand_now(text: &str, spec: &JobSpec) -> Option<String> {
     for name in placeholder::names(text) {
-        let is_ours = placeholder::BUILT_IN.contains(&name) || name.starts_with(STAGE_PREFIX);
-        if is_ours && value_now(name, spec).is_none() {
+        if placeholder::is_reserved(name) && value_now(name, spec).is_none() {
             return None;
         }
     }

@@ -12,6 +12,7 @@ use slurmline_core::{fail, paths, usage_error};
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
+use crate::checkpoints;
 
 /// Where the new job's first checkpoint comes from.
 pub enum Start<'a> {
@@ -79,9 +80,7 @@ fn newest_checkpoint(
     spec: &JobSpec,
     reporter: &dyn Reporter,
 ) -> Result<Option<PathBuf>> {
-    let inventory = Search::new(dir, &spec.options.parse()?)?.inventory()?;
-    for passed_over in &inventory.passed_over {
-        reporter.note(&format!("passed over {passed_over}"));
-    }
+    let search = Search::new(dir, &spec.options.parse()?)?;
+    let inventory = checkpoints::inventory(&search, reporter)?;
     Ok(inventory.chosen().map(|chosen| chosen.path.clone()))
 }

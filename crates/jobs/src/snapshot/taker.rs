@@ -9,7 +9,7 @@ use slurmline_core::job::Job;
 use slurmline_core::record::Snapshot;
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::Location;
-use slurmline_core::store::{DEFAULT_RUN_ROOT, GITIGNORE, RunRoot};
+use slurmline_core::store::{DEFAULT_RUN_ROOT, RunRoot};
 use slurmline_core::{files, text};
 use slurmline_tree::snapshot::Stored;
 
@@ -54,7 +54,7 @@ impl<'a> SnapshotTaker<'a> {
         let makes_runs = recipe.store.starts_with(&runs) && !runs.exists();
         let stored = recipe.request(config).take(self.reporter)?;
         if makes_runs {
-            files::replace(&runs.join(GITIGNORE), "*\n")?;
+            files::hide_from_git(&runs)?;
         }
         self.reporter.note(&describe(&stored));
         self.taken.insert(recipe, stored.snapshot.clone());

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use slurmline_core::paths;
 use slurmline_core::record::Snapshot;
+use slurmline_core::submission::ENVIRONMENT_VARIABLES;
 
 /// A directory with one of these files can be installed with pip.
 const PROJECT_FILES: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg"];
-/// The variables that name the active environment.
-const ENVIRONMENT_VARIABLES: &[&str] = &["VIRTUAL_ENV", "CONDA_PREFIX"];
 /// How many of a snapshot's links are looked at, in case they lead to an environment.
 const MAX_LINKED_ENVIRONMENTS: usize = 50;
 
