@@ -27,6 +27,11 @@ impl PlannedJob {
         scheduler::here(self.backend)
     }
 
+    /// Whether it runs on this machine only because sbatch was not found.
+    pub fn is_local_for_lack_of_slurm(&self) -> bool {
+        scheduler::is_fallback(self.job.options(), self.backend)
+    }
+
     /// Whether the two were resolved alike, as the jobs of a sweep usually are. Then they have the
     /// same options, location and back end.
     pub(crate) fn shares_settings_with(&self, job: &Job) -> bool {

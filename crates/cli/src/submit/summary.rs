@@ -2,7 +2,7 @@
 
 use slurmline_core::clock;
 use slurmline_core::job::{Job, Settings};
-use slurmline_core::options::{Backend, Options};
+use slurmline_core::options::Options;
 use slurmline_core::record::Snapshot;
 use slurmline_core::run::Run;
 use slurmline_core::text::{count, short_list, single_line};
@@ -38,7 +38,7 @@ fn describe(planned: &PlannedJob, title: &str) -> Vec<String> {
     let job = &planned.job;
     let properties = planned.scheduler().properties();
     let mut place = format!("the {} back end", planned.backend.name());
-    if job.options().backend == Backend::Auto && !properties.runs_on_other_nodes {
+    if planned.is_local_for_lack_of_slurm() {
         place += " (sbatch was not found)";
     }
     let resources = if properties.runs_in_foreground {

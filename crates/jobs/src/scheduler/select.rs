@@ -149,6 +149,11 @@ pub fn choose_backend(options: &Options) -> Result<Backend> {
     Ok(Backend::Local)
 }
 
+/// Whether [`choose_backend`] gave `chosen` for these options only because sbatch was not found.
+pub fn is_fallback(options: &Options, chosen: Backend) -> bool {
+    options.backend == Backend::Auto && chosen != Backend::Slurm
+}
+
 fn sign_of_slurm(options: &Options) -> Option<String> {
     if options.partition.is_some() {
         Some("the job names its partition".to_owned())
