@@ -159,6 +159,6 @@ fn copy_into_run_root(program: &Path, location: &Location) -> Result<PathBuf> {
     let copy = executable::place(program, run_root)?;
     create_default_run_root(location)?;
     files::create_ignored(&run_root.store())?;
-    executable::freeze(program, &copy)?;
+    executable::ensure_copy(program, &copy)?;
     Ok(copy)
 }

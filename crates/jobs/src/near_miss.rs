@@ -7,6 +7,6 @@ use slurmline_core::placeholder;
 pub(crate) fn warning(name: &str) -> Option<String> {
     let similar = placeholder::near_miss(name)?;
     Some(format!(
-        "{{{name}}} is no placeholder and stays as it is; did you mean {{{similar}}}?"
+        "{{{name}}} is not a placeholder and stays as it is; did you mean {{{similar}}}?"
     ))
 }

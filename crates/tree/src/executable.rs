@@ -35,7 +35,7 @@ pub fn place(program: &Path, root: RunRoot) -> Result<PathBuf> {
 ///
 /// Two submits may do this at once, and the slower one must not replace a program that the other's
 /// job already runs. So the copy appears with its directory, which a rename never replaces.
-pub fn freeze(program: &Path, place: &Path) -> Result<()> {
+pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
     if place.exists() {
         return Ok(());
     }
@@ -74,12 +74,12 @@ mod tests {
         let place = place(&program, RunRoot::new(dir.path())).unwrap();
         let start = Barrier::new(8);
         let inodes: BTreeSet<u64> = std::thread::scope(|scope| {
-            let freeze_and_look = || {
+            let copy_and_look = || {
                 start.wait();
-                freeze(&program, &place).unwrap();
+                ensure_copy(&program, &place).unwrap();
                 place.metadata().unwrap().ino()
             };
-            let threads: Vec<_> = (0..8).map(|_| scope.spawn(freeze_and_look)).collect();
+            let threads: Vec<_> = (0..8).map(|_| scope.spawn(copy_and_look)).collect();
             threads.into_iter().map(|it| it.join().unwrap()).collect()
         });
         assert_eq!(inodes.len(), 1);

@@ -78,7 +78,7 @@ impl<'a> RunDir<'a> {
         self.in_meta("carried.json")
     }
 
-    /// Says that `slurm-resume` found the training finished, whatever became of its last job.
+    /// Says that `slurm-submit` found the training finished, whatever became of its last job.
     pub fn already_finished(self) -> PathBuf {
         self.in_meta("already-finished")
     }

@@ -61,7 +61,7 @@ pub fn prepare(
     };
     // With a copy, a container needs to mount only the run root, and an upgrade changes nothing.
     let wrapper = executable::place(program, run.submission.run_root())?;
-    executable::freeze(program, &wrapper)?;
+    executable::ensure_copy(program, &wrapper)?;
     Ok(Prepared { run, wrapper })
 }
 

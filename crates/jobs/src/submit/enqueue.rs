@@ -42,7 +42,7 @@ pub fn enqueue(
 fn write_files(batch: &Batch, script: &str, options: &SubmitOptions, index: &Index) -> Result<()> {
     create_default_run_root(&batch.first.location)?;
     manifest::write(&batch.submission, &batch.jobs, script)?;
-    executable::freeze(&options.supervisor, &batch.supervisor)?;
+    executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     if batch.jobs.iter().any(|job| job.settings.run_dir.is_fixed()) {
         index.mark_fixed(&batch.submission)?;
     }

@@ -52,9 +52,7 @@ pub fn queue_all(
         turns: Turns::new(plan.jobs.len()),
         unstarted: Vec::new(),
     };
-    let queued = groups
-        .iter()
-        .try_for_each(|group| call.queue_group(group, &mut progress));
+    let queued = call.queue_groups(groups, &mut progress);
     // The jobs that were queued before a failure run all the same.
     let started = call.start();
     progress.tell_the_rest();
@@ -66,6 +64,13 @@ pub fn queue_all(
 }
 
 impl Call<'_> {
+    fn queue_groups(&mut self, groups: &[Vec<usize>], progress: &mut Progress) -> Result<()> {
+        for group in groups {
+            self.queue_group(group, progress)?;
+        }
+        Ok(())
+    }
+
     fn queue_group(&mut self, group: &[usize], progress: &mut Progress) -> Result<()> {
         let index = Index::open()?;
         let options = &self.plan.options;
