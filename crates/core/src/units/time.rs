@@ -112,6 +112,10 @@ fn with_units(text: &str) -> Option<u64> {
         let after_unit = after_number.trim_start_matches(|c: char| c.is_ascii_alphabetic());
         let unit = &after_number[..after_number.len() - after_unit.len()];
         let one_unit = humantime::parse_duration(&format!("1{unit}")).ok()?;
+        // Whoever writes `30ms` means minutes, and would get a limit of one second.
+        if one_unit.as_secs() == 0 {
+            return None;
+        }
         seconds += number * one_unit.as_secs_f64();
 
         rest = after_unit.trim_start();
@@ -146,6 +150,13 @@ mod tests {
             assert_eq!(text.parse::<TimeSpan>().unwrap().0, seconds, "{text}");
         }
         for text in ["", "1h30", "1 30m", "1:2:3:4", "-5", "h", "9999d", "1-"] {
+            assert!(text.parse::<TimeSpan>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_unit_below_a_second_is_refused() {
+        for text in ["30ms", "1h30ms", "5us", "5ns"] {
             assert!(text.parse::<TimeSpan>().is_err(), "{text}");
         }
     }
