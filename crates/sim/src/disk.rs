@@ -13,9 +13,6 @@ const ERROR: &str = "Disk quota exceeded";
 /// Starts a request, which may take long or hang.
 pub fn request(world: &mut World, allocation: AllocationId, request: DiskRequest) {
     let mut delay = world.between(0.0005, 0.03);
-    if matches!(request, DiskRequest::Scan(..)) {
-        delay += world.scenario.site.scan_time;
-    }
     if world.chance(world.scenario.site.disk_trouble) {
         world.allocations[allocation].facts.had_disk_trouble = true;
         // With no scheduler to take the nodes, a hang would be simulated for a whole day.
@@ -50,7 +47,13 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
             if let Some(how) = world.disk.cancel_mark {
                 world.after(0.0, Event::Supervisor(allocation, Input::Cancel(how)));
             }
-            Input::Scanned(id, Ok(scan(world, baseline)))
+            if has_finished_file(world) {
+                world.after(0.0, Event::Supervisor(allocation, Input::FinishedFile));
+            }
+            let answer = Input::Scanned(id, Ok(scan(world, baseline)));
+            let scan_time = world.scenario.site.scan_time;
+            world.after(scan_time, Event::Supervisor(allocation, answer));
+            return;
         }
         DiskRequest::Record(time, event) => {
             append(&mut world.disk, time, event);
@@ -79,7 +82,6 @@ fn scan(world: &World, baseline: Option<ProgressMark>) -> ScanReport {
         mark: mark(&world.disk),
         progress: world.disk.checkpoint > baseline.and_then(|mark| mark.number),
         last_write: world.disk.last_write.map(|time| EPOCH + time),
-        finished: has_finished_file(world),
     }
 }
 

@@ -14,16 +14,20 @@ use rustix::process::Signal;
 use slurmline_core::history::{
     AttemptEnd, EndCause, Event, Outcome, State, UNRECORDED_FAILURE_EXIT_CODE,
 };
+use slurmline_slurm::allocation::AllocationState;
 use slurmline_slurm::srun::Notice;
 use slurmline_slurm::state::JobState;
 use slurmline_supervise::machine::{Effect, Input, LaunchEvent, PhaseName};
 use slurmline_supervise::protocol::{Order, STORAGE_RETRY_TIME};
 
 use crate::event::{AllocationId, TaskId};
-use crate::world::{Step, World};
+use crate::world::{Allocation, Step, World};
 
 /// How long an allocation may idle after srun has said that it can start no step.
 const MAX_IDLE_TIME: f64 = 10.0;
+
+/// An attempt that is being launched when the job is cancelled may still start within this time.
+const MAX_CANCEL_DELAY: f64 = 2.0;
 
 /// What the supervisor keeps of a time limit or a grace time for the requeue, and a little more.
 const REQUEUE_MARGIN: f64 = 16.0;
@@ -31,6 +35,7 @@ const REQUEUE_MARGIN: f64 = 16.0;
 pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
     let facts = &mut world.allocations[id].facts;
     match input {
+        Input::Scheduler(_, AllocationState::Running { .. }) => facts.has_heard_end = true,
         Input::Superseded => facts.knows_it_is_superseded = true,
         Input::Launch(_, LaunchEvent::Notice(Notice::NodesBusy, _)) => {
             facts.nodes_busy_at = Some(world.now);
@@ -47,6 +52,7 @@ pub fn on_phase(world: &mut World, id: AllocationId, sleep: Option<Duration>) {
     };
     let longest = match phase {
         PhaseName::Killing | PhaseName::Concluding => 30.0,
+        PhaseName::Releasing if world.scenario.job.stages_data => 305.0,
         PhaseName::Releasing => 15.0,
         PhaseName::Restarting => 905.0,
         PhaseName::Closing => 80.0,
@@ -97,6 +103,7 @@ pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
         // The driver does not write what a superseded supervisor wants to record.
         Effect::Record { .. } if world.is_superseded(id) => {}
         Effect::Record { event, .. } => match event {
+            Event::Start(start) => world.allocations[id].facts.last_attempt = Some(start.attempt),
             Event::End(end) => check_attempt_end(world, id, end),
             Event::Final(outcome) => check_outcome(world, id, outcome),
             _ => {}
@@ -106,8 +113,13 @@ pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
 }
 
 pub fn on_trainer_start(world: &mut World, task: TaskId) {
-    let started_at = world.allocations[world.steps[task.step].allocation].started_at;
-    if world.job.cancelled_at.is_some_and(|at| at < started_at) {
+    let step = &world.steps[task.step];
+    let allocation = &world.allocations[step.allocation];
+    let Some(cancelled_at) = world.job.cancelled_at else {
+        return;
+    };
+    let noticed_at = cancelled_at.max(allocation.frozen_until) + MAX_CANCEL_DELAY;
+    if cancelled_at < allocation.started_at || noticed_at < step.tasks_start_at {
         world.violate("a cancelled job runs again".to_owned());
     }
 }
@@ -117,9 +129,17 @@ pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     let step = &world.steps[task.step];
     let allocation = &world.allocations[step.allocation];
     let cannot_end_well = step.has_own_fault
+        || !allocation.facts.has_heard_end
         || allocation.facts.lost_a_node
         || allocation.facts.supervisor_was_killed;
-    let mut time_is_up_at = allocation.earliest_end - REQUEUE_MARGIN;
+    // A supervisor that has outlived the first end knows that the limit was extended.
+    let knows_end = world.now > allocation.earliest_end && allocation.frozen_until == 0.0;
+    let end = if knows_end {
+        world.job.end
+    } else {
+        allocation.earliest_end
+    };
+    let mut time_is_up_at = end - REQUEUE_MARGIN;
     let kill_wait = world.scenario.site.kill_wait as f64;
     let terms = [
         allocation.teardown.map(|(_, at)| at),
@@ -160,7 +180,10 @@ pub fn at_end(world: &mut World) {
         || facts.supervisor_was_killed
         || !world.scenario.site.allows_requeue
         || (facts.had_disk_trouble && facts.exit_code_tells_outcome)
-        || (facts.asked_for_restart && facts.had_controller_trouble);
+        || last
+            .teardown
+            .is_some_and(|(_, at)| at < world.job.controller_down_until)
+        || facts.had_trouble_restarting;
     if matches!(world.job.state, JobState::Pending | JobState::Running) {
         world.violate("the job never ends".to_owned());
     } else if !has_cause {
@@ -173,23 +196,34 @@ pub fn at_end(world: &mut World) {
 
 fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
     // A supervisor may record its own attempt, or one that an earlier supervisor left open.
-    let attempt = world.disk.attempts.len().saturating_sub(1) as u32;
+    let left_open = world.disk.attempts.len().saturating_sub(1) as u32;
+    let attempt = world.allocations[id]
+        .facts
+        .last_attempt
+        .unwrap_or(left_open);
     let Some(step) = world.steps.iter().rfind(|step| step.attempt == attempt) else {
         return;
     };
     let is_own = step.allocation == id;
-    let facts = &world.allocations[step.allocation].facts;
+    let allocation = &world.allocations[step.allocation];
+    let facts = &allocation.facts;
     let is_true = match end.end {
         EndCause::Finished => world.disk.is_training_finished,
+        // A supervisor that thaws before the next attempt has started does not know that Slurm has
+        // given its nodes up, and reads what the controller says of a later allocation.
+        _ if allocation.is_abandoned => true,
         EndCause::Cancelled => {
             world.job.cancelled_at.is_some() || is_node_failure_shown_as_cancel(world)
         }
-        // A supervisor that thaws sees what the controller is doing to a later allocation.
-        EndCause::Preempted => facts.was_preempted || world.allocations[id].is_abandoned,
+        EndCause::Preempted => facts.was_preempted,
         EndCause::NodeFailure => facts.lost_a_node || !is_own,
         EndCause::Crashed => step.has_own_fault || had_long_disk_errors(world),
         EndCause::Stalled => step.is_hung || step.has_own_fault || is_silent(world, step),
-        EndCause::Timeout | EndCause::Requeued => true,
+        EndCause::Timeout => is_near_time_limit(world, allocation),
+        // This is also the word for a TERM that the controller did not explain.
+        EndCause::Requeued => {
+            allocation.teardown.is_some() || facts.was_preempted || step.has_own_fault
+        }
     };
     if !is_true {
         world.violate(format!(
@@ -220,7 +254,7 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
         }
         State::Failed => {
             count(&[EndCause::Crashed, EndCause::Stalled]) > job.retries
-                || count(&[EndCause::NodeFailure, EndCause::Requeued]) >= 10
+                || saved_nothing_in_ten_allocations(world)
                 || had_long_disk_errors(world)
                 || is_cancel_hidden(world, id)
                 || cannot_restart
@@ -233,6 +267,9 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
             count(&[EndCause::Timeout]) > job.max_timeouts.unwrap_or(30)
                 || (saved_nothing && job.max_timeouts.is_none())
                 || (allocation.facts.had_disk_trouble && world.step_of(id).is_none())
+                || is_cancel_hidden(world, id)
+                // Trainers that thaw go on training, and can take the progress from a later attempt.
+                || world.allocations.iter().any(|it| it.is_abandoned)
                 || cannot_restart
         }
         State::Pending | State::Running | State::Lost => false,
@@ -252,6 +289,22 @@ fn is_node_failure_shown_as_cancel(world: &World) -> bool {
 fn is_cancel_hidden(world: &World, id: AllocationId) -> bool {
     let facts = &world.allocations[id].facts;
     world.job.state == JobState::Cancelled && (facts.was_preempted || facts.lost_a_node)
+}
+
+fn is_near_time_limit(world: &World, allocation: &Allocation) -> bool {
+    let job = &world.scenario.job;
+    let time_limit = job.time_limit as f64;
+    let warning_time = job.warn.map_or(world.job.limit / 4.0, |warn| warn as f64);
+    // Until the controller answers, the supervisor goes by the limit that was asked for.
+    let end = allocation
+        .earliest_end
+        .min(allocation.started_at + time_limit);
+    world.now >= end - warning_time.max(time_limit / 4.0)
+}
+
+fn saved_nothing_in_ten_allocations(world: &World) -> bool {
+    let tenth_last = world.allocations.iter().nth_back(9);
+    tenth_last.is_some_and(|allocation| allocation.checkpoint_at_start == world.disk.checkpoint)
 }
 
 fn had_long_disk_errors(world: &World) -> bool {

@@ -68,6 +68,7 @@ fn job(rng: &mut Rng, trainer: &Trainer) -> JobOptions {
         max_timeouts: pick(rng, &[None, None, None, Some(1), Some(4)]),
         stall_timeout: pick(rng, &[None, None, None, Some(16)]),
         has_finished_file: rng.bool(),
+        stages_data: rng.u32(..5) == 0,
     }
 }
 

@@ -36,6 +36,8 @@ pub struct JobOptions {
     pub stall_timeout: Option<u64>,
     /// `--finished` names the file that the trainer writes last.
     pub has_finished_file: bool,
+    /// `--stage`, whose data takes the wrappers a while to remove.
+    pub stages_data: bool,
 }
 
 /// How a cluster is set up, and how well it works.
@@ -153,6 +155,7 @@ impl Default for JobOptions {
             max_timeouts: None,
             stall_timeout: None,
             has_finished_file: false,
+            stages_data: false,
         }
     }
 }

@@ -273,7 +273,9 @@ fn serve(world: &mut World, id: AllocationId, request: SlurmRequest) {
     };
     let mut delay = world.between(0.001, 0.02);
     let has_trouble = world.chance(trouble / 2.0);
-    world.allocations[id].facts.had_controller_trouble |= fails || has_trouble;
+    if fails || has_trouble {
+        world.allocations[id].facts.on_controller_trouble();
+    }
     if has_trouble {
         if world.chance(0.5) {
             world.note(format_args!("slurm: the answer {answer:?} is lost"));

@@ -111,7 +111,7 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
 fn ask_slurm(world: &mut World, id: AllocationId, request: SlurmRequest) {
     let mut delay = world.between(0.002, 0.03);
     if world.chance(world.scenario.site.controller_trouble / 2.0) {
-        world.allocations[id].facts.had_controller_trouble = true;
+        world.allocations[id].facts.on_controller_trouble();
         delay += world.between(0.5, 12.0);
     }
     world.after(delay, Event::Slurm(SlurmEvent::Request(id, request)));
@@ -131,7 +131,7 @@ fn config(world: &World, id: AllocationId) -> Config {
             max_timeouts: job.max_timeouts,
             retries: job.retries,
         },
-        stages_data: false,
+        stages_data: job.stages_data,
         trainer: TrainerSettings {
             warn_signal: job.warn_signal,
             uses_stop_file: world.scenario.trainer.listening == Listening::PollsStopFile,

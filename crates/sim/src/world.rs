@@ -96,7 +96,12 @@ pub struct Allocation {
 pub struct AllocationFacts {
     pub was_preempted: bool,
     pub lost_a_node: bool,
-    pub had_controller_trouble: bool,
+    /// The controller was slow or failed after the supervisor had first asked for a restart.
+    pub had_trouble_restarting: bool,
+    /// The number of the latest attempt that its supervisor has begun.
+    pub last_attempt: Option<u32>,
+    /// The controller has told the supervisor its end time, so that is no longer a guess.
+    pub has_heard_end: bool,
     pub had_disk_trouble: bool,
     pub supervisor_was_killed: bool,
     pub asked_for_restart: bool,
@@ -159,6 +164,12 @@ pub struct Process<M> {
     pub started_at: f64,
     /// When the earliest tick that is on the agenda is due.
     pub tick_at: Option<f64>,
+}
+
+impl AllocationFacts {
+    pub fn on_controller_trouble(&mut self) {
+        self.had_trouble_restarting |= self.asked_for_restart;
+    }
 }
 
 impl TrainerState {

@@ -116,7 +116,14 @@ fn carry_out(world: &mut World, id: TaskId, effect: Effect) {
             }
             world.within(NODE_DELAY, Event::Wrapper(id, Input::LogSize(Some(size))));
         }
-        Effect::RemoveScratch => world.within(0.1, Event::Wrapper(id, Input::ScratchRemoved)),
+        Effect::RemoveScratch => {
+            let longest = if world.scenario.job.stages_data {
+                40.0
+            } else {
+                0.1
+            };
+            world.within(longest, Event::Wrapper(id, Input::ScratchRemoved));
+        }
         Effect::Exit => {
             invariants::on_wrapper_exit(world, id);
             world.task(id).wrapper = None;

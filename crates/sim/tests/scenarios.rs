@@ -295,3 +295,42 @@ fn nodes_that_thaw_after_the_restart_leave_no_trace_in_the_history() {
     scenario.faults = vec![(10.0, Fault::NodesFreeze)];
     ends(&scenario, "node-failure finished: finished 0");
 }
+
+#[test]
+fn a_warning_that_was_taken_back_does_not_cut_a_later_save_short() {
+    let mut scenario = two_attempts();
+    scenario.trainer.listening = Listening::SavesOnTerm;
+    scenario.trainer.save_interval = None;
+    scenario.faults = vec![(95.0, Fault::ChangeLimit(120)), (130.0, Fault::Preempt(0))];
+    for run in ends(&scenario, "preempted finished: finished 0") {
+        assert!(resumed_from(&run) >= 128);
+    }
+}
+
+#[test]
+fn slow_scans_do_not_turn_many_requeues_into_a_failure() {
+    let mut scenario = two_attempts();
+    scenario.site.scan_time = 80.0;
+    scenario.job.time_limit = 36_000;
+    scenario.trainer.work = 3000;
+    for number in 1..=12 {
+        scenario
+            .faults
+            .push((f64::from(number) * 200.0, Fault::Requeue));
+    }
+    ends(
+        &scenario,
+        &("requeued ".repeat(12) + "finished: finished 0"),
+    );
+}
+
+#[test]
+fn the_finished_file_counts_however_slow_the_scan_is() {
+    let mut scenario = two_attempts();
+    scenario.site.scan_time = 80.0;
+    scenario.job.has_finished_file = true;
+    scenario.job.max_timeouts = Some(0);
+    scenario.trainer.listening = Listening::SavesAndContinues;
+    scenario.trainer.work = 95;
+    ends_on_both(&scenario, "finished: finished 0");
+}

@@ -84,13 +84,18 @@ impl Clock {
         if time <= self.now {
             return true;
         }
-        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        self.wake_at(time);
         false
+    }
+
+    /// Makes sure that the machine is woken at `time`, or earlier.
+    pub fn wake_at(&mut self, time: Time) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 
     /// Makes sure that the machine is woken within `delay`.
     pub fn wake_within(&mut self, delay: Duration) {
-        self.is_due(self.now + delay);
+        self.wake_at(self.now + delay);
     }
 
     /// How long after the latest input the machine needs a tick. `None` if it only awaits inputs.

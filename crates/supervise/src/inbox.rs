@@ -1,6 +1,6 @@
 //! The queue that a driver's loop waits on, and the threads that fill it.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, SendError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -47,9 +47,20 @@ impl<T: Send + 'static> Inbox<T> {
     }
 
     /// Does `work` on a thread of its own, and delivers what it returns.
+    ///
+    /// A trainer can use up all the threads that its job may have. It still has to be warned and
+    /// killed, so the work is then done at once, on the caller's thread.
     pub fn run_in_background(&self, work: impl FnOnce() -> T + Send + 'static) {
         let mailer = self.mailer();
-        spawn_thread(move || mailer.send(work()));
+        let (give, take) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        spawn_thread(move || {
+            if let Ok(task) = take.recv() {
+                task();
+            }
+        });
+        if let Err(SendError(task)) = give.send(Box::new(move || mailer.send(work()))) {
+            task();
+        }
     }
 }
 
@@ -68,8 +79,7 @@ impl<T> Clone for Mailer<T> {
 
 /// Starts a thread that no one waits for.
 ///
-/// If the system has none to give, the work is lost. The machines expect that of any effect, and
-/// it is better than a panic, which would take the whole job down.
+/// If the system has none to give, `work` is dropped. A panic would take the whole job down.
 pub fn spawn_thread(work: impl FnOnce() + Send + 'static) {
     let _ = thread::Builder::new().spawn(work);
 }

@@ -1,6 +1,7 @@
 //! The supervisor's one loop. It waits only on its inbox: all that can block runs on other threads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,25 +35,30 @@ struct Driver {
 
 /// Supervises `run` until it ends or leaves this allocation, and returns the exit code.
 pub fn supervise(mut run: Run, host: Arc<dyn Host>, output: Arc<dyn Reporter>) -> Result<u8> {
+    // Slurm's early warning may come at any time, and must not end this process.
+    let is_starting = Arc::new(AtomicBool::new(true));
+    let inbox = Inbox::new();
+    listen_for_signals(&inbox, &host, &is_starting)?;
     if storage::retry(&*output, || run.create())? == DirOwner::LaterRun {
         let dir = run.dir.display();
         output.note(&format!("slurmline: a later job has taken over {dir}"));
         return Ok(1);
     }
     let history = storage::retry(&*output, || run.history())?;
+    is_starting.store(false, Ordering::SeqCst);
     let machine = new_machine(&run, &*host, &history)?;
     let log = BatchLog::start(output);
     let mut driver = Driver {
-        inbox: Inbox::new(),
+        inbox,
         directory: Arc::new(RunDirectory::new(run, host.owner(), log.clone())?),
         host,
         log,
         launcher: None,
     };
     process::adopt_orphans();
-    driver.listen_for_signals()?;
     driver.watch_for_cancel();
     let exit_code = driver.run(machine);
+    driver.host.end_all_processes();
     driver.log.flush();
     Ok(exit_code)
 }
@@ -90,6 +96,25 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
     ))
 }
 
+/// Passes signals on to the machine. While `is_starting`, no attempt is open and the file system may
+/// be keeping us waiting, so a signal that ends the job ends the process at once.
+fn listen_for_signals(
+    inbox: &Inbox<Input>,
+    host: &Arc<dyn Host>,
+    is_starting: &Arc<AtomicBool>,
+) -> Result<()> {
+    let mailer = inbox.mailer();
+    let host = Arc::clone(host);
+    let is_starting = Arc::clone(is_starting);
+    process::listen_for_signals(move |signal| match signal {
+        Signal::CHILD => {}
+        Signal::USR1 | Signal::USR2 => mailer.send(host.meaning_of(signal)),
+        _ if is_starting.load(Ordering::SeqCst) => std::process::exit(128 + signal.as_raw()),
+        _ => mailer.send(host.meaning_of(signal)),
+    })?;
+    Ok(())
+}
+
 /// `None` for a time that means "no limit".
 fn duration_of(span: TimeSpan) -> Option<Duration> {
     Duration::try_from_secs_f64(span.limit()?).ok()
@@ -120,11 +145,7 @@ impl Driver {
             Effect::Scan { id, baseline } => {
                 let mailer = inbox.mailer();
                 inbox.run_in_background(move || {
-                    // This is news even if the scan never ends.
-                    if let Some(how) = directory.cancellation() {
-                        mailer.send(Input::Cancel(how));
-                    }
-                    directory.scan(host.restart_count(), id, baseline)
+                    directory.scan(host.restart_count(), id, baseline, |news| mailer.send(news))
                 });
             }
             Effect::FindMpiAbort => {
@@ -138,8 +159,16 @@ impl Driver {
                 directory.record(host.restart_count(), time, event)
             }),
             Effect::Launch { fail_if_busy, .. } => self.launch(fail_if_busy),
-            Effect::Send(order) => self.launcher.as_ref()?.send(order),
-            Effect::SignalLauncher(signal) => self.launcher.as_ref()?.signal(signal),
+            Effect::Send(order) => {
+                if let Some(launcher) = &self.launcher {
+                    launcher.send(order);
+                }
+            }
+            Effect::SignalLauncher(signal) => {
+                if let Some(launcher) = &self.launcher {
+                    launcher.signal(signal);
+                }
+            }
             Effect::Query(id) => {
                 inbox.run_in_background(move || Input::Scheduler(id, host.state()))
             }
@@ -174,17 +203,6 @@ impl Driver {
             mailer,
             self.log.clone(),
         ));
-    }
-
-    fn listen_for_signals(&self) -> Result<()> {
-        let mailer = self.inbox.mailer();
-        let host = Arc::clone(&self.host);
-        process::listen_for_signals(move |signal| {
-            if signal != Signal::CHILD {
-                mailer.send(host.meaning_of(signal));
-            }
-        })?;
-        Ok(())
     }
 
     fn watch_for_cancel(&self) {

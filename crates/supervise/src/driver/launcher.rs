@@ -57,7 +57,7 @@ impl Launcher {
                 Ok(started) => listener.follow(started, plan, outbox),
                 Err(failure) => listener.tell_notice(Notice::Other, error::one_line(&failure)),
             }
-            host.end_leftovers();
+            host.end_leftovers(listener.attempt);
             listener.tell(LaunchEvent::Exited);
         });
         Self { orders, pids }

@@ -64,9 +64,23 @@ impl RunDirectory {
         }))
     }
 
-    pub fn scan(&self, restart: u32, id: ScanId, baseline: Option<ProgressMark>) -> Input {
+    /// `tell` gets what is known before the slow part, which is news even if that never ends.
+    pub fn scan(
+        &self,
+        restart: u32,
+        id: ScanId,
+        baseline: Option<ProgressMark>,
+        tell: impl Fn(Input),
+    ) -> Input {
         if matches!(self.own_history(restart), Ok(None)) {
             return Input::Superseded;
+        }
+        if let Some(how) = self.cancellation() {
+            tell(Input::Cancel(how));
+        }
+        // After an error, the next attempt's preparation looks for the file again.
+        if let Ok(Some(_)) = self.search.finished() {
+            tell(Input::FinishedFile);
         }
         let report = self.try_scan(baseline.as_ref());
         Input::Scanned(id, report.map_err(|failure| error::one_line(&failure)))
@@ -126,7 +140,6 @@ impl RunDirectory {
             mark: inventory.mark(),
             progress: inventory.advanced_since(baseline),
             last_write: inventory.last_write(),
-            finished: self.search.finished()?.is_some(),
         })
     }
 

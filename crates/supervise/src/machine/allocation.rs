@@ -133,7 +133,7 @@ impl AllocationView {
         self.state_as_of = self.state_as_of.max(Some(query.sent_at));
         // An allocation only moves forward, whichever query the controller got to first.
         let moves_forward = stage(state) > stage(self.state);
-        if moves_forward {
+        if moves_forward && !matches!(state, AllocationState::Running { .. }) {
             self.state_changed_at = clock.now();
         }
         if moves_forward || (is_newest && stage(state) == stage(self.state)) {

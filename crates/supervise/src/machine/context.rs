@@ -54,8 +54,10 @@ pub struct Context {
     pub last_attempt_restart: Option<u32>,
     /// The strongest cancel that was asked for.
     pub cancel: Option<Cancel>,
-    /// When the supervisor last got TERM.
+    /// When the supervisor first got TERM.
     pub term_at: Option<Time>,
+    /// `--finished` matched a complete file when the latest scan began.
+    pub has_finished_file: bool,
     /// When to ask for the job's end time. `None` while the one that we have is trusted.
     end_query_at: Option<Time>,
     kill_wait: Option<Duration>,
@@ -85,6 +87,7 @@ impl Context {
             last_attempt_restart: None,
             cancel: None,
             term_at: None,
+            has_finished_file: false,
             end_query_at: Some(clock.now() + FIRST_QUERY_DELAY),
             kill_wait: None,
             kill_wait_query_at: clock.now(),
@@ -155,7 +158,7 @@ impl Context {
                 let give_up_at = self.deadline_within(MAX_QUERY_WAIT);
                 let id = self.allocation.add_query(self.now(), give_up_at);
                 self.emit(Effect::Query(id));
-                self.is_due(give_up_at);
+                self.clock.wake_at(give_up_at);
                 None
             }
         }
@@ -262,6 +265,7 @@ impl Context {
     pub fn start_scan(&mut self, baseline: Option<ProgressMark>) -> ScanId {
         let id = ScanId(self.scans_started);
         self.scans_started += 1;
+        self.has_finished_file = false;
         self.emit(Effect::Scan { id, baseline });
         id
     }

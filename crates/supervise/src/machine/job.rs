@@ -23,7 +23,7 @@ use super::context::Context;
 use super::messages::{Effect, Input, LaunchEvent};
 use super::policy::{self, Next};
 use super::preparing::{Preparing, PreparingEnd};
-use super::release::Release;
+use super::release::WrapperRelease;
 use super::restarting::{Restarting, RestartingEnd};
 use crate::clock::Now;
 use crate::protocol::{JobSignal, Order};
@@ -37,7 +37,7 @@ pub struct Machine {
     context: Context,
     phase: Phase,
     /// The release of the latest attempt's wrappers. It can go on beside the phases after it.
-    release: Option<Release>,
+    release: Option<WrapperRelease>,
     is_superseded: bool,
 }
 
@@ -158,6 +158,7 @@ impl Machine {
                 context.allocation.on_answer(&context.clock, id, state);
             }
             (Input::KillWait(kill_wait), _) => context.on_kill_wait(kill_wait),
+            (Input::FinishedFile, _) => context.has_finished_file = true,
             (Input::Scanned(id, result), _) => context.on_scan_result(id, result),
             (Input::Recorded(result), _) => {
                 if let Some(log) = context.journal.on_result(&context.clock, result) {
@@ -198,7 +199,7 @@ impl Machine {
         if let Phase::Attempt(attempt) = &self.phase {
             self.context.send(Order::Kill);
             let number = attempt.number();
-            self.release = Some(Release::new(
+            self.release = Some(WrapperRelease::new(
                 &self.context,
                 number,
                 EndCause::Requeued,
@@ -232,7 +233,12 @@ impl Machine {
                 let (number, cause) = (attempt.number(), end.end);
                 let next = record_and_decide(context, end);
                 if !attempt.launcher_has_exited() {
-                    self.release = Some(Release::new(context, number, cause, next == Next::Retry));
+                    self.release = Some(WrapperRelease::new(
+                        context,
+                        number,
+                        cause,
+                        next == Next::Retry,
+                    ));
                 }
                 Some(Phase::Releasing(next))
             }

@@ -31,6 +31,8 @@ pub enum Input {
     EarlierEnd(Option<EndCause>),
     /// Answers [`Effect::Prepare`].
     Prepared(Preparation),
+    /// `--finished` matches a complete file. A scan says so ahead of its answer, which may be slow.
+    FinishedFile,
     /// Answers [`Effect::Scan`].
     Scanned(ScanId, Result<ScanReport, String>),
     /// Answers [`Effect::FindMpiAbort`].
@@ -69,7 +71,7 @@ pub enum Effect {
         /// A time at which that allocation was running, in seconds since the epoch.
         running_at: f64,
     },
-    /// Look at the checkpoints, and at whether the job is cancelled or superseded.
+    /// Look at the checkpoints, and at whether the job is cancelled, superseded or finished.
     Scan {
         /// Names this request in its answer.
         id: ScanId,
@@ -169,8 +171,6 @@ pub struct ScanReport {
     pub progress: bool,
     /// When any checkpoint was last written to, in seconds since the epoch.
     pub last_write: Option<f64>,
-    /// `--finished` matches a complete file.
-    pub finished: bool,
 }
 
 /// A call of `MPI_Abort`.

@@ -20,6 +20,7 @@ mod policy;
 mod preparing;
 mod release;
 mod restarting;
+mod storage_trouble;
 mod timed_scan;
 
 pub use config::{Config, RestartMode};

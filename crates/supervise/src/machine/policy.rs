@@ -9,6 +9,9 @@ const DEFAULT_MAX_TIMEOUTS: u32 = 30;
 /// After this many node failures and requeues by others, with no progress, the job stops.
 const MAX_RESTARTS_WITHOUT_PROGRESS: usize = 10;
 
+/// The same where it is unknown whether they made progress. Doubt must not end a job soon.
+const MAX_RESTARTS_WITH_UNKNOWN_PROGRESS: usize = 100;
+
 /// How often a job may restart.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Budget {
@@ -92,18 +95,24 @@ fn allocation_made_no_progress(ends: &[AttemptEnd]) -> bool {
 }
 
 fn after_outside_restart(ends: &[AttemptEnd]) -> Next {
-    let restarts = ends
+    let since_progress = ends
         .iter()
         .rev()
-        .take_while(|end| end.progress != Some(true))
+        .take_while(|end| end.progress != Some(true));
+    let restarts: Vec<_> = since_progress
         .filter(|end| matches!(end.end, EndCause::NodeFailure | EndCause::Requeued))
-        .count();
-    if restarts < MAX_RESTARTS_WITHOUT_PROGRESS {
+        .collect();
+    let without_progress = restarts.iter().filter(|end| end.progress.is_some()).count();
+    let reason = if without_progress >= MAX_RESTARTS_WITHOUT_PROGRESS {
+        format!("{without_progress} node failures or requeues in a row brought no progress")
+    } else if restarts.len() >= MAX_RESTARTS_WITH_UNKNOWN_PROGRESS {
+        format!(
+            "after {} node failures or requeues in a row, no newer checkpoint could be found",
+            restarts.len()
+        )
+    } else {
         return Next::Restart;
-    }
-    let reason = format!(
-        "{MAX_RESTARTS_WITHOUT_PROGRESS} node failures or requeues in a row brought no progress"
-    );
+    };
     Next::Stop(Outcome::new(State::Failed, reason))
 }
 
@@ -111,20 +120,20 @@ fn after_outside_restart(ends: &[AttemptEnd]) -> Next {
 mod tests {
     use super::*;
 
-    /// One letter for an attempt: a capital if it made progress, and `?` for a time limit after
-    /// which the checkpoints could not be read.
+    /// One letter for an attempt: a capital if it made progress, and `?` for a time limit or `_`
+    /// for a requeue after which the checkpoints could not be read.
     fn attempt(letter: char) -> AttemptEnd {
         let mut end = AttemptEnd::new(match letter.to_ascii_lowercase() {
             'f' => EndCause::Finished,
             't' | '?' => EndCause::Timeout,
             'p' => EndCause::Preempted,
             'n' => EndCause::NodeFailure,
-            'r' => EndCause::Requeued,
+            'r' | '_' => EndCause::Requeued,
             'c' => EndCause::Crashed,
             's' => EndCause::Stalled,
             _ => EndCause::Cancelled,
         });
-        if letter != '?' {
+        if letter.is_alphabetic() {
             end.progress = Some(letter.is_uppercase());
         }
         if end.end == EndCause::Crashed {
@@ -156,6 +165,8 @@ mod tests {
             ("c", None, 0, "failed 137"),
             ("cTs", None, 2, "Retry"),
             ("cs", None, 1, "failed 1"),
+            (&"_".repeat(99), None, 0, "Restart"),
+            (&"_".repeat(100), None, 0, "failed 1"),
             ("nnnnnrrrr", None, 0, "Restart"),
             ("nnnnnprrrrr", None, 0, "failed 1"),
             ("nnnnnNrrrrr", None, 0, "Restart"),

@@ -11,8 +11,8 @@ use super::context::{Context, MAX_START_UP_TIME};
 use super::messages::{Effect, Preparation, PrepareRequest, ReadyAttempt};
 use super::open_attempt::OpenAttempt;
 use super::policy::{self, Next};
+use super::storage_trouble::StorageTrouble;
 use crate::clock::Time;
-use crate::protocol::STORAGE_RETRY_TIME;
 
 /// Slurm's default delay before a requeued job starts. A failed node is cleaned up by then.
 const USUAL_REQUEUE_DELAY: Duration = Duration::from_secs(120);
@@ -32,11 +32,10 @@ const TOO_SLOW: &str = "finding or copying the checkpoint takes too long";
 pub struct Preparing {
     step: Step,
     began_at: Time,
-    /// When the last attempt ended, in seconds since the epoch, if a node failure ended it.
+    /// When a node failed under the last attempt, or may have, in seconds since the epoch.
     node_failed_at: Option<f64>,
     waited_for_node: bool,
-    /// When the file system first gave an error, and its latest error.
-    storage_trouble: Option<(Time, String)>,
+    storage: StorageTrouble,
 }
 
 #[derive(Debug)]
@@ -93,7 +92,7 @@ impl Preparing {
             began_at: now,
             node_failed_at: None,
             waited_for_node: false,
-            storage_trouble: None,
+            storage: StorageTrouble::default(),
         }
     }
 
@@ -148,16 +147,12 @@ impl Preparing {
             return Some(failed(reason.to_owned()));
         }
         if let Some(error) = context.journal.error() {
-            self.note_storage_error(context.now(), error.to_owned());
+            self.storage.on_error(context.now(), error);
         }
-        if let Some((since, error)) = &self.storage_trouble
-            && self.is_held_up_by_storage(context)
-            && context.is_due(*since + STORAGE_RETRY_TIME)
+        if self.is_held_up_by_storage(context)
+            && let Some(reason) = self.storage.reason_to_give_up(context.now())
         {
-            let minutes = STORAGE_RETRY_TIME.as_secs() / 60;
-            return Some(failed(format!(
-                "the run directory gave errors for {minutes} minutes: {error}"
-            )));
+            return Some(failed(reason));
         }
         let is_overdue = context.is_due(self.began_at + MAX_START_UP_TIME);
         match context.config.restart_mode {
@@ -191,10 +186,7 @@ impl Preparing {
         if matches!(self.step, Step::WaitingForFailedNode) {
             return PreparingEnd::Restart;
         }
-        let why = match &self.storage_trouble {
-            Some((_, error)) => error,
-            None => TOO_SLOW,
-        };
+        let why = self.storage.last_error().unwrap_or(TOO_SLOW);
         let first_without_attempt = context.last_attempt_restart.map_or(0, |last| last + 1);
         let restarts = (context.config.restart_count).saturating_sub(first_without_attempt);
         let max_timeouts = context.config.budget.max_timeouts.unwrap_or(u32::MAX);
@@ -223,10 +215,8 @@ impl Preparing {
                         self.step = Step::ClosingOpenAttempt(open);
                         return None;
                     }
-                    if let Some(EndCause::NodeFailure | EndCause::Requeued) = context.last_cause() {
-                        // A node may have failed, and for all we know just now.
-                        self.node_failed_at = Some(context.clock.wall());
-                    }
+                    // Whatever it was being stopped for, a node may have failed, and just now.
+                    self.node_failed_at = Some(context.clock.wall());
                     self.step = Step::ApplyingPolicy;
                 }
                 Step::ApplyingPolicy => {
@@ -237,7 +227,6 @@ impl Preparing {
                 }
                 Step::WaitingForFailedNode => {
                     if !self.failed_node_is_clean(context) {
-                        self.waited_for_node = true;
                         self.step = Step::WaitingForFailedNode;
                         return None;
                     }
@@ -265,7 +254,7 @@ impl Preparing {
                     return Some(PreparingEnd::Launch(Launch {
                         ready,
                         follows_node_failure: self.waited_for_node,
-                        was_delayed: self.waited_for_node || self.storage_trouble.is_some(),
+                        was_delayed: self.waited_for_node || self.storage.last_error().is_some(),
                     }));
                 }
             }
@@ -274,7 +263,7 @@ impl Preparing {
 
     /// A node that comes straight back is still ending the attempt that it failed in. Slurm's KILL
     /// for that attempt would hit the next one, whose step has the same number.
-    fn failed_node_is_clean(&self, context: &mut Context) -> bool {
+    fn failed_node_is_clean(&mut self, context: &mut Context) -> bool {
         let Some(failed_at) = self.node_failed_at else {
             return true;
         };
@@ -288,7 +277,9 @@ impl Preparing {
         let clean_at = context
             .clock
             .time_of(failed_at + clean_up_time.as_secs_f64());
-        context.is_due(clean_at)
+        let is_clean = context.is_due(clean_at);
+        self.waited_for_node |= !is_clean;
+        is_clean
     }
 
     fn use_preparation(
@@ -298,17 +289,18 @@ impl Preparing {
     ) -> Option<PreparingEnd> {
         match preparation {
             Preparation::Ready(ready) => {
+                self.storage.on_success();
                 record_start(context, &ready);
                 self.step = Step::RecordingStart(ready);
                 None
             }
             Preparation::StorageError(error) => {
-                if self.storage_trouble.is_none() {
+                if self.storage.last_error().is_none() {
                     context.log(format!(
                         "cannot prepare the attempt, and will try again: {error}"
                     ));
                 }
-                self.note_storage_error(context.now(), error);
+                self.storage.on_error(context.now(), &error);
                 self.step = Step::PausingUntil(context.now() + STORAGE_RETRY_PAUSE);
                 None
             }
@@ -321,11 +313,6 @@ impl Preparing {
             }
             Preparation::Failed(reason) => Some(failed(reason)),
         }
-    }
-
-    fn note_storage_error(&mut self, now: Time, error: String) {
-        let since = self.storage_trouble.take().map_or(now, |(since, _)| since);
-        self.storage_trouble = Some((since, error));
     }
 }
 

@@ -31,7 +31,7 @@ const REQUEUE_DELAY: Duration = Duration::from_millis(300);
 
 /// Orders the wrappers to exit, and uses force on those that do not.
 #[derive(Debug)]
-pub struct Release {
+pub struct WrapperRelease {
     attempt: u32,
     step: Step,
     keep_staged_data: bool,
@@ -49,7 +49,7 @@ enum Step {
     Done,
 }
 
-impl Release {
+impl WrapperRelease {
     /// For the wrappers of an attempt that ended with `cause`.
     pub fn new(context: &Context, attempt: u32, cause: EndCause, keep_staged_data: bool) -> Self {
         let mut hold = Duration::ZERO;

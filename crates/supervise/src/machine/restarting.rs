@@ -91,9 +91,6 @@ impl Restarting {
         if let Some(end) = decided_by_scheduler(context) {
             return Some(end);
         }
-        if let Some(term_at) = context.term_at {
-            context.state_since(term_at);
-        }
         let deadline = self.deadline(context);
         if context.is_due(deadline) {
             return Some(self.give_up(context));
@@ -135,7 +132,7 @@ impl Restarting {
         };
         context.emit(Effect::Restart(scope));
         let give_up_at = context.deadline_within(MAX_ANSWER_WAIT);
-        context.is_due(give_up_at);
+        context.clock.wake_at(give_up_at);
         self.requests += 1;
         self.step = Step::Asking { scope, give_up_at };
     }

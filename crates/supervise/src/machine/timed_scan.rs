@@ -25,11 +25,16 @@ impl TimedScan {
         }
     }
 
-    /// Whether the scan has answered, or has been waited for long enough.
-    pub fn is_over(&mut self, context: &mut Context) -> bool {
+    /// Takes the scan's result, if it has come.
+    pub fn collect(&mut self, context: &mut Context) {
         if self.result.is_none() {
             self.result = context.take_scan_result(self.id);
         }
+    }
+
+    /// Whether the scan has answered, or has been waited for long enough.
+    pub fn is_over(&mut self, context: &mut Context) -> bool {
+        self.collect(context);
         self.result.is_some() || context.is_due(self.give_up_at)
     }
 

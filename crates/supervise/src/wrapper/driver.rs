@@ -1,4 +1,5 @@
-//! A wrapper's one loop. It waits only on its inbox: all that can block runs on other threads.
+//! A wrapper's one loop. All that touches a file system or waits for a process runs on other
+//! threads. The loop writes the reports itself: they are few and short, and a pipe holds them.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::FromRawFd;

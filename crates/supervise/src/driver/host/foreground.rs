@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::io::FdFlags;
@@ -83,11 +84,16 @@ impl Host for ForegroundHost {
         RestartAnswer::Error(RequeueError::Forbidden(why.to_owned()))
     }
 
-    fn end_leftovers(&self) {
-        process::kill_and_reap_descendants(&[]);
+    /// After a cancel, a trainer may save, or stay in the debugger, for as long as it likes.
+    fn kill_wait(&self) -> Option<Duration> {
+        Some(Duration::MAX)
+    }
+
+    fn end_leftovers(&self, _attempt: u32) {
+        self.end_all_processes();
     }
 
     fn end_all_processes(&self) {
-        self.end_leftovers();
+        process::kill_and_reap_descendants(&[]);
     }
 }

@@ -72,8 +72,8 @@ pub trait Host: Send + Sync {
     /// Makes the scheduler call the job cancelled.
     fn cancel(&self) {}
 
-    /// Ends what an attempt has left running, once its wrappers have gone.
-    fn end_leftovers(&self);
+    /// Ends what the attempt with this number has left running, once its wrappers have gone.
+    fn end_leftovers(&self, attempt: u32);
 
     /// Ends all that the job has left running, with what `--setup` started.
     fn end_all_processes(&self);

@@ -27,8 +27,8 @@ pub struct LocalHost {
     period: Mutex<Period>,
     /// The processes that outlive an attempt: what `--setup` left running, as long as the job.
     setup_processes: Vec<Process>,
-    /// Held while wrappers start and while leftovers are killed, so that neither meets the other.
-    turn: Mutex<()>,
+    /// Locked while wrappers start and while leftovers are killed, so that neither meets the other.
+    latest_attempt: Mutex<u32>,
 }
 
 /// The time from one restart to the next.
@@ -54,7 +54,7 @@ impl LocalHost {
                 restart_count: 0,
             }),
             setup_processes,
-            turn: Mutex::new(()),
+            latest_attempt: Mutex::new(0),
         })
     }
 
@@ -96,8 +96,9 @@ impl Host for LocalHost {
         lock(&self.period).restart_count
     }
 
-    fn start_wrappers(&self, _plan: &Plan, _fail_if_busy: bool) -> Result<Vec<Started>> {
-        let _turn = lock(&self.turn);
+    fn start_wrappers(&self, plan: &Plan, _fail_if_busy: bool) -> Result<Vec<Started>> {
+        let mut latest_attempt = lock(&self.latest_attempt);
+        *latest_attempt = plan.attempt;
         let mut gpus = Vec::new();
         if self.shape.nodes > 1 && self.shape.gpus_per_node > 0 {
             gpus = gpus::visible();
@@ -128,9 +129,12 @@ impl Host for LocalHost {
         RestartAnswer::InPlace
     }
 
-    fn end_leftovers(&self) {
-        let _turn = lock(&self.turn);
-        process::kill_and_reap_descendants(&self.setup_processes);
+    fn end_leftovers(&self, attempt: u32) {
+        // A wrapper that was stuck can go long after the next attempt has started.
+        let latest_attempt = lock(&self.latest_attempt);
+        if *latest_attempt == attempt {
+            process::kill_and_reap_descendants(&self.setup_processes);
+        }
     }
 
     fn end_all_processes(&self) {

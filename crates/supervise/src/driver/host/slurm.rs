@@ -115,7 +115,7 @@ impl Host for SlurmHost {
     }
 
     // Slurm tracks a step's processes and the job's, and ends them itself.
-    fn end_leftovers(&self) {}
+    fn end_leftovers(&self, _attempt: u32) {}
 
     fn end_all_processes(&self) {}
 }

@@ -51,7 +51,8 @@ impl Concluding {
             _ => false,
         };
         if may_be_node_failure {
-            self.query_at = self.query_at.max(self.began_at + SRUN_DELAY);
+            let latest_news = self.began_at.max(context.allocation.state_changed_at());
+            self.query_at = self.query_at.max(latest_news + SRUN_DELAY);
         }
         if context.allocation.ending_cause().is_some() {
             return context.is_due(self.query_at);
@@ -70,7 +71,7 @@ impl Concluding {
             && !context.is_due(self.began_at + MAX_DOUBT_TIME)
         {
             self.query_at = context.now() + QUERY_RETRY_PAUSE;
-            context.is_due(self.query_at);
+            context.clock.wake_at(self.query_at);
             return false;
         }
         true

@@ -285,7 +285,7 @@ impl Attempt {
         let AttemptPhase::Concluding(concluding) = &mut self.phase else {
             return None;
         };
-        concluding.scan.is_over(context);
+        concluding.scan.collect(context);
         let scan = concluding.scan.report().cloned();
         let cause = verdict(Facts {
             cause: request.map(|request| request.cause),
@@ -294,7 +294,7 @@ impl Attempt {
                 || self.reasons.teardown.got_term(context)
                 || context.allocation.is_being_taken(),
             all_succeeded: self.ranks.all_succeeded(),
-            has_finished_file: scan.as_ref().is_some_and(|scan| scan.finished),
+            has_finished_file: context.has_finished_file,
             is_cancelled: context.cancel.is_some(),
         });
         let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);

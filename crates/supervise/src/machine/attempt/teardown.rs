@@ -67,6 +67,12 @@ impl TeardownWatch {
 
     pub fn stop_request(&mut self, context: &mut Context) -> Option<StopRequest> {
         self.ask_about_term(context);
+        if let (Some(Term::Stray(_)), Some(term_at)) = (self.term, context.term_at)
+            && let Some(AllocationState::Running { .. }) = context.state_since(term_at)
+        {
+            // The allocation is not ending, so the supervisor's own TERM must not prevent a retry.
+            context.term_at = None;
+        }
         let requests = [
             self.request_from_srun(),
             self.request_from_state(context),
@@ -96,8 +102,6 @@ impl TeardownWatch {
                 let detail = format!("{who} was sent TERM, though the job was not being ended");
                 self.detail.get_or_insert(detail);
                 self.term = Some(Term::Stray(term_at));
-                // The allocation is not ending, so a retry can follow.
-                context.term_at.take_if(|at| *at == term_at);
             }
             Some(AllocationState::Unknown) => {
                 let detail = "Slurm sent TERM and did not say why";
@@ -152,6 +156,8 @@ impl TeardownWatch {
 
     fn request_from_term(&self, context: &mut Context) -> Option<StopRequest> {
         let (cause, deadline) = match self.term? {
+            // The controller has explained it after all.
+            Term::Unexplained(_) if context.allocation.is_being_taken() => return None,
             Term::Stray(at) => (EndCause::Crashed, at + context.teardown_time()),
             // It may be a cancel, so there is no warning. The requeue that follows leaves a
             // cancelled job alone.

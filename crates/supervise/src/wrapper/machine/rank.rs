@@ -295,7 +295,12 @@ impl Machine {
                 }
                 return;
             }
-            Trainer::Running if self.undelivered.is_some() => WARNING_RETRY_PAUSE,
+            Trainer::Running if self.undelivered.is_some() => {
+                if self.settings.uses_stop_file && self.undelivered != Some(StopOrder::Terminate) {
+                    self.stopper.create_stop_file(&mut self.effects);
+                }
+                WARNING_RETRY_PAUSE
+            }
             Trainer::Ended(_) if is_saving => SAVE_CHECK_INTERVAL,
             Trainer::Ended(exit) => {
                 self.effects

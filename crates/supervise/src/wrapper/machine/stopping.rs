@@ -57,6 +57,15 @@ impl Stopper {
         }
     }
 
+    /// Creates the stop file, once. That needs no look at the processes, and does not wait for one.
+    pub fn create_stop_file(&mut self, effects: &mut Vec<Effect>) {
+        if !self.has_created_stop_file {
+            self.has_created_stop_file = true;
+            self.report_told(effects);
+            effects.push(Effect::CreateStopFile);
+        }
+    }
+
     pub fn deliver(
         &mut self,
         order: StopOrder,
@@ -81,11 +90,6 @@ impl Stopper {
         children: &[ProcessInfo],
         effects: &mut Vec<Effect>,
     ) -> Delivery {
-        if settings.uses_stop_file && !self.has_created_stop_file {
-            self.has_created_stop_file = true;
-            self.report_told(effects);
-            effects.push(Effect::CreateStopFile);
-        }
         let Some((targets, signal)) = targets::to_warn(children, settings.warn_signal) else {
             return Delivery::TryAgain;
         };
