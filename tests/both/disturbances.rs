@@ -6,12 +6,13 @@ use crate::sandbox;
 use crate::sandbox::{SAVE, Sandbox, repository};
 
 /// Gives the job's supervisor and wrappers the file system of `faulty_disk.c`.
-const FAULTY_DISK: &str = "--setup 'export LD_PRELOAD=~/faulty_disk.so'";
+pub const FAULTY_DISK: &str = "--setup 'export LD_PRELOAD=~/faulty_disk.so'";
 
 /// The warning is due at once, and is repeated until the trainer has a handler.
 const WARNED_AT_ONCE: &str = "-t 10 --warn 599s";
 
-fn with_faulty_disk() -> Sandbox {
+/// A sandbox with the library that [`FAULTY_DISK`] loads.
+pub fn with_faulty_disk() -> Sandbox {
     let s = sandbox();
     let compiler = Command::new("cc")
         .args(["-shared", "-fPIC", "-o"])

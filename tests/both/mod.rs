@@ -1,6 +1,6 @@
 //! What holds on every back end. These run once sealed, and once on the real cluster.
 
-mod disturbances;
+pub mod disturbances;
 mod launching;
 mod many;
 mod resuming;

@@ -1,5 +1,6 @@
-//! What people and MPI do to a running job through Slurm.
+//! What people, MPI and the file system do to a job that only Slurm can show.
 
+use crate::both::disturbances::{FAULTY_DISK, with_faulty_disk};
 use crate::sandbox;
 
 #[test]
@@ -51,4 +52,16 @@ fn mpi_abort_ends_the_job_with_its_code_although_slurm_kills_every_task() {
         s.status(&id, "reason"),
         "rank 1 on n2 exited with code 7: it called MPI_Abort"
     );
+}
+
+#[test]
+fn a_history_that_cannot_be_opened_until_the_time_limit_does_not_end_the_job() {
+    let s = with_faulty_disk();
+    s.ok("echo hang history > ~/fault");
+    let id = s.ok(&format!("slurm-submit -t 1 {FAULTY_DISK} -- true"));
+    s.until(&format!(
+        "scontrol show job {id} | grep -e Restarts=1 -e JobState=TIMEOUT"
+    ));
+    s.ok("rm ~/fault");
+    s.ends(&id, "finished: finished 0");
 }

@@ -155,6 +155,7 @@ fn preempt(world: &mut World, id: AllocationId, grace_time: f64) {
     world.job.end = world.job.end.min(world.now + grace_time);
     let allocation = &mut world.allocations[id];
     allocation.earliest_end = allocation.earliest_end.min(world.job.end);
+    allocation.facts.unexplained_grace_since = Some(world.now);
     let end = world.job.end.max(world.now);
     world
         .agenda

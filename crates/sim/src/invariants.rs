@@ -36,6 +36,7 @@ pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
     let facts = &mut world.allocations[id].facts;
     match input {
         Input::Scheduler(_, AllocationState::Running { .. }) => facts.has_heard_end = true,
+        Input::Scheduler(_, AllocationState::Grace { .. }) => facts.unexplained_grace_since = None,
         Input::Superseded => facts.knows_it_is_superseded = true,
         Input::Launch(_, LaunchEvent::Notice(Notice::NodesBusy, _)) => {
             facts.nodes_busy_at = Some(world.now);
@@ -144,6 +145,7 @@ pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     let terms = [
         allocation.teardown.map(|(_, at)| at),
         world.job.cancelled_at,
+        allocation.facts.unexplained_grace_since,
     ];
     for term_at in terms.into_iter().flatten() {
         time_is_up_at = time_is_up_at.min(term_at + kill_wait.min(20.0) - 3.0);

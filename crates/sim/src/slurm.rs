@@ -59,6 +59,10 @@ pub fn take_nodes(world: &mut World, cause: EndCause) {
     let Some(id) = world.running_allocation() else {
         return;
     };
+    if cause != EndCause::NodeFailure {
+        // The supervisor guards only the restart that follows a node failure directly.
+        world.job.node_bounce = None;
+    }
     world.job.was_preempted |= cause == EndCause::Preempted;
     if world.scenario.site.allows_requeue {
         world.job.state = JobState::Pending;

@@ -102,6 +102,8 @@ pub struct AllocationFacts {
     pub last_attempt: Option<u32>,
     /// The controller has told the supervisor its end time, so that is no longer a guess.
     pub has_heard_end: bool,
+    /// When a grace time began that the controller has not yet told the supervisor of.
+    pub unexplained_grace_since: Option<f64>,
     pub had_disk_trouble: bool,
     pub supervisor_was_killed: bool,
     pub asked_for_restart: bool,

@@ -334,3 +334,29 @@ fn the_finished_file_counts_however_slow_the_scan_is() {
     scenario.trainer.work = 95;
     ends_on_both(&scenario, "finished: finished 0");
 }
+
+#[test]
+fn ranks_that_cannot_write_their_logs_until_the_limit_are_restarted_and_say_why() {
+    let mut scenario = one_attempt();
+    scenario.job.nodes = 1;
+    // The start of the attempt is in the history by then, and its tasks are hardly ever running yet.
+    scenario.faults = vec![(0.061, Fault::DiskErrors(104))];
+    let mut delayed_runs = 0;
+    for seed in 0..50 {
+        let run = run_with_trace(Scenario {
+            seed,
+            ..scenario.clone()
+        });
+        assert_eq!(run.violation, None);
+        assert!(
+            run.story().ends_with("finished: finished 0"),
+            "{}",
+            run.story()
+        );
+        let detail = run.attempts[0].ending().and_then(|end| end.detail.as_ref());
+        if detail.is_some_and(|detail| detail.ends_with("Disk quota exceeded")) {
+            delayed_runs += 1;
+        }
+    }
+    assert!(delayed_runs > 40, "{delayed_runs}");
+}

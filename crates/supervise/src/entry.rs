@@ -16,6 +16,7 @@ use slurmline_jobs::{end, local};
 use slurmline_slurm::allocation::Allocation;
 
 use crate::driver::{self, ForegroundHost, Host, LocalHost, SlurmHost};
+use crate::signals::Signals;
 use crate::storage;
 
 /// Supervises the job that the batch script of the submission in `dir` was started as, and returns
@@ -24,6 +25,7 @@ use crate::storage;
 /// `setup_failed` is the status of a `--setup` line that has ended the script. The job is then only
 /// recorded as failed.
 pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporter>) -> Result<u8> {
+    let signals = Signals::catch(Allocation::from_environment())?;
     let submission = storage::retry(&*log, || Submission::read(dir))?;
     let allocation = match submission.backend {
         Backend::Slurm => Allocation::from_environment(),
@@ -41,7 +43,7 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         Some(allocation) => Arc::new(SlurmHost::new(allocation, &run, &wrapper)?),
         None => Arc::new(LocalHost::new(&run, &wrapper)?),
     };
-    driver::supervise(run, host, log)
+    driver::supervise(run, host, signals, log)
 }
 
 /// Supervises a job whose sbatch script calls `slurm-run` itself, and returns its exit code.
@@ -51,15 +53,17 @@ pub fn supervise_hand_written(
     wrapper: &Path,
     log: Arc<dyn Reporter>,
 ) -> Result<u8> {
+    let signals = Signals::catch(Some(allocation.clone()))?;
     let host = SlurmHost::new(allocation, &run, wrapper)?;
-    driver::supervise(run, Arc::new(host), log)
+    driver::supervise(run, Arc::new(host), signals, log)
 }
 
 /// The debug back end: runs one task on the caller's terminal, with no time limit and no restart.
 /// Returns the job's exit code.
 pub fn run_in_foreground(run: Run, wrapper: &Path, log: Arc<dyn Reporter>) -> Result<u8> {
     local::keeper::set(&run.submission, std::process::id())?;
-    driver::supervise(run, Arc::new(ForegroundHost::new(wrapper)), log)
+    let host = ForegroundHost::new(wrapper);
+    driver::supervise(run, Arc::new(host), Signals::catch(None)?, log)
 }
 
 fn own_job_id(allocation: Option<&Allocation>) -> Result<JobId> {

@@ -15,6 +15,7 @@ mod inbox;
 pub mod machine;
 mod plan;
 pub mod protocol;
+mod signals;
 mod storage;
 pub mod wrapper;
 

@@ -88,6 +88,8 @@ pub enum Report {
     Told,
     /// The log has grown, or the node is still being prepared.
     Active,
+    /// The trainer cannot be started yet, because the run directory gives this error.
+    Delayed(String),
     /// The trainer has ended, and so has every process that was asked to save.
     Exited(Exit),
 }
@@ -160,10 +162,16 @@ impl JobSignal {
 impl Exit {
     /// [`Self::NotStarted`], with the error cut to what fits in a report.
     pub fn not_started(code: i32, error: &str) -> Self {
-        let mut error = text::single_line(error);
-        error.truncate(error.floor_char_boundary(MAX_ERROR_BYTES));
+        let error = fit_in_report(error);
         Self::NotStarted { code, error }
     }
+}
+
+/// `error` on one line, and cut to what a report can carry.
+pub(crate) fn fit_in_report(error: &str) -> String {
+    let mut error = text::single_line(error);
+    error.truncate(error.floor_char_boundary(MAX_ERROR_BYTES));
+    error
 }
 
 impl Report {

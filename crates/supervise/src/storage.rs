@@ -40,8 +40,8 @@ pub fn may_pass(error: &anyhow::Error) -> bool {
 
 /// Repeats `work` while it fails with an error that [may pass](may_pass).
 ///
-/// This is for the moments before a supervisor's machine starts. A TERM then ends the process
-/// at once.
+/// This is for the moments before a supervisor's machine starts. A TERM is handled meanwhile:
+/// see `signals.rs`.
 pub fn retry<T>(reporter: &dyn Reporter, mut work: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + STORAGE_RETRY_TIME;
     let mut has_warned = false;

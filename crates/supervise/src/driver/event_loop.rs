@@ -1,11 +1,9 @@
 //! The supervisor's one loop. It waits only on its inbox: all that can block runs on other threads.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::process::Signal;
 use slurmline_core::history::{Event, History};
 use slurmline_core::process;
 use slurmline_core::report::Reporter;
@@ -19,6 +17,7 @@ use super::run_directory::RunDirectory;
 use crate::inbox::{Inbox, spawn_thread};
 use crate::machine::{Budget, Config, Effect, Input, Machine};
 use crate::protocol::TrainerSettings;
+use crate::signals::Signals;
 use crate::{plan, storage};
 
 /// How often to look for the mark that `slurm-cancel` leaves.
@@ -34,28 +33,29 @@ struct Driver {
 }
 
 /// Supervises `run` until it ends or leaves this allocation, and returns the exit code.
-pub fn supervise(mut run: Run, host: Arc<dyn Host>, output: Arc<dyn Reporter>) -> Result<u8> {
-    // Slurm's early warning may come at any time, and must not end this process.
-    let is_starting = Arc::new(AtomicBool::new(true));
-    let inbox = Inbox::new();
-    listen_for_signals(&inbox, &host, &is_starting)?;
+pub fn supervise(
+    mut run: Run,
+    host: Arc<dyn Host>,
+    signals: Signals,
+    output: Arc<dyn Reporter>,
+) -> Result<u8> {
     if storage::retry(&*output, || run.create())? == DirOwner::LaterRun {
         let dir = run.dir.display();
         output.note(&format!("slurmline: a later job has taken over {dir}"));
         return Ok(1);
     }
     let history = storage::retry(&*output, || run.history())?;
-    is_starting.store(false, Ordering::SeqCst);
     let machine = new_machine(&run, &*host, &history)?;
     let log = BatchLog::start(output);
     let mut driver = Driver {
-        inbox,
+        inbox: Inbox::new(),
         directory: Arc::new(RunDirectory::new(run, host.owner(), log.clone())?),
         host,
         log,
         launcher: None,
     };
     process::adopt_orphans();
+    driver.listen_to(signals);
     driver.watch_for_cancel();
     let exit_code = driver.run(machine);
     driver.host.end_all_processes();
@@ -94,25 +94,6 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         &history.attempts,
         history.outcome.as_ref(),
     ))
-}
-
-/// Passes signals on to the machine. While `is_starting`, no attempt is open and the file system may
-/// be keeping us waiting, so a signal that ends the job ends the process at once.
-fn listen_for_signals(
-    inbox: &Inbox<Input>,
-    host: &Arc<dyn Host>,
-    is_starting: &Arc<AtomicBool>,
-) -> Result<()> {
-    let mailer = inbox.mailer();
-    let host = Arc::clone(host);
-    let is_starting = Arc::clone(is_starting);
-    process::listen_for_signals(move |signal| match signal {
-        Signal::CHILD => {}
-        Signal::USR1 | Signal::USR2 => mailer.send(host.meaning_of(signal)),
-        _ if is_starting.load(Ordering::SeqCst) => std::process::exit(128 + signal.as_raw()),
-        _ => mailer.send(host.meaning_of(signal)),
-    })?;
-    Ok(())
 }
 
 /// `None` for a time that means "no limit".
@@ -203,6 +184,12 @@ impl Driver {
             mailer,
             self.log.clone(),
         ));
+    }
+
+    fn listen_to(&self, signals: Signals) {
+        let mailer = self.inbox.mailer();
+        let host = Arc::clone(&self.host);
+        signals.pass_to(move |signal| mailer.send(host.meaning_of(signal)));
     }
 
     fn watch_for_cancel(&self) {

@@ -67,16 +67,19 @@ fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
     let timeouts = ends.iter().filter(|end| end.end == EndCause::Timeout);
     let allowed = budget.max_timeouts.unwrap_or(DEFAULT_MAX_TIMEOUTS) as usize;
     if timeouts.count() > allowed {
-        let reason = format!(
+        let mut reason = format!(
             "it has used its {} after a time limit; --max-timeouts allows more",
             count(allowed, "requeue")
         );
+        if let Some(detail) = ends.last().and_then(AttemptEnd::explanation) {
+            reason += &format!(" (in the last attempt, {detail})");
+        }
         return Next::Stop(Outcome::new(State::Timeout, reason));
     }
     if budget.max_timeouts.is_none() && allocation_made_no_progress(ends) {
         let reason = "no progress: the time limit came with no newer checkpoint, and would again; \
-                      save more often, name checkpoints with --checkpoint-dir or --checkpoint, \
-                      or set --max-timeouts";
+                      save more often, allow a slow save more time with --warn, \
+                      name checkpoints with --checkpoint-dir or --checkpoint, or set --max-timeouts";
         return Next::Stop(Outcome::new(State::Timeout, reason.to_owned()));
     }
     Next::Restart

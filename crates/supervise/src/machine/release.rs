@@ -99,10 +99,11 @@ impl WrapperRelease {
             });
             self.step = Step::Ordered(context.now());
         }
-        if let Step::Ordered(at) = self.step
-            && context.is_due(self.exit_deadline(context, at))
-        {
-            self.signal(context, LauncherSignal::Term);
+        if let Step::Ordered(at) = self.step {
+            let deadline = self.exit_deadline(context, at);
+            if context.is_due(deadline) {
+                self.signal(context, LauncherSignal::Term);
+            }
         }
         if let Step::Signalled(LauncherSignal::Term, at) = self.step
             && context.is_due(at + SIGNAL_TIME)
@@ -116,7 +117,11 @@ impl WrapperRelease {
         }
     }
 
-    fn exit_deadline(&self, context: &Context, ordered_at: Time) -> Time {
+    fn exit_deadline(&self, context: &mut Context, ordered_at: Time) -> Time {
+        // Slurm's KILL may be nearer than its default says, so this asks for it.
+        if context.teardown_start().is_some() && context.config.stages_data {
+            context.known_kill_wait();
+        }
         let deadline = ordered_at + self.exit_time;
         match context.forced_end() {
             Some(end) => deadline.min((end - TIME_FOR_CLOSING).max(ordered_at + SIGNAL_TIME)),

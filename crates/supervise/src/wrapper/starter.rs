@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fs_err as fs;
+use slurmline_core::placeholder::STAGE_PREFIX;
 use slurmline_core::report::Reporter;
 use slurmline_core::world::{Task, World};
 use slurmline_core::{error, fail, files, paths, process};
@@ -160,7 +161,7 @@ impl TaskSetup {
         }
         for (name, source) in &plan.stages {
             let copy = scratch.stage(source, &*self.reporter)?;
-            node_paths.insert(format!("stage.{name}"), paths::text(&copy));
+            node_paths.insert(format!("{STAGE_PREFIX}{name}"), paths::text(&copy));
         }
         Ok(node_paths)
     }

@@ -147,6 +147,14 @@ impl Attempt {
             Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
             Report::Signalled(_) => {}
             Report::Told => self.ranks.were_told = true,
+            Report::Delayed(error) => {
+                if self.reasons.on_rank_delayed(rank, &error) {
+                    context.log(format!(
+                        "rank {rank} cannot start yet, and will try again: {error}"
+                    ));
+                }
+                self.was_delayed = true;
+            }
             Report::Active => self.reasons.stall.on_activity(context.now()),
             Report::Exited(exit) => {
                 if self.reasons.on_trainer_exit(&mut self.ranks, rank, exit) == News::RankFailed {

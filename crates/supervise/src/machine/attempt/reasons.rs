@@ -23,6 +23,8 @@ pub struct Reasons {
     time_limit: TimeLimitWatch,
     /// A reason to kill the trainers that needs no watching once it is found, with its explanation.
     fault: Option<(EndCause, String)>,
+    /// Which rank first had to wait for the run directory, and why.
+    delay: Option<String>,
 }
 
 /// Whether a piece of news was of a rank that has failed.
@@ -42,6 +44,15 @@ impl Reasons {
     /// Puts a crash or a stall down to nodes that have stopped answering.
     pub fn blame_nodes(&mut self, nodes: &str) {
         self.fault = Some((EndCause::NodeFailure, format!("no answer from {nodes}")));
+    }
+
+    /// Notes that the run directory keeps a trainer from starting. True for the first such rank.
+    pub fn on_rank_delayed(&mut self, rank: u32, error: &str) -> bool {
+        let is_first = self.delay.is_none();
+        if is_first {
+            self.delay = Some(format!("rank {rank} could not start at first: {error}"));
+        }
+        is_first
     }
 
     /// Takes a line of srun's.
@@ -153,6 +164,9 @@ impl Reasons {
                     fault.or(teardown).or(crash)
                 };
             }
+            // A TERM is no news in a job that was cancelled.
+            EndCause::Cancelled => end.detail = fault,
+            EndCause::Timeout => end.detail = fault.or(teardown).or(self.delay.clone()),
             _ => end.detail = fault.or(teardown),
         }
         end

@@ -10,6 +10,7 @@ use super::stopping::{Delivery, StopOrder, Stopper};
 use crate::clock::{Clock, Now, Time};
 use crate::protocol::{
     CUT_OFF_AFTER, Exit, JobSignal, Order, Report, Roster, STORAGE_RETRY_TIME, TrainerSettings,
+    fit_in_report,
 };
 
 /// How often to look whether a trainer that is to be warned has installed a handler.
@@ -197,6 +198,10 @@ impl Machine {
             return;
         };
         let now = self.clock.now();
+        if error.may_pass && self.storage_error_since.is_none() {
+            let report = Report::Delayed(fit_in_report(&error.message));
+            self.effects.push(Effect::Report(report));
+        }
         let since = *self.storage_error_since.get_or_insert(now);
         if error.may_pass && now.since(since) < STORAGE_RETRY_TIME {
             self.trainer = Trainer::PausingUntil(now + STORAGE_RETRY_PAUSE);
