@@ -88,6 +88,7 @@ pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
         effect,
         Effect::Send(Order::Kill | Order::Release { .. })
             | Effect::SignalLauncher(_)
+            | Effect::QueryKillWait
             | Effect::Log(_)
             | Effect::Exit(1..)
     );

@@ -215,8 +215,10 @@ impl Preparing {
                         self.step = Step::ClosingOpenAttempt(open);
                         return None;
                     }
-                    // Whatever it was being stopped for, a node may have failed, and just now.
-                    self.node_failed_at = Some(context.clock.wall());
+                    if let Some(EndCause::NodeFailure | EndCause::Requeued) = context.last_cause() {
+                        // A node may have failed, and for all we know just now.
+                        self.node_failed_at = Some(context.clock.wall());
+                    }
                     self.step = Step::ApplyingPolicy;
                 }
                 Step::ApplyingPolicy => {
