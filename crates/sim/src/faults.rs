@@ -172,10 +172,7 @@ fn set_node_down(world: &mut World, task: TaskId, comes_back: bool) {
     allocation.facts.lost_a_node = true;
     // The supervisor can guard only against a node that it knows to have failed under it.
     let is_training = matches!(allocation.phase, Some((PhaseName::Training, _)));
-    let last_attempt = world.disk.attempts.last();
-    let has_other_cause =
-        world.job.was_preempted || last_attempt.is_some_and(|it| it.stopping.is_some());
-    if comes_back && is_training && !has_other_cause {
+    if comes_back && is_training {
         world.job.node_bounce = Some(NodeBounce {
             at: world.now,
             stepd_lingers: false,

@@ -53,7 +53,7 @@ pub fn on_phase(world: &mut World, id: AllocationId, sleep: Option<Duration>) {
     };
     let longest = match phase {
         PhaseName::Killing | PhaseName::Concluding => 30.0,
-        PhaseName::Releasing if world.scenario.job.stages_data => 305.0,
+        PhaseName::Releasing | PhaseName::Closing if world.scenario.job.stages_data => 305.0,
         PhaseName::Releasing => 15.0,
         PhaseName::Restarting => 905.0,
         PhaseName::Closing => 80.0,

@@ -1,5 +1,6 @@
 //! The model of srun and of the step that it starts.
 
+use slurmline_core::history::EndCause;
 use slurmline_slurm::srun::Notice;
 use slurmline_supervise::machine::{self, LaunchEvent, LauncherSignal};
 use slurmline_supervise::protocol::{CUT_OFF_AFTER, JobSignal, Order};
@@ -8,6 +9,9 @@ use slurmline_supervise::wrapper::machine::Input;
 use crate::event::{AllocationId, Event, SlurmEvent, SrunEvent, StepId, TaskId};
 use crate::world::{Step, Task, World};
 use crate::wrapper::{self, PIPE_DELAY};
+
+/// What a wrapper that is cut off needs on top of its own wait: to get the TERM, and to clean up.
+const WRAPPER_EXIT_TIME: f64 = 0.3;
 
 pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if_busy: bool) {
     let id = world.steps.len();
@@ -26,7 +30,9 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
         mpi_abort: None,
         last_notice_at: 0.0,
     });
-    if let Some(bounce) = world.job.node_bounce.take() {
+    if let Some(bounce) = world.job.node_bounce.take()
+        && history_shows_failure(world)
+    {
         // Slurm may process the old failure report after the restart. srun then waits for that
         // node for ever, and says so only after a minute or two unless it was told not to wait.
         if world.chance(0.3) {
@@ -54,6 +60,14 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
     world
         .agenda
         .add(tasks_start_at, Event::Srun(id, SrunEvent::StartTasks));
+}
+
+/// A node failure that the history hides behind another cause is one that no supervisor can guard
+/// against, so the model leaves it out.
+fn history_shows_failure(world: &World) -> bool {
+    let previous_attempt = world.disk.attempts.iter().nth_back(1);
+    let end = previous_attempt.and_then(|attempt| attempt.ending());
+    end.is_some_and(|end| matches!(end.end, EndCause::NodeFailure | EndCause::Requeued))
 }
 
 /// Passes an order to every wrapper that can be reached.
@@ -131,7 +145,7 @@ fn on_signal(world: &mut World, step: StepId, signal: LauncherSignal) {
         .any(|task| task.is_cut_off && task.wrapper.is_some());
     if let Some(bounce) = &mut world.job.node_bounce
         && leaves_wrapper
-        && world.now < bounce.at + CUT_OFF_AFTER.as_secs_f64()
+        && world.now < bounce.at + CUT_OFF_AFTER.as_secs_f64() + WRAPPER_EXIT_TIME
     {
         bounce.stepd_lingers = true;
     }
