@@ -99,7 +99,9 @@ pub(crate) fn inventory(search: &Search, reporter: &dyn Reporter) -> Result<Inve
 
 /// The checkpoint that `run` would resume from. `None` also if its directory cannot be searched.
 pub fn to_resume_from(run: &Run) -> Option<Checkpoint> {
-    let search = Search::new(&run.dir, run.options().ok()?).ok()?;
+    // `Run::options` would keep the parsed options, which a listing of many runs has no room for.
+    let options = run.job.settings_layer().parse().ok()?;
+    let search = Search::new(&run.dir, &options).ok()?;
     search.inventory().ok()?.chosen().cloned()
 }
 
