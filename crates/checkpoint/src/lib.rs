@@ -37,6 +37,7 @@ mod scan;
 mod search;
 mod source;
 mod step_directory;
+mod watch_list;
 
 pub use carry::{carry_file, carry_run};
 pub use checkpoint::Checkpoint;
@@ -46,3 +47,4 @@ pub use inventory::Inventory;
 pub use search::Search;
 pub use slurmline_core::glob::Pattern;
 pub use source::resolve_source;
+pub use watch_list::{Classifier, Role, SavedFile, WatchList};

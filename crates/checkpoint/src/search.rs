@@ -29,7 +29,7 @@ impl Search {
             None => run_dir.to_owned(),
         };
         let pattern = options.checkpoint.as_deref().map(Pattern::new);
-        let finished = options.finished.as_deref().map(Pattern::new);
+        let finished = options.finished_glob().map(Pattern::new);
         Ok(Self {
             // This drops any `.` and trailing slash, which would show in every path that is found.
             dir: dir.components().collect(),

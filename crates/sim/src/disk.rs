@@ -102,11 +102,16 @@ fn append(disk: &mut Disk, time: f64, event: history::Event) {
         (history::Event::Start(start), _) => disk.attempts.push(history::Attempt {
             started: time,
             start,
+            observed: history::Observed::default(),
             stopping: None,
             ended: None,
         }),
         (history::Event::Stopping { cause }, Some(attempt)) => attempt.stopping = Some(cause),
-        (history::Event::End(end), Some(attempt)) => attempt.ended = Some((time, end)),
+        (history::Event::Seen(observed), Some(attempt)) => attempt.observed = *observed,
+        (history::Event::End(end), Some(attempt)) => {
+            attempt.observed.clone_from(&end.observed);
+            attempt.ended = Some((time, end));
+        }
         (history::Event::Final(outcome), _) => disk.outcome = Some(outcome),
         (_, None) => {}
     }

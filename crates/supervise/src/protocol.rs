@@ -31,6 +31,12 @@ pub enum Order {
     Acknowledge,
     /// Ask the trainer to save, as soon as it can be asked.
     Warn,
+    /// No save has followed the warning: try the trainer's next handler, but not that for TERM.
+    WarnAgain,
+    /// The trainer will soon be killed and is not saving: try its handler for TERM, if it has one.
+    WarnWithTerm,
+    /// Rank 0 is to answer with [`Report::CanBeWarned`].
+    Probe,
     /// The time limit was extended: stop trying to warn.
     Continue,
     /// Slurm is taking the nodes: warn the trainer, or kill it at once if it cannot be warned.
@@ -86,6 +92,10 @@ pub enum Report {
     Signalled(JobSignal),
     /// The trainer is being told to stop. From now on, its exit does not mean that it finished.
     Told,
+    /// The trainer was warned in this way: a signal's name, such as `USR1`, or `stop_file`.
+    Warned(String),
+    /// Answers [`Order::Probe`]: whether [`Order::Warn`] would reach the trainer now.
+    CanBeWarned(bool),
     /// The log has grown, or the node is still being prepared.
     Active,
     /// The trainer cannot be started yet, because the run directory gives this error.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::observed::Observed;
+
 /// A shell reports a process that a signal killed as this plus the signal's number.
 const SIGNAL_STATUS_BASE: i32 = 128;
 
@@ -22,6 +24,8 @@ pub const UNRECORDED_FAILURE_EXIT_CODE: u8 = 74;
 pub enum Event {
     /// An attempt starts.
     Start(AttemptStart),
+    /// What has been seen of the attempt so far. It replaces the one before.
+    Seen(Box<Observed>),
     /// The attempt is about to be told to stop.
     Stopping {
         /// Why.
@@ -66,6 +70,9 @@ pub struct AttemptEnd {
     /// What else is known, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// What was seen of its loads and saves.
+    #[serde(flatten)]
+    pub observed: Box<Observed>,
 }
 
 /// Enough of a checkpoint to tell later whether training got further.
@@ -167,6 +174,7 @@ impl AttemptEnd {
             progress: None,
             failure: None,
             detail: None,
+            observed: Box::default(),
         }
     }
 

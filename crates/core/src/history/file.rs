@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::event::{AttemptEnd, AttemptStart, EndCause, Event, Outcome};
+use super::observed::Observed;
 use crate::id::JobId;
 use crate::{clock, files};
 
@@ -30,6 +31,8 @@ pub struct Attempt {
     pub started: f64,
     /// Where and from what it started.
     pub start: AttemptStart,
+    /// The latest that was recorded of its loads and saves, while it ran or at its end.
+    pub observed: Observed,
     /// Why it was told to stop, written before the stop so that a kill cannot lose it.
     pub stopping: Option<EndCause>,
     /// When it ended, in seconds since the epoch, and how.
@@ -116,12 +119,17 @@ impl History {
                 self.attempts.push(Attempt {
                     started: entry.time,
                     start,
+                    observed: Observed::default(),
                     stopping: None,
                     ended: None,
                 });
             }
             (Event::Stopping { cause }, Some(attempt)) => attempt.stopping = Some(cause),
-            (Event::End(ending), Some(attempt)) => attempt.ended = Some((entry.time, ending)),
+            (Event::Seen(observed), Some(attempt)) => attempt.observed = *observed,
+            (Event::End(ending), Some(attempt)) => {
+                attempt.observed.clone_from(&ending.observed);
+                attempt.ended = Some((entry.time, ending));
+            }
             (Event::Final(outcome), _) => self.outcome = Some(outcome),
             (_, None) => {}
         }

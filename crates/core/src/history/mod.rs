@@ -4,9 +4,11 @@
 
 mod event;
 mod file;
+mod observed;
 
 pub use event::{
     AttemptEnd, AttemptStart, EndCause, Event, Failure, Outcome, ProgressMark, State,
     UNRECORDED_FAILURE_EXIT_CODE,
 };
 pub use file::{Attempt, History};
+pub use observed::{Observed, SavePattern};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::run_dir::RunDirPattern;
 use super::spec::Kind::*;
 use super::spec::Spec;
-use super::values::{Backend, Pair, Rendezvous, WarnSignal};
+use super::values::{Backend, Pair, Rendezvous, StopAfterSave, WarnSignal};
 use crate::units::{Size, TimeSpan};
 
 /// Makes [`Key`], [`Options`] and [`SPECS`] from the table below.
@@ -124,6 +124,8 @@ options! {
         Warn warn: Option<TimeSpan> = Time, "TIME";
         /// Signal that warns the trainer; auto picks USR1 or USR2 if it has a handler
         WarnSignal warn_signal: WarnSignal = Choice(&["auto", "USR1", "USR2", "TERM", "none"]), "SIGNAL";
+        /// Near the time limit, requeue a trainer that cannot be warned right after its last save
+        StopAfterSave stop_after_save: StopAfterSave = Choice(&["auto", "never"]), "WHEN";
         /// Requeue at the time limit at most this many times [default: 30, while there are new checkpoints]
         MaxTimeouts max_timeouts: Option<u32> = Count, "N";
         /// After a crash, start again in the same allocation at most this many times [default: 0]
@@ -138,6 +140,12 @@ options! {
         Checkpoint checkpoint: Option<String> = Glob, "GLOB";
         /// A file that exists once training has finished
         Finished finished: Option<String> = Glob, "GLOB";
+        /// As --finished, and run again if the trainer exits 0 without this file, while there is progress
+        Until until: Option<String> = Glob, "GLOB";
+        /// Keep a copy of a checkpoint that is overwritten in place [default: true]
+        KeepLastGood keep_last_good: Option<bool> = Flag, "";
+        /// Fail at once if the trainer starts to save without having loaded the checkpoint
+        RequireResume require_resume: bool = Flag, "";
         /// An argument added only when there is a checkpoint; takes placeholders; repeatable
         ResumeArg resume_arg: Vec<String> = Arguments, "ARG";
         /// A checkpoint, or a file that names one, to copy in and resume from
@@ -209,6 +217,16 @@ impl Options {
             .chain(&self.chdir)
             .chain(variables)
             .map(String::as_str)
+    }
+
+    /// The glob of the file that shows that training has finished. `--until` comes first.
+    pub fn finished_glob(&self) -> Option<&str> {
+        self.until.as_deref().or(self.finished.as_deref())
+    }
+
+    /// Whether a checkpoint that is overwritten in place is to be copied.
+    pub fn keeps_last_good(&self) -> bool {
+        self.keep_last_good.unwrap_or(true)
     }
 
     /// The binary, example or package that Cargo has to build for the job, if any.

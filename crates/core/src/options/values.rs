@@ -60,6 +60,17 @@ pub enum WarnSignal {
     Never,
 }
 
+/// Whether to give the rest of a time limit back once no more saves fit in it.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum StopAfterSave {
+    /// Yes, if the trainer cannot be asked to save.
+    #[default]
+    Auto,
+    /// No: the trainer runs until the deadline.
+    Never,
+}
+
 /// `NAME=VALUE`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(from = "String", into = "String")]

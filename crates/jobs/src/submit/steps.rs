@@ -136,7 +136,7 @@ fn sort_out_finished(jobs: &[PlannedJob]) -> Result<Sorted> {
 
 /// The job's run directory, if that is known already and `--finished` matches there.
 fn finished_dir(job: &Job) -> Result<Option<PathBuf>> {
-    if job.options().finished.is_some()
+    if job.options().finished_glob().is_some()
         && let Some(dir) = job.fixed_dir()
         && Search::new(&dir, job.options())?.finished()?.is_some()
     {

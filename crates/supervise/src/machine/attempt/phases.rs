@@ -145,7 +145,7 @@ impl Attempt {
             }
             // All ranks get the same warning, so one of them speaks for all.
             Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
-            Report::Signalled(_) => {}
+            Report::Signalled(_) | Report::Warned(_) | Report::CanBeWarned(_) => {}
             Report::Told => self.ranks.were_told = true,
             Report::Delayed(error) => {
                 if self.reasons.on_rank_delayed(rank, &error) {

@@ -138,6 +138,7 @@ impl Machine {
                 self.prepare_node();
             }
             Order::Go(..) | Order::Acknowledge => {}
+            Order::WarnAgain | Order::WarnWithTerm | Order::Probe => {}
             Order::Warn => self.queue(StopOrder::Warn),
             Order::Continue => {
                 self.undelivered.take_if(|order| *order == StopOrder::Warn);
