@@ -126,7 +126,12 @@ fn the_release_follows_cancels_and_resumes_todays_job() {
     s.ends(&id, "cancelled: cancelled 1");
 
     let status = format!("slurm-status {id} --json");
-    assert_eq!(released(&s, &status), s.ok(&status));
+    let mut record = s.json(&status);
+    let attempt = record["attempts"][0].as_object_mut().unwrap();
+    for later_key in ["loaded", "saves", "lost_seconds"] {
+        attempt.shift_remove(later_key).unwrap();
+    }
+    assert_eq!(released(&s, &status), record.to_string());
     let log = released(&s, "slurm-resume last | slurm-submit --wait | slurm-logs");
     assert!(log.ends_with("ready with step_1.ckpt\ndone"), "{log}");
 }

@@ -18,6 +18,7 @@ mod limits;
 mod local_queue;
 mod no_home;
 mod no_threads;
+mod observed;
 mod pipes;
 mod refusals;
 mod schema;

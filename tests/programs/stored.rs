@@ -57,8 +57,18 @@ fn replay(s: &Sandbox, name: &str) {
     let transcript = fixture(s, &format!("printed/{name}.txt"));
     for entry in transcript.strip_prefix("$ ").unwrap().split("\n$ ") {
         let (command, printed) = entry.split_once('\n').unwrap_or((entry, ""));
-        assert_eq!(s.ok(command), printed.trim_end_matches('\n'), "{command}");
+        let printed = printed.trim_end_matches('\n');
+        assert_eq!(without_nulls(&s.ok(command)), printed, "{command}");
     }
+}
+
+/// `records` without the keys that the release did not have. Each attempt must have them, as null.
+#[track_caller]
+fn without_nulls(records: &str) -> String {
+    let nulls = r#","loaded":null,"saves":null,"lost_seconds":null"#;
+    let attempts = records.matches(r#"{"attempt":"#).count();
+    assert_eq!(records.matches(nulls).count(), attempts, "{records}");
+    records.replace(nulls, "")
 }
 
 /// The id of the stored job with this name.
@@ -204,7 +214,7 @@ fn saved_records_of_submitted_jobs_name_those_jobs() {
     let failed = s.ok("slurm-status - --get id < ~/records/submit.jsonl");
     assert_eq!(failed, id_of(&s, "failed"));
     assert_eq!(
-        s.ok("slurm-status - --json < ~/records/status.jsonl"),
+        without_nulls(&s.ok("slurm-status - --json < ~/records/status.jsonl")),
         s.read("../records/status.jsonl").trim_end()
     );
     s.stderr("slurm-wait < ~/records/status.jsonl", 3);

@@ -40,7 +40,7 @@ pub struct Args {
     /// Which files or directories are checkpoints [default: the usual conventions]
     #[arg(long, value_name = "GLOB")]
     checkpoint: Option<String>,
-    /// Exit 0 if a complete file matches, else 1 [default: the job's --finished, or *model_final*]
+    /// Exit 0 if a complete file matches, else 1 [default: the job's --finished or --until, or *model_final*]
     #[arg(
         long,
         value_name = "GLOB",

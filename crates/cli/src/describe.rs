@@ -4,7 +4,7 @@ use slurmline_checkpoint::Checkpoint;
 use slurmline_core::clock;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::run::Run;
-use slurmline_core::text::single_line;
+use slurmline_core::text::{count, single_line};
 use slurmline_jobs::details::Details;
 use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::logs::LogTail;
@@ -44,6 +44,7 @@ pub fn in_full(job: &JobRef, status: &Status) -> Vec<String> {
         lines.push(indented(&attempt_line(run, status, attempt)));
     }
     lines.push(indented(&checkpoint_line(details.checkpoint.as_ref())));
+    lines.extend(warning_lines(&details));
     lines.extend(log_lines(&details.log_tails));
     lines.push(format!("next: {}", details.next_step));
     lines
@@ -56,6 +57,7 @@ pub fn failure(job: &JobRef, status: &Status) -> Vec<String> {
         return lines;
     };
     let details = Details::read(run, status);
+    lines.extend(warning_lines(&details));
     // The reason for a cancellation is not in the log.
     if status.state != State::Cancelled {
         lines.extend(log_lines(&details.log_tails));
@@ -77,13 +79,57 @@ fn attempt_line(run: &Run, status: &Status, attempt: &Attempt) -> String {
     if let Some(seconds) = status.duration_of(attempt) {
         line += &format!(" for {}", clock::brief(seconds));
     }
-    match &start.checkpoint {
-        Some(path) => {
-            let relative = path.strip_prefix(&run.dir).unwrap_or(path);
-            format!("{line}, from {}", relative.display())
-        }
-        None => format!("{line}, from no checkpoint"),
+    line += &format!(", {}", origin(run, attempt));
+    let mut seen = Vec::new();
+    if let Some(saves) = attempt.observed.saves {
+        seen.push(count(saves as usize, "save"));
     }
+    if let Some(seconds) = attempt.observed.lost_seconds {
+        seen.push(format!("{} lost", clock::brief(seconds)));
+    }
+    if !seen.is_empty() {
+        line += &format!("; {}", seen.join(", "));
+    }
+    line
+}
+
+/// What the attempt started from. Only a load that was seen counts as a resume.
+fn origin(run: &Run, attempt: &Attempt) -> String {
+    let Some(path) = &attempt.start.checkpoint else {
+        return "from no checkpoint".to_owned();
+    };
+    let path = path.strip_prefix(&run.dir).unwrap_or(path).display();
+    match attempt.observed.loaded {
+        Some(true) => format!("resumed from {path}"),
+        Some(false) => format!("offered {path} but did not load it"),
+        None => format!("offered {path}"),
+    }
+}
+
+fn warning_lines(details: &Details) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(not_loaded) = &details.not_loaded {
+        lines.extend(as_warning(&not_loaded.lines()));
+    }
+    if let Some(unmatched) = &details.unmatched_finished {
+        lines.extend(as_warning(&[
+            format!(
+                "the trainer exited 0, but no file matches --finished {}",
+                unmatched.glob
+            ),
+            format!("to run it until one does: {}", unmatched.command),
+        ]));
+    }
+    lines
+}
+
+fn as_warning(facts: &[String]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for fact in facts {
+        let start = if lines.is_empty() { "warning: " } else { "  " };
+        lines.push(indented(&format!("{start}{fact}")));
+    }
+    lines
 }
 
 fn checkpoint_line(checkpoint: Option<&Checkpoint>) -> String {

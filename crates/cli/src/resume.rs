@@ -49,7 +49,7 @@ pub struct Args {
     /// Give one of the command's options a new value, as in --replace=--lr=0.1; repeatable
     #[arg(long, value_name = "OPTION=VALUE", allow_hyphen_values = true)]
     replace: Vec<String>,
-    /// Where the checkpoints are, for a job that slurmline did not start
+    /// Take the checkpoint from this directory; needed for a job that slurmline did not start
     #[arg(long, value_name = "DIR")]
     from: Option<String>,
     #[command(flatten)]

@@ -105,6 +105,21 @@ pub fn to_resume_from(run: &Run) -> Option<Checkpoint> {
     search.inventory().ok()?.chosen().cloned()
 }
 
+/// The checkpoint of another run, or of `--resume-from`, that `run` was to start from.
+///
+/// A job that left no checkpoint of its own passes this one on. `None` also if it cannot be read.
+pub fn inherited(run: &Run) -> Option<Checkpoint> {
+    let options = run.options().ok()?;
+    if let Some(source) = &options.resume_from {
+        return slurmline_checkpoint::resolve_source(source).ok();
+    }
+    let resume = run.job.spec.resume.as_ref()?;
+    // Without this, the job was resumed with --fresh.
+    resume.checkpoint.as_ref()?;
+    let search = Search::new(resume.dir.as_ref()?, options).ok()?;
+    search.inventory().ok()?.chosen().cloned()
+}
+
 /// The run that `word` names, if it names exactly one.
 fn single_run(word: &str, reporter: &dyn Reporter) -> Option<Run> {
     match Finder::new(reporter).find(word).as_deref() {

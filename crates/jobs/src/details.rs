@@ -2,28 +2,42 @@
 
 use std::fmt;
 
-use slurmline_checkpoint::Checkpoint;
+use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::history::State;
 use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
 
-use crate::checkpoints;
 use crate::logs::{self, LogTail};
+use crate::not_loaded::NotLoaded;
 use crate::status::Status;
+use crate::{checkpoints, shell};
 
 /// What a run's directory adds to its status.
 #[derive(Clone, Debug)]
 pub struct Details {
     /// The checkpoint that it would resume from.
     pub checkpoint: Option<Checkpoint>,
+    /// The latest attempt that did not load its checkpoint.
+    pub not_loaded: Option<NotLoaded>,
+    /// The job finished, but not by the proof that it was given.
+    pub unmatched_finished: Option<UnmatchedFinished>,
     /// The ends of the logs that may say why it did not finish. Empty if it is live or finished.
     pub log_tails: Vec<LogTail>,
     /// What the user probably wants to do now.
     pub next_step: NextStep,
 }
 
+/// A `--finished` that matches nothing, although the trainer exited 0.
+#[derive(Clone, Debug)]
+pub struct UnmatchedFinished {
+    /// The glob, as it is typed in a shell.
+    pub glob: String,
+    /// The line of shell that goes on with the training until the glob matches.
+    pub command: String,
+}
+
 /// Something to do about a job. It is displayed as the command that does it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NextStep {
     /// Let the held job start.
     Release(JobId),
@@ -33,6 +47,8 @@ pub enum NextStep {
     ReadLog(JobId),
     /// Continue from its checkpoint.
     Resume(JobId),
+    /// Continue from the checkpoint that its last attempt did not load, with this command.
+    ResumeFromKept(String),
     /// Start again, since it has no checkpoint.
     StartAgain(JobId),
 }
@@ -40,31 +56,68 @@ pub enum NextStep {
 impl Details {
     /// Scans the run's checkpoints once, and reads the ends of its logs if they matter.
     pub fn read(run: &Run, status: &Status) -> Self {
-        let checkpoint = checkpoints::to_resume_from(run);
+        let checkpoint = checkpoints::to_resume_from(run).or_else(|| checkpoints::inherited(run));
+        let not_loaded = NotLoaded::find(run, &status.attempts, status.state);
         let log_tails = if status.state.is_live() || status.state == State::Finished {
             Vec::new()
         } else {
             logs::failure_tails(run, status)
         };
         Self {
-            next_step: next_step(run.id, status, checkpoint.as_ref()),
+            next_step: next_step(run.id, status, checkpoint.as_ref(), not_loaded.as_ref()),
+            unmatched_finished: unmatched_finished(run, status.state, checkpoint.is_some()),
             checkpoint,
+            not_loaded,
             log_tails,
         }
     }
 }
 
-fn next_step(id: JobId, status: &Status, checkpoint: Option<&Checkpoint>) -> NextStep {
+fn unmatched_finished(run: &Run, state: State, has_checkpoint: bool) -> Option<UnmatchedFinished> {
+    if state != State::Finished {
+        return None;
+    }
+    let options = run.options().ok()?;
+    let glob = shell::quoted_text(options.finished.as_deref()?);
+    // A directory that cannot be read may well hold the file.
+    let found = Search::new(&run.dir, options).ok()?.finished().ok()?;
+    if found.is_some() {
+        return None;
+    }
+    let fresh = if has_checkpoint { "" } else { " --fresh" };
+    let id = run.id;
+    Some(UnmatchedFinished {
+        command: format!("slurm-resume {id} --force{fresh} --until {glob} | slurm-submit"),
+        glob,
+    })
+}
+
+fn next_step(
+    id: JobId,
+    status: &Status,
+    checkpoint: Option<&Checkpoint>,
+    not_loaded: Option<&NotLoaded>,
+) -> NextStep {
     if status.held {
         return NextStep::Release(id);
     }
     match status.state {
         State::Pending | State::Running => NextStep::FollowLog(id),
         State::Finished => NextStep::ReadLog(id),
-        State::Failed | State::Timeout | State::Cancelled | State::Lost => match checkpoint {
-            Some(_) => NextStep::Resume(id),
-            None => NextStep::StartAgain(id),
-        },
+        State::Failed | State::Timeout | State::Cancelled | State::Lost => {
+            // An attempt that did load has built on the new start, which may be further by now.
+            let mut attempts = status.attempts.iter().rev();
+            let latest_load = attempts.find_map(|attempt| attempt.observed.loaded);
+            if latest_load == Some(false)
+                && let Some(kept) = not_loaded.and_then(|report| report.kept.as_ref())
+            {
+                NextStep::ResumeFromKept(kept.command.clone())
+            } else if checkpoint.is_some() {
+                NextStep::Resume(id)
+            } else {
+                NextStep::StartAgain(id)
+            }
+        }
     }
 }
 
@@ -75,6 +128,7 @@ impl fmt::Display for NextStep {
             Self::FollowLog(id) => write!(f, "slurm-logs -f {id}"),
             Self::ReadLog(id) => write!(f, "slurm-logs {id}"),
             Self::Resume(id) => write!(f, "slurm-resume {id} | slurm-submit"),
+            Self::ResumeFromKept(command) => f.write_str(command),
             Self::StartAgain(id) => write!(f, "slurm-resume {id} --fresh | slurm-submit"),
         }
     }

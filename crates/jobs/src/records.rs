@@ -52,11 +52,18 @@ fn describe_attempt(attempt: &Attempt, status: &Status) -> Value {
         "checkpoint": attempt.start.checkpoint,
         "failure": ending.and_then(|ending| ending.failure.as_ref()),
         "detail": ending.and_then(|ending| ending.detail.as_ref()),
+        "loaded": attempt.observed.loaded,
+        "saves": attempt.observed.saves,
+        "lost_seconds": attempt.observed.lost_seconds.map(to_the_millisecond),
     })
 }
 
 /// How long the attempt ran, to the millisecond. `None` unless its end was recorded.
 fn recorded_seconds(attempt: &Attempt) -> Option<f64> {
     let (end_time, _) = attempt.ended.as_ref()?;
-    Some(((end_time - attempt.started) * 1000.0).round() / 1000.0)
+    Some(to_the_millisecond(end_time - attempt.started))
+}
+
+fn to_the_millisecond(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
 }

@@ -20,6 +20,7 @@ const ALTERNATIVES: &[&[Key]] = &[
     &[Key::Mem, Key::MemPerGpu, Key::MemPerCpu],
     &[Key::CpusPerTask, Key::CpusPerGpu],
     &[Key::Bin, Key::Example],
+    &[Key::Finished, Key::Until],
 ];
 
 /// The options that one source set: the flags, a profile, a record or a config file.

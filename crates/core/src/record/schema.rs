@@ -61,4 +61,10 @@ struct PrintedAttempt {
     failure: Option<Failure>,
     /// What else is known about its end, in words.
     detail: Option<String>,
+    /// Whether it opened a checkpoint before its first save. Null if unknown, or none was offered.
+    loaded: Option<bool>,
+    /// How many saves it completed. Null if unknown.
+    saves: Option<u32>,
+    /// If it was interrupted, how long it ran after its last save. Null if unknown.
+    lost_seconds: Option<f64>,
 }

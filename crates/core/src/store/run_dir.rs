@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
+use crate::id::JobId;
+
 /// Our subdirectory of a run directory. The rest of the run directory is the trainer's.
 pub const META_DIR: &str = "slurmline";
 
@@ -76,6 +78,11 @@ impl<'a> RunDir<'a> {
     /// Says what was copied in from the run that this one resumes.
     pub fn carried(self) -> PathBuf {
         self.in_meta("carried.json")
+    }
+
+    /// The directory that keeps what an attempt of `job` was offered and did not load.
+    pub fn not_loaded(self, job: JobId, attempt: u32) -> PathBuf {
+        self.in_meta("not-loaded").join(format!("{job}.{attempt}"))
     }
 
     /// Says that `slurm-submit` found the training finished, whatever became of its last job.

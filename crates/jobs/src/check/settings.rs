@@ -36,6 +36,14 @@ pub fn check_essentials(
             hint = "choose another --run-dir, or --rendezvous tcp"
         );
     }
+    if let (Some(finished), Some(until)) = (&options.finished, &options.until)
+        && finished != until
+    {
+        usage_error!(
+            "--finished `{finished}` and --until `{until}` name different files",
+            hint = "give only --until, which does all that --finished does"
+        );
+    }
     for staged in &options.stage {
         if options.unpack.iter().any(|pair| pair.name == staged.name) {
             usage_error!(

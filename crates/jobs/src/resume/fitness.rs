@@ -24,7 +24,7 @@ pub fn check(old: &OldJob, state: State, options: &ResumeOptions) -> Result<()> 
     if matches!(old.found.job, JobRef::Done(_)) {
         fail!(
             "{id} was finished before it was submitted",
-            hint = "to go on training there, submit it without --finished"
+            hint = "to go on training there, submit it without --finished or --until"
         );
     }
     if options.force {

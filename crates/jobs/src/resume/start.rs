@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_checkpoint::Search;
+use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::Key;
 use slurmline_core::record::Resume;
 use slurmline_core::report::Reporter;
-use slurmline_core::{fail, paths, usage_error};
+use slurmline_core::{clock, fail, paths, usage_error};
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
@@ -56,12 +56,16 @@ pub fn choose<'a>(
     if let Some(source) = old_resume_from
         && !source.is_empty()
     {
+        note_inherited(old, reporter);
         return Ok(Start::OldResumeFrom(source));
     }
     if let Some(run) = old.run()
         && let Some(earlier) = &run.job.spec.resume
         && earlier.checkpoint.as_deref().is_some_and(Path::exists)
+        // A job that continued in place has no older directory to fall back on.
+        && earlier.dir.as_ref() != Some(&run.dir)
     {
+        note_inherited(old, reporter);
         return Ok(Start::OldResume(earlier));
     }
     if options.fresh {
@@ -82,5 +86,27 @@ fn newest_checkpoint(
 ) -> Result<Option<PathBuf>> {
     let search = Search::new(dir, &spec.options.parse()?)?;
     let inventory = checkpoints::inventory(&search, reporter)?;
-    Ok(inventory.chosen().map(|chosen| chosen.path.clone()))
+    let Some(chosen) = inventory.chosen() else {
+        return Ok(None);
+    };
+    if !inventory.passed_over.is_empty() {
+        reporter.note(&format!("taking {}", with_age(chosen)));
+    }
+    Ok(Some(chosen.path.clone()))
+}
+
+/// All the work of the old job is lost, which the user has to know.
+fn note_inherited(old: &OldJob, reporter: &dyn Reporter) {
+    if let Some(checkpoint) = old.run().and_then(checkpoints::inherited) {
+        reporter.note(&format!(
+            "job {} left no complete checkpoint; taking the one that it was given: {}",
+            old.label,
+            with_age(&checkpoint)
+        ));
+    }
+}
+
+fn with_age(checkpoint: &Checkpoint) -> String {
+    let age = clock::brief(clock::now() - checkpoint.time());
+    format!("{}, saved {age} ago", checkpoint.path.display())
 }

@@ -134,7 +134,7 @@ fn sort_out_finished(jobs: &[PlannedJob]) -> Result<Sorted> {
     Ok(sorted)
 }
 
-/// The job's run directory, if that is known already and `--finished` matches there.
+/// The job's run directory, if that is known already and `--finished` or `--until` matches there.
 fn finished_dir(job: &Job) -> Result<Option<PathBuf>> {
     if job.options().finished_glob().is_some()
         && let Some(dir) = job.fixed_dir()

@@ -137,7 +137,7 @@ impl Preparer<'_> {
             None => format!("job {id} started"),
         };
         match checkpoint {
-            Some(path) => text::single_line(&format!("{why} from {}", path.display())),
+            Some(path) => text::single_line(&format!("{why}, offered {}", path.display())),
             None => format!("{why} with no checkpoint"),
         }
     }
