@@ -7,4 +7,4 @@ options=()
 while (($#)) && [[ $1 != -- ]]; do options+=("$1") && shift; done
 (($# == 0)) || shift
 
-exec slurm-submit --profile nanogpt "${options[@]}" -- python3 '{code_dir}/transformer_lightning.py' "$@"
+exec slurm-submit --profile nanogpt-lightning "${options[@]}" -- python3 '{code_dir}/transformer_lightning.py' "$@"

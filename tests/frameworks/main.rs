@@ -10,8 +10,10 @@ use sandbox::Sandbox;
 /// The warning comes after 45 seconds, by when a framework has been imported and trains.
 const LIMIT: &str = "-t 2 --warn 75s";
 
-const LIGHTNING: &str = "--resume-arg \"ckpt_path='{checkpoint}'\" \
-                         -- python with_lightning.py hydra.run.dir={run_dir}";
+const LIGHTNING: &str = "--profile hydra-lightning -- python with_lightning.py";
+
+const TRANSFORMERS: &str =
+    "--profile transformers -- python with_transformers.py --enable_jit_checkpoint";
 
 fn with_trainers() -> Sandbox {
     let s = Sandbox::on_cluster();
@@ -70,9 +72,7 @@ fn lightning_stays_cancelled() {
 #[test]
 fn the_hugging_face_trainer_saves_on_term_and_resumes() {
     let s = with_trainers();
-    let job = "--warn-signal TERM --resume-arg=--resume_from_checkpoint={checkpoint} \
-               -- python with_transformers.py --output_dir {run_dir} --enable_jit_checkpoint";
-    let id = submit(&s, &format!("{LIMIT} {job}"));
+    let id = submit(&s, &format!("{LIMIT} --warn-signal TERM {TRANSFORMERS}"));
     s.ends(&id, "timeout finished: finished 0");
     assert_resumed_once(&s, &id);
 }

@@ -20,6 +20,7 @@ mod no_home;
 mod no_threads;
 mod observed;
 mod pipes;
+mod profiles;
 mod refusals;
 mod schema;
 mod stored;

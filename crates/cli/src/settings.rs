@@ -13,7 +13,7 @@ pub const SUBMISSION_HEADING: &str = "Submission";
 // help text.
 #[derive(clap::Args, Default)]
 pub struct Sources {
-    /// Apply [profile.NAME] from the config files
+    /// Apply [profile.NAME] from the config files, or a built-in one such as transformers
     #[arg(long, value_name = "NAME", help_heading = SUBMISSION_HEADING)]
     pub profile: Vec<String>,
     /// Read this file in place of the project's slurmline.toml

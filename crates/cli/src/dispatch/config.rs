@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use anyhow::Result;
 use serde_json::Value;
-use slurmline_core::config::Config;
+use slurmline_core::config::{Config, built_in_profiles};
 use slurmline_core::{paths, resolve, text};
 use slurmline_slurm::environment;
 
@@ -34,7 +34,10 @@ pub fn print(sources: &Sources) -> Result<()> {
     for file in &config.files {
         profiles.extend(file.profiles.keys());
     }
-    output::note(format!("profiles: [{}]", text::short_list(profiles)));
+    output::note(format!("profiles: [{}]", text::short_list(&profiles)));
+    let mut built_in: Vec<_> = built_in_profiles()?.into_keys().collect();
+    built_in.retain(|name| !profiles.contains(name));
+    output::note(format!("built-in profiles: [{}]", built_in.join(", ")));
     Ok(())
 }
 

@@ -44,12 +44,16 @@ pub struct File {
 impl File {
     /// Reads and checks the file. `None` for a Cargo manifest with no table of ours.
     pub(super) fn read(path: &Path) -> Result<Option<Self>> {
-        let input = Input::file(path, CONFIG_LIMIT)?;
+        Self::parse(path, &Input::file(path, CONFIG_LIMIT)?)
+    }
+
+    /// As [`Self::read`], for a file whose text is `input`.
+    pub(super) fn parse(path: &Path, input: &Input) -> Result<Option<Self>> {
         let is_cargo_manifest = path.ends_with(CARGO_MANIFEST);
         if is_cargo_manifest && !input.text.contains("slurmline") {
             return Ok(None);
         }
-        let document = parse_toml(&input)?;
+        let document = parse_toml(input)?;
         let tables = if is_cargo_manifest {
             our_tables_in_manifest(&document)
         } else {
@@ -63,7 +67,7 @@ impl File {
             ..Self::default()
         };
         for table in tables {
-            file.add_table(table, &input)?;
+            file.add_table(table, input)?;
         }
         Ok(Some(file))
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::built_in::built_in_profiles;
 use super::file::{CARGO_MANIFEST, File};
 use crate::options::Layer;
 use crate::report::Reporter;
@@ -114,7 +115,8 @@ impl Config {
         combined
     }
 
-    /// The options of one profile, combined from every file that has a part of it.
+    /// The options of one profile, combined from every file that has a part of it. A built-in
+    /// profile counts only if no file has its name.
     pub(crate) fn profile(&self, name: &str) -> Result<Layer> {
         let mut combined: Option<Layer> = None;
         for file in &self.files {
@@ -125,10 +127,17 @@ impl Config {
         if let Some(profile) = combined {
             return Ok(profile);
         }
-        let known = self.files.iter().flat_map(|file| file.profiles.keys());
+        let built_in = built_in_profiles()?;
+        if let Some(profile) = built_in.get(name) {
+            return Ok(profile.clone());
+        }
+        let own = self.files.iter().flat_map(|file| file.profiles.keys());
+        let known = own.chain(built_in.keys()).map(String::as_str);
         let otherwise =
             format!("add [profile.{name}] to slurmline.toml; `cargo slurm config` lists the files");
-        let hint = text::suggest(name, known.map(String::as_str), &otherwise);
+        let advice = text::suggest(name, known, &otherwise);
+        let names: Vec<_> = built_in.keys().map(String::as_str).collect();
+        let hint = format!("{advice} (built in: {})", names.join(", "));
         usage_error!("there is no profile `{name}`", hint = "{hint}")
     }
 

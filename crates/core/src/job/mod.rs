@@ -4,6 +4,7 @@
 //! profiles and config files to it, which gives a [`Job`] with typed [`Settings`]. Once submitted,
 //! that is the [`StoredJob`] of a [`Run`](crate::run::Run).
 
+mod default_arguments;
 mod name;
 mod program;
 mod resolved;
@@ -13,6 +14,7 @@ mod spec;
 mod stored;
 mod warning;
 
+pub use default_arguments::{missing_defaults, typed_value};
 pub use name::MAX_NAME_BYTES;
 pub use program::{Program, SHELLS, is_python};
 pub use resolved::Job;

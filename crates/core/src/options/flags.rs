@@ -36,7 +36,7 @@ const COMMON: &[Key] = &[
 ];
 
 /// The options whose values are flags of another program, and so may start with a hyphen.
-const TAKE_FLAGS: &[Key] = &[Key::Sbatch, Key::Srun, Key::ResumeArg];
+const TAKE_FLAGS: &[Key] = &[Key::Sbatch, Key::Srun, Key::DefaultArg, Key::ResumeArg];
 
 // Other launchers' flags that are more than another name for one of ours.
 const USE_VOLTA32: &str = "use_volta32";

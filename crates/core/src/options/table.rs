@@ -146,6 +146,8 @@ options! {
         KeepLastGood keep_last_good: Option<bool> = Flag, "";
         /// Fail at once if the trainer starts to save without having loaded the checkpoint
         RequireResume require_resume: bool = Flag, "";
+        /// An argument such as --out={run_dir}, added unless the command sets it; repeatable
+        DefaultArg default_arg: Vec<String> = Arguments, "ARG";
         /// An argument added only when there is a checkpoint; takes placeholders; repeatable
         ResumeArg resume_arg: Vec<String> = Arguments, "ARG";
         /// A checkpoint, or a file that names one, to copy in and resume from
@@ -212,6 +214,7 @@ impl Options {
         let variables = self.env.iter().map(|pair| &pair.value);
         command
             .iter()
+            .chain(&self.default_arg)
             .chain(&self.resume_arg)
             .chain(&self.srun)
             .chain(&self.chdir)

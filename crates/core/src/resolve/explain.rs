@@ -1,7 +1,5 @@
 //! Saying which config file or profile each option comes from.
 
-use std::path::Path;
-
 use anyhow::Result;
 use serde_json::Value;
 
@@ -28,11 +26,10 @@ pub struct ExplainedOption {
     pub sources: Vec<String>,
 }
 
-/// The options of one file, outside its profiles or in one of them.
-struct Source<'a> {
-    path: &'a Path,
-    profile: Option<&'a str>,
-    options: &'a Layer,
+/// The options of one file, outside its profiles or in one of them, or of a built-in profile.
+struct Source {
+    label: String,
+    options: Layer,
 }
 
 /// The options that `config` sets when these `profiles` are chosen, each with where it comes from.
@@ -44,7 +41,7 @@ pub fn explain(config: &Config, profiles: &[String]) -> Result<Explanation> {
     let mut in_force = config.options();
     in_force.overlay(&chosen);
 
-    let sources = sources(config, profiles);
+    let sources = sources(config, profiles)?;
     let mut explained = Vec::new();
     for (name, value) in in_force.entries() {
         if value == "" {
@@ -56,7 +53,7 @@ pub fn explain(config: &Config, profiles: &[String]) -> Result<Explanation> {
                 if !value.is_array() {
                     labels.clear();
                 }
-                labels.push(source.label());
+                labels.push(source.label.clone());
             }
         }
         explained.push(ExplainedOption {
@@ -72,30 +69,36 @@ pub fn explain(config: &Config, profiles: &[String]) -> Result<Explanation> {
 }
 
 /// Every source, lowest first.
-fn sources<'a>(config: &'a Config, profiles: &'a [String]) -> Vec<Source<'a>> {
+fn sources(config: &Config, profiles: &[String]) -> Result<Vec<Source>> {
     let mut sources = Vec::new();
     for file in &config.files {
         sources.push(Source {
-            path: &file.path,
-            profile: None,
-            options: &file.options,
+            label: file.path.display().to_string(),
+            options: file.options.clone(),
         });
     }
     for name in profiles {
+        let mut is_in_a_file = false;
         for file in &config.files {
             if let Some(options) = file.profiles.get(name) {
+                is_in_a_file = true;
                 sources.push(Source {
-                    path: &file.path,
-                    profile: Some(name),
-                    options,
+                    label: format!("profile {name} in {}", file.path.display()),
+                    options: options.clone(),
                 });
             }
         }
+        if !is_in_a_file {
+            sources.push(Source {
+                label: format!("built-in profile {name}"),
+                options: config.profile(name)?,
+            });
+        }
     }
-    sources
+    Ok(sources)
 }
 
-impl Source<'_> {
+impl Source {
     /// Whether it gives the option `name` this value, or an item of it.
     fn contributes(&self, name: &str, value: &Value) -> bool {
         let Some(own) = self.options.entries().get(name) else {
@@ -107,12 +110,5 @@ impl Source<'_> {
             return true;
         }
         own == value
-    }
-
-    fn label(&self) -> String {
-        match self.profile {
-            Some(name) => format!("profile {name} in {}", self.path.display()),
-            None => self.path.display().to_string(),
-        }
     }
 }

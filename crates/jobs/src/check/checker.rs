@@ -66,6 +66,7 @@ impl<'a> Checker<'a> {
         if self.level == CheckLevel::Essential {
             return Ok(());
         }
+        command::warn_of_replaced_run_dir(job, &mut self.warnings);
         command::check_launcher(job, &program)?;
         command::check_starting_point(job)?;
         self.check_working_dir(&job.spec)?;

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use slurmline_checkpoint::Search;
-use slurmline_core::job::{Job, Program};
+use slurmline_core::job::{Job, Program, missing_defaults, typed_value};
 use slurmline_core::{fail, placeholder, usage_error};
+
+use super::warnings::Warnings;
 
 /// The job has a command, or Cargo will build one.
 pub fn check_present(job: &Job) -> Result<()> {
@@ -17,20 +19,49 @@ pub fn check_present(job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// `--resume-arg` is appended to the command, and `bash -c '…'` would keep it for itself.
+/// `--resume-arg` and `--default-arg` are appended to the command, and `bash -c '…'` would keep
+/// them for itself.
 pub fn check_resume_arguments(job: &Job, program: &Program) -> Result<()> {
-    if !program.inline_shell || job.options().resume_arg.is_empty() {
+    if !program.inline_shell {
         return Ok(());
     }
+    let options = job.options();
+    let flag = if !options.resume_arg.is_empty() {
+        "--resume-arg"
+    } else if !missing_defaults(&options.default_arg, &job.spec.command).is_empty() {
+        "--default-arg"
+    } else {
+        return Ok(());
+    };
     let words = job.spec.command.iter();
     let mut names = words.flat_map(|word| placeholder::names(word));
     if !names.any(|name| name == "resume_args") {
         usage_error!(
-            "--resume-arg would go to the shell and not to the trainer",
+            "{flag} would go to the shell and not to the trainer",
             hint = "put {{resume_args}} where it belongs in the -c string"
         );
     }
     Ok(())
+}
+
+/// A command that chooses its own output directory may put its checkpoints out of our sight.
+pub fn warn_of_replaced_run_dir(job: &Job, warnings: &mut Warnings) {
+    let options = job.options();
+    if options.checkpoint_dir.is_some() || job.settings.run_dir.is_fixed() {
+        return;
+    }
+    let names_run_dir = |text: &str| placeholder::names(text).any(|name| name == "run_dir");
+    for default in &options.default_arg {
+        if names_run_dir(default)
+            && let Some(value) = typed_value(default, &job.spec.command)
+            && !names_run_dir(value)
+        {
+            warnings.warn(&format!(
+                "the command has its own value, `{value}`, so {default} is not added; \
+                 checkpoints outside the run directory are found only with --checkpoint-dir"
+            ));
+        }
+    }
 }
 
 /// A launcher such as torchrun runs once on each node.

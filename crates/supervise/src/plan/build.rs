@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use slurmline_core::job::Settings;
+use slurmline_core::job::{Settings, missing_defaults};
 use slurmline_core::options::Options;
 use slurmline_core::run::Run;
 use slurmline_core::{paths, placeholder};
@@ -29,9 +29,9 @@ pub struct PlanInputs<'a> {
 pub fn build(inputs: PlanInputs<'_>) -> Plan {
     let spec = &inputs.run.job.spec;
     let options = &inputs.settings.options;
-    let mut resume_args = Vec::new();
+    let mut resume_args = missing_defaults(&options.default_arg, &spec.command);
     if inputs.checkpoint.is_some() {
-        resume_args.clone_from(&options.resume_arg);
+        resume_args.extend_from_slice(&options.resume_arg);
     }
     let mut params = Vec::new();
     for name in spec.params.keys() {

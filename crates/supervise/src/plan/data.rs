@@ -12,7 +12,7 @@ use slurmline_tree::stage::{Scratch, Source};
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Plan {
     pub command: Vec<String>,
-    /// Empty unless there is a checkpoint.
+    /// The `--default-arg`s that the command lacks, and with a checkpoint the `--resume-arg`s.
     pub resume_args: Vec<String>,
     pub env: Vec<Pair>,
     pub cwd: String,
