@@ -182,6 +182,12 @@ impl Sandbox {
         self.ok(&format!("slurm-logs {job}"))
     }
 
+    /// The same without our own notes, such as that on the warning.
+    #[track_caller]
+    pub fn output(&self, job: &str) -> String {
+        self.ok(&format!("slurm-logs {job} | sed '/^\\[slurmline\\] /d'"))
+    }
+
     /// Waits until a script succeeds.
     #[track_caller]
     pub fn until(&self, script: &str) {

@@ -58,7 +58,7 @@ fn the_warning_passes_through_shells_and_spares_workers() {
          -- bash -c 'trap \"echo bye\" EXIT; ./train; echo done'"
     ));
     s.ends(&id, "timeout: timeout 124");
-    assert_eq!(s.log(&id), "saved with its worker\ndone\nbye");
+    assert_eq!(s.output(&id), "saved with its worker\ndone\nbye");
 }
 
 #[test]
@@ -74,7 +74,9 @@ fn every_ranks_save_is_waited_for() {
     ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(
-        s.ok(&format!("slurm-logs {id} --all --attempt 0")),
+        s.ok(&format!(
+            "slurm-logs {id} --all --attempt 0 | grep -vF '[slurmline]'"
+        )),
         "[rank 1] saved"
     );
 }
@@ -87,7 +89,7 @@ fn the_warnings_signal_can_be_chosen() {
         "slurm-submit {EARLY_WARNING} --max-timeouts 0 --warn-signal TERM -- ./train"
     ));
     s.ends(&id, "timeout: timeout 124");
-    assert_eq!(s.log(&id), "term");
+    assert_eq!(s.output(&id), "term");
 }
 
 #[test]

@@ -10,7 +10,6 @@
 
 use std::time::Duration;
 
-use rustix::process::Signal;
 use slurmline_core::history::{
     AttemptEnd, EndCause, Event, Outcome, State, UNRECORDED_FAILURE_EXIT_CODE,
 };
@@ -159,10 +158,8 @@ pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     }
 }
 
-pub fn on_signal_to_loader(world: &mut World, signal: Signal) {
-    if signal != Signal::TERM {
-        world.violate("a data loader gets the warning".to_owned());
-    }
+pub fn on_signal_to_loader(world: &mut World) {
+    world.violate("a data loader gets a signal from its wrapper".to_owned());
 }
 
 pub fn on_wrapper_exit(world: &mut World, task: TaskId) {

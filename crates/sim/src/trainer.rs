@@ -1,5 +1,7 @@
 //! The model of a distributed trainer: one process for each rank, perhaps below a shell.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use slurmline_core::process::Process;
 use slurmline_supervise::protocol::Exit;
@@ -28,6 +30,9 @@ pub fn processes(world: &mut World, id: TaskId) -> Vec<ProcessInfo> {
     let info = |pid, program: &str, caught_signals, children| ProcessInfo {
         process: Process { pid, started: 0 },
         command: vec![program.to_owned()],
+        name: program.to_owned(),
+        age: Duration::ZERO,
+        cpu_time: Duration::ZERO,
         caught_signals,
         children,
     };
@@ -39,7 +44,8 @@ pub fn processes(world: &mut World, id: TaskId) -> Vec<ProcessInfo> {
                 caught |= 1 << (signal.as_raw() - 1);
             }
         }
-        let loader = info(LOADER_PID, "python", caught, Vec::new());
+        let loader_catches = caught | 1 << (Signal::TERM.as_raw() - 1);
+        let loader = info(LOADER_PID, "pt_data_worker", loader_catches, Vec::new());
         tree = vec![info(TRAINER_PID, "python", caught, vec![loader])];
     }
     if world.task(id).has_shell {

@@ -16,7 +16,7 @@ pub const PIPE_DELAY: f64 = 0.04;
 const NODE_DELAY: f64 = 0.01;
 
 pub fn start(world: &mut World, id: TaskId) {
-    world.task(id).wrapper = Some(Process::new(Machine::default(), world.now));
+    world.task(id).wrapper = Some(Process::new(Machine::new(id.rank as u32), world.now));
     let hello = Hello {
         node: format!("n{}", id.rank),
         address: format!("n{}", id.rank),
@@ -92,12 +92,14 @@ fn carry_out(world: &mut World, id: TaskId, effect: Effect) {
             world.within(NODE_DELAY, Event::Node(id, NodeRequest::ListProcesses))
         }
         Effect::KillAll => world.within(NODE_DELAY, Event::Node(id, NodeRequest::KillAll)),
-        Effect::Signal(targets, signal) => {
+        Effect::Log(line) => world.note(format_args!("wrapper {}: {line}", id.rank)),
+        Effect::PassOn(..) if world.scenario.site.signals_whole_tree => {}
+        Effect::Signal(targets, signal) | Effect::PassOn(targets, signal) => {
             for target in targets {
                 let event = match target.pid {
                     trainer::SHELL_PID => TrainerEvent::ShellSignal,
                     trainer::LOADER_PID => {
-                        invariants::on_signal_to_loader(world, signal);
+                        invariants::on_signal_to_loader(world);
                         continue;
                     }
                     _ => TrainerEvent::Signal(signal),

@@ -21,3 +21,4 @@ pub mod state;
 pub mod task;
 #[cfg(test)]
 mod testing;
+pub mod tracking;

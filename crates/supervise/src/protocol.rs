@@ -37,6 +37,8 @@ pub enum Order {
     WarnWithTerm,
     /// Rank 0 is to answer with [`Report::CanBeWarned`].
     Probe,
+    /// Someone has sent the tasks TERM, and the job runs on: pass it on to the trainer.
+    PassOnTerm,
     /// The time limit was extended: stop trying to warn.
     Continue,
     /// Slurm is taking the nodes: warn the trainer, or kill it at once if it cannot be warned.
@@ -96,6 +98,8 @@ pub enum Report {
     Warned(String),
     /// Answers [`Order::Probe`]: whether [`Order::Warn`] would reach the trainer now.
     CanBeWarned(bool),
+    /// The trainer gets the signal with this number, which was sent to the task from outside.
+    PassedOn(i32),
     /// The log has grown, or the node is still being prepared.
     Active,
     /// The trainer cannot be started yet, because the run directory gives this error.
@@ -175,6 +179,14 @@ impl Exit {
         let error = fit_in_report(error);
         Self::NotStarted { code, error }
     }
+}
+
+/// Whether someone who sends `signal` to a job means to end a trainer that has no handler for it.
+pub(crate) fn asks_to_end(signal: Signal) -> bool {
+    matches!(
+        signal,
+        Signal::TERM | Signal::INT | Signal::HUP | Signal::QUIT | Signal::ABORT
+    )
 }
 
 /// `error` on one line, and cut to what a report can carry.

@@ -5,9 +5,11 @@
 //! that is the [`StoredJob`] of a [`Run`](crate::run::Run).
 
 mod default_arguments;
+mod known_programs;
 mod name;
 mod program;
 mod resolved;
+mod running_program;
 mod settings;
 mod shape;
 mod spec;
@@ -15,9 +17,11 @@ mod stored;
 mod warning;
 
 pub use default_arguments::{missing_defaults, typed_value};
+pub use known_programs::ProgramKind;
 pub use name::MAX_NAME_BYTES;
-pub use program::{Program, SHELLS, is_python};
+pub use program::Program;
 pub use resolved::Job;
+pub use running_program::kind_of_process;
 pub use settings::Settings;
 pub use shape::Shape;
 pub use spec::JobSpec;

@@ -2,38 +2,8 @@
 
 use std::path::Path;
 
+use super::known_programs::ProgramKind;
 use crate::placeholder;
-
-/// The names of shells.
-pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "ash"];
-
-/// Programs and Python modules that start a worker for each GPU themselves.
-const LAUNCHERS: &[&str] = &[
-    "torchrun",
-    "accelerate",
-    "deepspeed",
-    "torch.distributed.run",
-    "torch.distributed.launch",
-    "accelerate.commands.launch",
-    "deepspeed.launcher.runner",
-];
-
-/// Programs that run the rest of their arguments as a command.
-const PREFIX_COMMANDS: &[&str] = &[
-    "env",
-    "uv",
-    "uvx",
-    "poetry",
-    "pixi",
-    "conda",
-    "mamba",
-    "micromamba",
-    "time",
-    "nice",
-    "nohup",
-    "apptainer",
-    "singularity",
-];
 
 /// The name of a job whose command suggests no better one.
 const FALLBACK_NAME: &str = "job";
@@ -43,6 +13,8 @@ const FALLBACK_NAME: &str = "job";
 pub struct Program<'a> {
     /// The file that an interpreter is given.
     pub script: Option<&'a str>,
+    /// The module that Python is given with `-m`, unless that is a launcher.
+    pub module: Option<&'a str>,
     /// The launcher that starts its own workers, if there is one.
     pub launcher: Option<&'a str>,
     /// Whether it is a shell that runs a `-c` string.
@@ -61,15 +33,16 @@ impl<'a> Program<'a> {
         let mut words = command.iter().map(String::as_str);
         while let Some(word) = words.next() {
             let file_name = word.rsplit('/').next().unwrap_or(word);
-            if PREFIX_COMMANDS.contains(&file_name) {
+            let kind = ProgramKind::named(file_name);
+            if kind == Some(ProgramKind::Prefix) {
                 program.wrapped = true;
                 continue;
             }
-            if LAUNCHERS.contains(&file_name) {
+            if kind == Some(ProgramKind::WorkerLauncher) {
                 program.read_launcher_arguments(file_name, words);
             } else if is_python(file_name) {
                 program.read_python_arguments(words);
-            } else if SHELLS.contains(&file_name) {
+            } else if kind == Some(ProgramKind::Shell) {
                 program.read_shell_arguments(words);
             } else if program.wrapped && !is_python_file(word) && !word.starts_with("./") {
                 // This may be the program, or the value of an option. A better word may follow.
@@ -118,18 +91,23 @@ impl<'a> Program<'a> {
             if letters.ends_with('m') {
                 // `-m MODULE`, or `-um MODULE`.
                 match words.next() {
-                    Some(module) if LAUNCHERS.contains(&module) => {
+                    Some(module) if is_launcher(module) => {
                         self.read_launcher_arguments(module, words);
                     }
-                    module => self.name = module,
+                    module => {
+                        self.name = module;
+                        self.module = module;
+                    }
                 }
                 return;
             }
             if let Some(module) = letters.strip_prefix('m') {
                 // `-mMODULE`.
                 self.name = Some(module);
-                if LAUNCHERS.contains(&module) {
+                if is_launcher(module) {
                     self.launcher = Some(module);
+                } else {
+                    self.module = Some(module);
                 }
                 return;
             }
@@ -179,11 +157,15 @@ impl<'a> Program<'a> {
 }
 
 /// Whether `program` is `python`, with or without a version.
-pub fn is_python(program: &str) -> bool {
+pub(super) fn is_python(program: &str) -> bool {
     let Some(version) = program.strip_prefix("python") else {
         return false;
     };
     version.chars().all(|c| c.is_ascii_digit() || c == '.')
+}
+
+fn is_launcher(module: &str) -> bool {
+    ProgramKind::named(module) == Some(ProgramKind::WorkerLauncher)
 }
 
 fn is_python_file(word: &str) -> bool {
@@ -209,7 +191,8 @@ fn has_inline_code_option(letters: &str) -> bool {
 
 fn is_usable_as_name(name: &str) -> bool {
     // Lightning takes a job named `bash` or `interactive` for a terminal session.
-    let looks_interactive = name == "interactive" || SHELLS.contains(&name);
+    let looks_interactive =
+        name == "interactive" || ProgramKind::named(name) == Some(ProgramKind::Shell);
     let has_placeholder = placeholder::names(name).next().is_some();
     !name.is_empty() && !looks_interactive && !has_placeholder && !name.contains(char::is_control)
 }

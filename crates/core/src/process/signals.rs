@@ -15,6 +15,14 @@ const SIGNALS: [Signal; 7] = [
     Signal::CHILD,
 ];
 
+/// A signal's name as Slurm spells it, such as `USR1`.
+pub fn signal_name(signal: Signal) -> String {
+    match signal_hook::low_level::signal_name(signal.as_raw()) {
+        Some(name) => name.trim_start_matches("SIG").to_owned(),
+        None => format!("signal {}", signal.as_raw()),
+    }
+}
+
 /// Sends `signal` to the process `pid`.
 pub fn signal_pid(pid: u32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid as i32) {
@@ -27,8 +35,17 @@ pub fn signal_pid(pid: u32, signal: Signal) {
 ///
 /// Catching them also means that children start with their defaults, even for signals that were
 /// ignored when this process started.
-pub fn listen_for_signals(mut handle: impl FnMut(Signal) + Send + 'static) -> io::Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new(SIGNALS.map(Signal::as_raw))?;
+pub fn listen_for_signals(handle: impl FnMut(Signal) + Send + 'static) -> io::Result<()> {
+    listen_for_more_signals(&[], handle)
+}
+
+/// [`listen_for_signals`], for `more` as well.
+pub fn listen_for_more_signals(
+    more: &[Signal],
+    mut handle: impl FnMut(Signal) + Send + 'static,
+) -> io::Result<()> {
+    let numbers = SIGNALS.iter().chain(more).map(|signal| signal.as_raw());
+    let mut signals = signal_hook::iterator::Signals::new(numbers)?;
     std::thread::Builder::new().spawn(move || {
         for signal in signals.forever().filter_map(Signal::from_named_raw) {
             handle(signal);

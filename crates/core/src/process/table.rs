@@ -1,9 +1,11 @@
 //! The living processes, as `/proc` shows them.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use procfs::process::Stat;
 use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::signals::signal_pid;
 
@@ -21,6 +23,12 @@ pub struct Process {
 pub struct ProcessTree {
     /// The topmost process.
     pub process: Process,
+    /// The short name that the kernel keeps for it, which a program may change.
+    pub name: String,
+    /// How long it has lived.
+    pub age: Duration,
+    /// How much CPU time its own threads have used.
+    pub cpu_time: Duration,
     /// Bit N - 1 is set if it has a handler for signal N.
     pub caught_signals: u64,
     /// Its children.
@@ -65,18 +73,26 @@ impl Process {
 /// This process's living children, adopted ones too, each with all that is below it.
 pub fn descendants() -> Vec<ProcessTree> {
     let mut by_parent: HashMap<i32, Vec<ProcessTree>> = HashMap::new();
+    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
     // A process that ends while we read is simply not listed.
     let processes = procfs::process::all_processes().into_iter().flatten();
     for stat in processes.flatten().flat_map(|process| process.stat()) {
         if let Some(process) = Process::living(&stat) {
             by_parent.entry(stat.ppid).or_default().push(ProcessTree {
                 process,
+                age: uptime.saturating_sub(duration_of(stat.starttime)),
+                cpu_time: duration_of(stat.utime + stat.stime),
+                name: stat.comm,
                 caught_signals: stat.sigcatch,
                 children: Vec::new(),
             });
         }
     }
     take_children(&mut by_parent, std::process::id() as i32)
+}
+
+fn duration_of(clock_ticks: u64) -> Duration {
+    Duration::from_millis(clock_ticks.saturating_mul(1000) / procfs::ticks_per_second())
 }
 
 fn take_children(by_parent: &mut HashMap<i32, Vec<ProcessTree>>, parent: i32) -> Vec<ProcessTree> {

@@ -14,6 +14,7 @@ use slurmline_core::report::Reporter;
 use slurmline_core::store::RunDir;
 use slurmline_core::{error, paths};
 use slurmline_slurm::task::Identity;
+use slurmline_slurm::tracking;
 
 use super::machine::{Effect, Input, Machine, ProcessInfo};
 use super::port::ReservedPort;
@@ -23,6 +24,15 @@ use crate::plan::{Plan, ToWrapper, WrapperMode};
 use crate::protocol::{Exit, Hello, JobSignal, Report};
 
 const LOOPBACK: &str = "127.0.0.1";
+
+/// Besides those that any job may get, these are passed on to the trainer.
+const RARER_SIGNALS: &[Signal] = &[
+    Signal::ABORT,
+    Signal::ALARM,
+    Signal::URG,
+    Signal::WINCH,
+    Signal::XCPU,
+];
 
 /// What the loop wakes up for. The driver deals with some of it before the machine hears of it.
 enum Message {
@@ -37,6 +47,7 @@ struct Driver {
     inbox: Inbox<Message>,
     identity: Identity,
     is_foreground: bool,
+    is_under_slurm: bool,
     reports: Box<dyn Write>,
     reporter: Arc<dyn Reporter>,
     plan: Option<Arc<Plan>>,
@@ -52,6 +63,7 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
         inbox: Inbox::new(),
         identity: identity(&mode)?,
         is_foreground: matches!(mode, WrapperMode::Foreground { .. }),
+        is_under_slurm: matches!(mode, WrapperMode::Slurm),
         reports,
         reporter,
         plan: None,
@@ -129,7 +141,7 @@ fn read_orders(stream: impl Read, mailer: &Mailer<Message>) {
 
 impl Driver {
     fn run(&mut self) {
-        let mut machine = Machine::default();
+        let mut machine = Machine::new(self.identity.rank);
         loop {
             let inputs = match self.inbox.wait(machine.sleep_time()) {
                 Some(message) => self.inputs_from(message),
@@ -201,6 +213,18 @@ impl Driver {
                     target.signal(signal);
                 }
             }
+            Effect::PassOn(targets, signal) => {
+                let is_under_slurm = self.is_under_slurm;
+                self.inbox.run_in_background(move || {
+                    if !(is_under_slurm && tracking::signals_whole_tree()) {
+                        for target in targets {
+                            target.signal(signal);
+                        }
+                    }
+                    Message::Input(Input::Tick)
+                });
+            }
+            Effect::Log(message) => self.starter().note(message),
             Effect::KillAll => self.inbox.run_in_background(|| {
                 process::kill_descendants(&[]);
                 Message::KillDone
@@ -251,13 +275,26 @@ impl Driver {
 
     fn listen_for_signals(&self) -> io::Result<()> {
         let mailer = self.inbox.mailer();
-        let is_foreground = self.is_foreground;
-        process::listen_for_signals(move |signal| {
-            mailer.send(match signal {
-                Signal::CHILD => Message::ChildEnded,
-                _ if is_foreground => Message::Input(Input::Signal(JobSignal::on_terminal(signal))),
-                _ => Message::Input(Input::Signal(JobSignal::of(signal))),
+        if self.is_foreground {
+            // The terminal signals the trainer itself.
+            return process::listen_for_signals(move |signal| {
+                mailer.send(match signal {
+                    Signal::CHILD => Message::ChildEnded,
+                    _ => Message::Input(Input::Signal(JobSignal::on_terminal(signal))),
+                });
             });
+        }
+        process::listen_for_more_signals(RARER_SIGNALS, move |signal| {
+            let tell = |input| mailer.send(Message::Input(input));
+            match signal {
+                Signal::CHILD => mailer.send(Message::ChildEnded),
+                Signal::TERM => tell(Input::Signal(JobSignal::Term)),
+                Signal::USR1 | Signal::USR2 => {
+                    tell(Input::Signal(JobSignal::Warning));
+                    tell(Input::SignalForTrainer(signal));
+                }
+                _ => tell(Input::SignalForTrainer(signal)),
+            }
         })
     }
 
@@ -280,6 +317,9 @@ fn describe(trees: Vec<ProcessTree>) -> Vec<ProcessInfo> {
     let info = |tree: ProcessTree| ProcessInfo {
         process: tree.process,
         command: tree.process.command(),
+        name: tree.name,
+        age: tree.age,
+        cpu_time: tree.cpu_time,
         caught_signals: tree.caught_signals,
         children: describe(tree.children),
     };

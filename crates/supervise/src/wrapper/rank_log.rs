@@ -48,11 +48,7 @@ impl RankLog {
         if let Some(header) = &self.header
             && (!self.is_plain_start || log.metadata()?.len() > 0)
         {
-            let line_break = if files::ends_mid_line(&self.path) {
-                "\n"
-            } else {
-                ""
-            };
+            let line_break = self.line_break();
             log.write_all(format!("{line_break}{header}").as_bytes())?;
         }
         self.header = None;
@@ -61,7 +57,21 @@ impl RankLog {
 
     /// Puts a message of ours where the trainer's own errors would be.
     pub fn note(&mut self, message: &str) -> Result<()> {
-        let line = format!("[slurmline] {}\n", text::single_line(message));
-        Ok(self.open()?.write_all(line.as_bytes())?)
+        let mut log = self.open()?;
+        let line = format!(
+            "{}[slurmline] {}\n",
+            self.line_break(),
+            text::single_line(message)
+        );
+        Ok(log.write_all(line.as_bytes())?)
+    }
+
+    /// What has to come before a line of ours. A progress bar leaves its own line open.
+    fn line_break(&self) -> &'static str {
+        if files::ends_mid_line(&self.path) {
+            "\n"
+        } else {
+            ""
+        }
     }
 }

@@ -41,6 +41,7 @@ pub struct Starter(Sender<Request>);
 enum Request {
     Prepare(Roster),
     Spawn,
+    Note(String),
 }
 
 /// The answer to a request.
@@ -74,6 +75,11 @@ impl Starter {
     pub fn spawn(&self) {
         let _ = self.0.send(Request::Spawn);
     }
+
+    /// Adds a line to the rank's log, after those that were asked for before it.
+    pub fn note(&self, message: String) {
+        let _ = self.0.send(Request::Note(message));
+    }
 }
 
 pub fn create_stop_file(plan: &Plan) -> Result<()> {
@@ -99,6 +105,15 @@ impl TaskSetup {
                     tell(StarterEvent::Spawned(result));
                 }
                 (Request::Spawn, None) => {}
+                (Request::Note(message), command) => {
+                    prepared = command;
+                    if self.is_foreground {
+                        self.reporter.warn(&message);
+                    } else {
+                        // A full disk must not get in the way of the signal that this is about.
+                        let _ = log.note(&message);
+                    }
+                }
             }
         }
     }

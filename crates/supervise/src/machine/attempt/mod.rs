@@ -3,6 +3,7 @@
 //! Each reason to stop an attempt has a file of its own, and states what it wants as a
 //! `StopRequest`. `reasons.rs` combines them, and `phases.rs` carries the result out.
 
+mod by_hand;
 mod cancel;
 mod concluding;
 mod crash;

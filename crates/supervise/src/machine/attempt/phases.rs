@@ -140,12 +140,13 @@ impl Attempt {
                 self.owes_acknowledgement = true;
                 // After a wrapper's death, srun sends TERM to the others.
                 if !self.reasons.crash.is_suspected() {
-                    self.reasons.teardown.on_rank_term(context.now(), rank);
+                    self.reasons.teardown.on_rank_term(context.now());
                 }
             }
             // All ranks get the same warning, so one of them speaks for all.
             Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
             Report::Signalled(_) | Report::Warned(_) | Report::CanBeWarned(_) => {}
+            Report::PassedOn(signal) => self.reasons.teardown.on_passed_on(context, signal),
             Report::Told => self.ranks.were_told = true,
             Report::Delayed(error) => {
                 if self.reasons.on_rank_delayed(rank, &error) {
@@ -157,7 +158,9 @@ impl Attempt {
             }
             Report::Active => self.reasons.stall.on_activity(context.now()),
             Report::Exited(exit) => {
-                if self.reasons.on_trainer_exit(&mut self.ranks, rank, exit) == News::RankFailed {
+                let answers_signal = self.reasons.teardown.by_hand.on_trainer_exit(context);
+                let news = self.reasons.on_trainer_exit(&mut self.ranks, rank, exit);
+                if news == News::RankFailed && !answers_signal {
                     self.suspect_crash(context);
                 }
             }
@@ -300,6 +303,7 @@ impl Attempt {
             // Where Slurm signals whole process trees, its TERM has reached the trainers.
             were_told: self.ranks.were_told
                 || self.reasons.teardown.got_term(context)
+                || self.reasons.teardown.by_hand.was_answered()
                 || context.allocation.is_being_taken(),
             all_succeeded: self.ranks.all_succeeded(),
             has_finished_file: context.has_finished_file,

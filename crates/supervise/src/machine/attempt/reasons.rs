@@ -148,7 +148,7 @@ impl Reasons {
     pub fn explain(&self, cause: EndCause, ranks: &Ranks) -> AttemptEnd {
         let mut end = AttemptEnd::new(cause);
         let fault = self.fault.as_ref().map(|(_, detail)| detail.clone());
-        let teardown = self.teardown.detail().map(str::to_owned);
+        let teardown = self.teardown.detail();
         match cause {
             EndCause::Finished => {}
             EndCause::Crashed => {
@@ -157,7 +157,7 @@ impl Reasons {
                 if end.failure.is_none() && !ranks.all_started() {
                     crash = crash.map(|why| format!("the tasks could not be launched: {why}"));
                 }
-                // With no rank that failed by itself, the crash came from a TERM sent by hand.
+                // With no rank that failed by itself, the crash came from a signal sent by hand.
                 end.detail = if self.crash.is_suspected() {
                     fault.or(crash)
                 } else {

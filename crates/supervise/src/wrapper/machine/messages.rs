@@ -1,5 +1,7 @@
 //! What goes into a wrapper's machine, and what comes out.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use slurmline_core::process::Process;
 
@@ -16,6 +18,9 @@ pub enum Input {
     SupervisorGone,
     /// The wrapper got a signal.
     Signal(JobSignal),
+    /// The wrapper got a signal that is meant for the trainer. It is never TERM, which may be
+    /// Slurm's own.
+    SignalForTrainer(Signal),
     /// Answers [`Effect::PrepareNode`].
     NodePrepared(Result<(), StartError>),
     /// Answers [`Effect::Spawn`].
@@ -47,6 +52,10 @@ pub enum Effect {
     ListProcesses,
     /// Send a signal to some of them.
     Signal(Vec<Process>, Signal),
+    /// The same for a signal from outside, unless Slurm has sent it to them as well.
+    PassOn(Vec<Process>, Signal),
+    /// Add a line to the rank's log.
+    Log(String),
     /// Create the file that `{stop_file}` names.
     CreateStopFile,
     /// Kill everything below the wrapper.
@@ -77,6 +86,12 @@ pub struct ProcessInfo {
     pub process: Process,
     /// Its command line.
     pub command: Vec<String>,
+    /// The short name that the kernel keeps for it.
+    pub name: String,
+    /// How long it has lived.
+    pub age: Duration,
+    /// How much CPU time its own threads have used.
+    pub cpu_time: Duration,
     /// Bit N - 1 is set if it has a handler for signal N.
     pub caught_signals: u64,
     /// The processes that it started.

@@ -6,10 +6,12 @@ use rustix::process::Signal;
 
 use super::messages::{Effect, Input, ProcessInfo, StartError};
 use super::poll::Poll;
+use super::requests::Requests;
+use super::roles;
 use super::stopping::{Delivery, StopOrder, Stopper};
 use crate::clock::{Clock, Now, Time};
 use crate::protocol::{
-    CUT_OFF_AFTER, Exit, JobSignal, Order, Report, Roster, STORAGE_RETRY_TIME, TrainerSettings,
+    CUT_OFF_AFTER, Exit, JobSignal, Order, Report, Roster, STORAGE_RETRY_TIME, asks_to_end,
     fit_in_report,
 };
 
@@ -30,7 +32,7 @@ const UNSUPERVISED_SAVE_TIME: Duration = Duration::from_secs(25);
 pub struct Machine {
     clock: Clock,
     effects: Vec<Effect>,
-    settings: TrainerSettings,
+    rank: u32,
     /// Set by the order to start.
     roster: Option<Roster>,
     trainer: Trainer,
@@ -39,8 +41,7 @@ pub struct Machine {
     storage_error_since: Option<Time>,
     /// Some process runs below the wrapper.
     has_children: bool,
-    /// The order that waits for the next list of processes.
-    undelivered: Option<StopOrder>,
+    requests: Requests,
     stopper: Stopper,
     is_killing: bool,
     got_term: bool,
@@ -80,6 +81,14 @@ enum Leaving {
 }
 
 impl Machine {
+    /// The machine of the wrapper for `rank`.
+    pub fn new(rank: u32) -> Self {
+        Self {
+            rank,
+            ..Self::default()
+        }
+    }
+
     /// Takes one input, and returns what to do about it.
     pub fn step(&mut self, now: Now, input: Input) -> Vec<Effect> {
         self.clock.advance(now);
@@ -91,6 +100,9 @@ impl Machine {
             // It has to go: Slurm's KILL for it would also hit the job's next attempt.
             self.on_supervisor_gone();
         }
+        let is_running = self.trainer == Trainer::Running;
+        self.requests
+            .expire_probe(&mut self.clock, is_running, &mut self.effects);
         self.look_after_trainer();
         self.watch_log();
         self.leave();
@@ -108,6 +120,7 @@ impl Machine {
             Input::Order(order) => self.on_order(order),
             Input::SupervisorGone => self.on_supervisor_gone(),
             Input::Signal(signal) => self.on_signal(signal),
+            Input::SignalForTrainer(signal) => self.pass_on(signal),
             Input::NodePrepared(result) => self.on_node_prepared(result),
             Input::Spawned(result) => self.on_spawned(result),
             Input::TrainerExited(exit) => self.on_trainer_exit(exit),
@@ -133,16 +146,21 @@ impl Machine {
         self.cut_off_at = None;
         match order {
             Order::Go(roster, settings) if self.trainer == Trainer::AwaitingOrder => {
-                self.settings = settings;
+                self.stopper.settings = settings;
                 self.roster = Some(roster);
                 self.prepare_node();
             }
             Order::Go(..) | Order::Acknowledge => {}
-            Order::WarnAgain | Order::WarnWithTerm | Order::Probe => {}
             Order::Warn => self.queue(StopOrder::Warn),
-            Order::Continue => {
-                self.undelivered.take_if(|order| *order == StopOrder::Warn);
+            Order::WarnAgain => self.requests_for_now().warn_again = true,
+            Order::WarnWithTerm => self.requests_for_now().warn_with_term = true,
+            Order::Probe if self.rank == 0 => {
+                let now = self.clock.now();
+                self.requests_for_now().add_probe(now);
             }
+            Order::Probe => {}
+            Order::PassOnTerm => self.pass_on(Signal::TERM),
+            Order::Continue => self.requests.withdraw_warnings(),
             Order::Evict if self.has_children => self.queue(StopOrder::Evict),
             Order::Terminate if self.has_children => self.queue(StopOrder::Terminate),
             Order::Evict | Order::Terminate | Order::Kill => self.kill(),
@@ -161,6 +179,16 @@ impl Machine {
                     .get_or_insert(self.clock.now() + CUT_OFF_AFTER);
                 self.effects.push(Effect::Report(Report::Signalled(signal)));
             }
+        }
+    }
+
+    fn pass_on(&mut self, signal: Signal) {
+        let has_ended = matches!(self.trainer, Trainer::Ended(_) | Trainer::Reported);
+        if self.has_children || has_ended {
+            self.requests_for_now().to_pass_on.push(signal);
+        } else if asks_to_end(signal) {
+            // The trainer has not started, so it has no handler yet.
+            self.end_trainer(Exit::Signal(signal.as_raw()));
         }
     }
 
@@ -237,33 +265,39 @@ impl Machine {
     fn on_no_children_left(&mut self) {
         self.has_children = false;
         self.shell_may_have_died = false;
-        self.undelivered = None;
+        self.requests.drop_orders();
         self.stopper.forget_ended(&[]);
     }
 
     fn on_processes(&mut self, children: &[ProcessInfo]) {
         self.listing.on_answer();
+        let members = roles::members(children);
         if std::mem::take(&mut self.shell_may_have_died) && self.got_term {
-            self.stopper.expect_saves_on_term(children);
+            self.stopper.expect_saves_on_term(&members);
         }
-        self.stopper.forget_ended(children);
-        let Some(order) = self.undelivered.take() else {
-            return;
-        };
-        // What a trainer that has ended leaves behind is not worth a signal, unless it is saving.
-        if self.trainer != Trainer::Running && !self.stopper.is_any_saving() {
-            return;
+        self.stopper.forget_ended(&members);
+        let (stopper, effects) = (&mut self.stopper, &mut self.effects);
+        if self.trainer == Trainer::Running {
+            self.requests
+                .serve(self.clock.now(), stopper, &members, effects);
+        } else if !stopper.is_any_saving() {
+            // What a trainer that has ended leaves behind is not worth a signal, unless it is saving.
+            self.requests.drop_orders();
         }
-        match (self.stopper).deliver(order, self.settings, children, &mut self.effects) {
-            Delivery::Done => {}
-            Delivery::TryAgain => self.undelivered = Some(order),
-            Delivery::KillInstead => self.kill(),
+        if self.requests.deliver(stopper, &members, effects) == Delivery::KillInstead {
+            self.kill();
         }
     }
 
     fn queue(&mut self, order: StopOrder) {
-        self.undelivered = self.undelivered.max(Some(order));
+        let requests = self.requests_for_now();
+        requests.stop = requests.stop.max(Some(order));
+    }
+
+    /// The requests, to add one that does not wait for the next regular look at the processes.
+    fn requests_for_now(&mut self) -> &mut Requests {
         self.listing.set_next(self.clock.now());
+        &mut self.requests
     }
 
     /// Notes how the trainer ended, unless that is known.
@@ -276,7 +310,7 @@ impl Machine {
     }
 
     fn kill(&mut self) {
-        self.undelivered = None;
+        self.requests.drop_orders();
         if !self.has_children {
             self.end_trainer(Exit::KilledByWrapper);
         } else if !self.is_killing {
@@ -294,6 +328,9 @@ impl Machine {
 
     fn look_after_trainer(&mut self) {
         let is_saving = self.stopper.is_any_saving() || self.shell_may_have_died;
+        if matches!(self.trainer, Trainer::Ended(_) | Trainer::Reported) {
+            self.requests.on_trainer_gone(&mut self.effects);
+        }
         let listing_interval = match &self.trainer {
             Trainer::PausingUntil(time) => {
                 if self.clock.is_due(*time) {
@@ -301,8 +338,10 @@ impl Machine {
                 }
                 return;
             }
-            Trainer::Running if self.undelivered.is_some() => {
-                if self.settings.uses_stop_file && self.undelivered != Some(StopOrder::Terminate) {
+            Trainer::Running if self.requests.is_any_waiting() => {
+                let is_warning =
+                    matches!(self.requests.stop, Some(StopOrder::Warn | StopOrder::Evict));
+                if self.stopper.settings.uses_stop_file && is_warning {
                     self.stopper.create_stop_file(&mut self.effects);
                 }
                 WARNING_RETRY_PAUSE
@@ -322,7 +361,7 @@ impl Machine {
     }
 
     fn watch_log(&mut self) {
-        let Some(interval) = self.settings.log_check_interval else {
+        let Some(interval) = self.stopper.settings.log_check_interval else {
             return;
         };
         if self.trainer != Trainer::Reported && self.log_check.begin(&mut self.clock, interval) {

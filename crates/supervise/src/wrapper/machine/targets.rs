@@ -1,202 +1,222 @@
 //! Which processes of a task get a signal.
 //!
 //! Most trainers die from any signal, and one that is sent to a whole group kills data loaders. So
-//! only the topmost processes that have a handler get it.
+//! only the trainer gets it: the topmost of the user's programs that have a handler.
 
 use rustix::process::Signal;
-use slurmline_core::job::{Program, SHELLS, is_python};
 use slurmline_core::options::WarnSignal;
 use slurmline_core::process::Process;
 
 use super::messages::ProcessInfo;
+use super::roles::{Activity, Member, Role};
 
-/// These catch signals only to pass them on, whether or not their child can take them.
-const FORWARDERS: &[&str] = &[
-    "uv",
-    "uvx",
-    "pixi",
-    "poetry",
-    "conda",
-    "mamba",
-    "micromamba",
-    "timeout",
-    "tini",
-    "dumb-init",
-    "apptainer",
-    "singularity",
-    "starter",
-    "starter-suid",
-    "enroot",
-    "mpirun",
-    "mpiexec",
-];
+/// The signals that `--warn-signal auto` tries, in this order.
+pub const AUTO_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Shell,
-    /// It starts the trainer and passes signals on, as torchrun and `uv run` do.
-    Launcher,
-    Program,
+/// Some processes, and the signal for them.
+pub type Choice<'a> = (Vec<&'a ProcessInfo>, Signal);
+
+/// The signal that `--warn-signal` names, if it names one.
+pub fn named_signal(wanted: WarnSignal) -> Option<Signal> {
+    match wanted {
+        WarnSignal::Usr1 => Some(Signal::USR1),
+        WarnSignal::Usr2 => Some(Signal::USR2),
+        WarnSignal::Term => Some(Signal::TERM),
+        WarnSignal::Auto | WarnSignal::Never => None,
+    }
 }
 
-/// Whom to warn, and with which signal. `None` while no one can be warned.
-pub fn to_warn(children: &[ProcessInfo], wanted: WarnSignal) -> Option<(Vec<Process>, Signal)> {
-    let signals: &[Signal] = match wanted {
-        WarnSignal::Auto => &[Signal::USR1, Signal::USR2],
-        WarnSignal::Usr1 => &[Signal::USR1],
-        WarnSignal::Usr2 => &[Signal::USR2],
-        WarnSignal::Term => &[Signal::TERM],
-        WarnSignal::Never => return None,
-    };
-    if let Some(found) = handlers(children, signals) {
-        return Some(found);
-    }
+/// Whom to warn first, and with which signal. `None` while no one can be warned.
+pub fn to_warn<'a>(members: &[Member<'a>], wanted: WarnSignal) -> Option<Choice<'a>> {
     if wanted == WarnSignal::Auto {
-        return None;
+        return handlers(members, &AUTO_SIGNALS);
     }
-    // A signal that was asked for by name is sent even if no handler shows.
-    let programs = topmost(children, &|process| role(process) == Role::Program);
-    (!programs.is_empty()).then_some((programs, signals[0]))
+    let signal = named_signal(wanted)?;
+    let mut targets = catchers(members, signal);
+    if targets.is_empty() {
+        // A signal that was asked for by name is sent even if no handler shows.
+        targets = topmost(members, &Member::is_program);
+    }
+    choice(targets, signal)
 }
 
-/// The topmost processes that have a handler for one of `signals`, and that signal.
-///
-/// A program's handler comes before a shell's trap, and an earlier signal before a later one.
-pub fn handlers(children: &[ProcessInfo], signals: &[Signal]) -> Option<(Vec<Process>, Signal)> {
-    for wanted_role in [Role::Program, Role::Shell] {
-        for &signal in signals {
-            let is_wanted = |it: &ProcessInfo| has_handler(it, signal) && role(it) == wanted_role;
-            let targets = topmost(children, &is_wanted);
-            if !targets.is_empty() {
-                return Some((targets, signal));
-            }
+/// Whom to warn when nothing came of the signals in `sent`.
+pub fn to_warn_again<'a>(members: &[Member<'a>], sent: &[(Process, Signal)]) -> Option<Choice<'a>> {
+    let processes: Vec<_> = sent.iter().map(|(process, _)| *process).collect();
+    let warned = find(members, &processes);
+    let is_untried = |member: &Member<'_>, signal| {
+        member.has_handler(signal) && !sent.contains(&(member.info.process, signal))
+    };
+    for signal in AUTO_SIGNALS {
+        let same = warned.iter().filter(|member| is_untried(member, signal));
+        if let Some(found) = choice(same.map(|member| member.info).collect(), signal) {
+            return Some(found);
+        }
+    }
+    // The handlers that were tried may be those of a script above the trainer, or of a program
+    // beside it. What a warned process has started is left alone, unless that does all the work.
+    for signal in AUTO_SIGNALS {
+        let mut targets = Vec::new();
+        for member in members {
+            collect_unwarned(member, &processes, signal, &mut targets);
+        }
+        if let Some(found) = choice(targets, signal) {
+            return Some(found);
         }
     }
     None
 }
 
-/// Every process, except those below one that catches TERM and so will stop them itself.
-pub fn to_terminate(children: &[ProcessInfo]) -> Vec<Process> {
+/// The trainers that have a handler for one of `signals`, and that signal.
+///
+/// A program's handler comes before a shell's trap, and an earlier signal before a later one.
+pub fn handlers<'a>(members: &[Member<'a>], signals: &[Signal]) -> Option<Choice<'a>> {
+    let of_programs = |&signal: &Signal| choice(program_handlers(members, signal), signal);
+    let of_shells = |&signal: &Signal| choice(traps(members, signal), signal);
+    (signals.iter().find_map(of_programs)).or_else(|| signals.iter().find_map(of_shells))
+}
+
+/// The trainers that catch `signal`, for a signal that the user has chosen. Then a runtime counts.
+pub fn catchers<'a>(members: &[Member<'a>], signal: Signal) -> Vec<&'a ProcessInfo> {
+    let mut targets = program_handlers(members, signal);
+    if targets.is_empty() {
+        targets = topmost(members, &|member| member.may_have_handler(signal));
+    }
+    if targets.is_empty() {
+        targets = traps(members, signal);
+    }
+    targets
+}
+
+/// The trainers that have a handler for TERM themselves. A script's trap would only end a trainer
+/// that runs below it.
+pub fn own_term_handlers<'a>(members: &[Member<'a>]) -> Vec<&'a ProcessInfo> {
+    let targets = program_handlers(members, Signal::TERM);
+    if !targets.is_empty() || members.iter().any(Member::holds_trainer) {
+        return targets;
+    }
+    traps(members, Signal::TERM)
+}
+
+/// Who may save on the TERM that Slurm meant for the task. A runtime may, if it is the trainer.
+pub fn to_evict<'a>(members: &[Member<'a>]) -> Vec<&'a ProcessInfo> {
+    if let Some((targets, _)) = handlers(members, &[Signal::TERM]) {
+        return targets;
+    }
+    let mut programs = topmost_members(members, &Member::is_program);
+    programs.retain(|member| member.may_have_handler(Signal::TERM));
+    programs.iter().map(|member| member.info).collect()
+}
+
+/// Every process, except those below one that catches `signal` and so will stop them itself.
+///
+/// Loaders end with their trainer. Helpers are spared if a trainer may save, since it needs them.
+pub fn to_terminate<'a>(members: &[Member<'a>], signal: Signal) -> Vec<&'a ProcessInfo> {
+    let spares_helpers = !catchers(members, signal).is_empty();
     let mut targets = Vec::new();
-    for child in children {
-        targets.push(child.process);
-        if role(child) == Role::Shell || !child.catches(Signal::TERM) {
-            targets.extend(to_terminate(&child.children));
+    let mut waiting: Vec<_> = members.iter().rev().collect();
+    while let Some(member) = waiting.pop() {
+        if member.role == Role::Loader || (member.role == Role::Helper && spares_helpers) {
+            continue;
+        }
+        targets.push(member.info);
+        if member.role == Role::Shell || !member.info.catches(signal) {
+            waiting.extend(member.children.iter().rev());
         }
     }
     targets
 }
 
 /// Those of `processes` that are still there, at any depth.
-pub fn find<'a>(children: &'a [ProcessInfo], processes: &[Process]) -> Vec<&'a ProcessInfo> {
+pub fn find<'m, 'a>(members: &'m [Member<'a>], processes: &[Process]) -> Vec<&'m Member<'a>> {
     let mut found = Vec::new();
-    for child in children {
-        if processes.contains(&child.process) {
-            found.push(child);
+    for member in members {
+        if processes.contains(&member.info.process) {
+            found.push(member);
         }
-        found.extend(find(&child.children, processes));
+        found.extend(find(&member.children, processes));
     }
     found
 }
 
-fn topmost(children: &[ProcessInfo], is_wanted: &dyn Fn(&ProcessInfo) -> bool) -> Vec<Process> {
+fn choice(targets: Vec<&ProcessInfo>, signal: Signal) -> Option<Choice<'_>> {
+    if targets.is_empty() {
+        return None;
+    }
+    Some((targets, signal))
+}
+
+fn program_handlers<'a>(members: &[Member<'a>], signal: Signal) -> Vec<&'a ProcessInfo> {
+    topmost(members, &|member| {
+        member.is_program() && member.has_handler(signal) && !has_workers_for(member, signal)
+    })
+}
+
+/// Whether `member` only starts other programs, which handle `signal` themselves. Its own handler
+/// is then there to end them.
+fn has_workers_for(member: &Member<'_>, signal: Signal) -> bool {
+    member.role == Role::Program(Activity::Spawns)
+        && !member.children.iter().any(has_handler_of_parent(signal))
+        && !program_handlers(&member.children, signal).is_empty()
+}
+
+fn has_handler_of_parent(signal: Signal) -> impl Fn(&Member<'_>) -> bool {
+    move |member| member.is_copy && member.has_handler(signal)
+}
+
+fn traps<'a>(members: &[Member<'a>], signal: Signal) -> Vec<&'a ProcessInfo> {
+    topmost(members, &|member| {
+        member.role == Role::Shell && member.has_handler(signal)
+    })
+}
+
+fn collect_unwarned<'a>(
+    member: &Member<'a>,
+    warned: &[Process],
+    signal: Signal,
+    targets: &mut Vec<&'a ProcessInfo>,
+) {
+    if warned.contains(&member.info.process) {
+        if member.role != Role::Program(Activity::Spawns) {
+            return;
+        }
+    } else if member.is_program() && member.has_handler(signal) {
+        targets.push(member.info);
+        return;
+    }
+    if may_have_trainer_below(member) {
+        for child in &member.children {
+            collect_unwarned(child, warned, signal, targets);
+        }
+    }
+}
+
+fn topmost<'a>(
+    members: &[Member<'a>],
+    is_wanted: &dyn Fn(&Member<'a>) -> bool,
+) -> Vec<&'a ProcessInfo> {
+    let found = topmost_members(members, is_wanted);
+    found.iter().map(|member| member.info).collect()
+}
+
+fn topmost_members<'m, 'a>(
+    members: &'m [Member<'a>],
+    is_wanted: &dyn Fn(&Member<'a>) -> bool,
+) -> Vec<&'m Member<'a>> {
     let mut found = Vec::new();
-    for child in children {
-        if is_wanted(child) {
-            found.push(child.process);
-        } else {
-            found.extend(topmost(&child.children, is_wanted));
+    for member in members {
+        if is_wanted(member) {
+            found.push(member);
+        } else if may_have_trainer_below(member) {
+            found.extend(topmost_members(&member.children, is_wanted));
         }
     }
     found
 }
 
-fn has_handler(process: &ProcessInfo, signal: Signal) -> bool {
-    // bash with an EXIT trap and Go's runtime catch every signal, and that is no handler.
-    let catches_all = process.catches(Signal::VTALARM) && process.catches(Signal::XCPU);
-    process.catches(signal) && !catches_all
-}
-
-fn role(process: &ProcessInfo) -> Role {
-    let command = &process.command;
-    let name_at = |position: usize| {
-        let word: &str = command.get(position)?;
-        word.rsplit('/').next()
-    };
-    let Some(mut name) = name_at(0) else {
-        return Role::Program;
-    };
-    if SHELLS.contains(&name) {
-        return Role::Shell;
-    }
-    // A launcher that is written in Python shows as `python /env/bin/torchrun`.
-    if is_python(name) {
-        name = name_at(1).unwrap_or(name);
-    }
-    let second_word = command.get(1..2).unwrap_or_default();
-    if FORWARDERS.contains(&name)
-        || Program::of(command).launcher.is_some()
-        || Program::of(second_word).launcher.is_some()
-    {
-        Role::Launcher
-    } else {
-        Role::Program
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A chain of processes with the pids 1, 2, 3 and so on, each the parent of the next.
-    fn chain(processes: &[(&str, &[Signal])]) -> Vec<ProcessInfo> {
-        let mut children = Vec::new();
-        for (position, (command, signals)) in processes.iter().enumerate().rev() {
-            children = vec![ProcessInfo {
-                process: Process {
-                    pid: position as i32 + 1,
-                    started: 0,
-                },
-                command: command.split(' ').map(String::from).collect(),
-                caught_signals: signals.iter().map(|it| 1 << (it.as_raw() - 1)).sum(),
-                children,
-            }];
-        }
-        children
-    }
-
-    fn pids(processes: &[Process]) -> Vec<i32> {
-        processes.iter().map(|process| process.pid).collect()
-    }
-
-    #[test]
-    fn the_warning_passes_shells_and_launchers_and_stops_above_the_workers() {
-        let tree = chain(&[
-            ("bash go.sh", &[Signal::USR1]),
-            ("uv run torchrun", &[Signal::USR1]),
-            ("python /env/bin/torchrun t.py", &[Signal::USR2]),
-            ("python t.py", &[Signal::USR2]),
-            ("python t.py", &[Signal::USR2]),
-        ]);
-        let (targets, signal) = to_warn(&tree, WarnSignal::Auto).unwrap();
-        assert_eq!((pids(&targets), signal), (vec![4], Signal::USR2));
-    }
-
-    #[test]
-    fn a_trainer_with_no_handler_gets_only_a_signal_that_was_named() {
-        let catch_all = [Signal::USR1, Signal::VTALARM, Signal::XCPU];
-        let tree = chain(&[("bash go.sh", &catch_all), ("python t.py", &[])]);
-        assert!(to_warn(&tree, WarnSignal::Auto).is_none());
-        assert_eq!(pids(&to_warn(&tree, WarnSignal::Usr1).unwrap().0), [2]);
-    }
-
-    #[test]
-    fn term_is_left_to_a_program_that_catches_it() {
-        let tree = chain(&[
-            ("bash go.sh", &[Signal::TERM]),
-            ("python t.py", &[Signal::TERM]),
-            ("python t.py", &[]),
-        ]);
-        assert_eq!(pids(&to_terminate(&tree)), [1, 2]);
-    }
+fn may_have_trainer_below(member: &Member<'_>) -> bool {
+    !matches!(
+        member.role,
+        Role::Helper | Role::Loader | Role::Program(Activity::Trains)
+    )
 }
