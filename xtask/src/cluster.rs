@@ -106,7 +106,7 @@ pub fn as_root(host: &str, lines: &str) -> Result<String> {
 }
 
 /// Copies a program onto the cluster's `PATH`.
-fn install(program: &Path) -> Result<()> {
+pub fn install(program: &Path) -> Result<()> {
     let name = program.file_name().unwrap_or_default();
     let installed = Path::new(STATE).join("bin").join(name);
     files::replace_with(&installed, |temporary| {

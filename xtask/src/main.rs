@@ -6,6 +6,8 @@ mod cluster;
 mod demo;
 mod dist;
 mod docs;
+mod journal;
+mod processes;
 mod released;
 mod sim;
 mod test;

@@ -1,7 +1,7 @@
 //! Running cargo and other programs.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -16,6 +16,37 @@ pub enum Profile {
     Debug,
     /// As for users.
     Release,
+}
+
+/// Which programs a command runs.
+#[derive(clap::Args)]
+pub struct Programs {
+    /// Build nothing, and run the programs and examples/toy_trainer of DIR, such as target/debug
+    #[arg(long = "programs", value_name = "DIR")]
+    dir: Option<PathBuf>,
+}
+
+impl Programs {
+    /// Whether a directory was named.
+    pub fn are_given(&self) -> bool {
+        self.dir.is_some()
+    }
+
+    /// The paths of the programs and the toy trainer. They are built as for users unless given.
+    pub fn find_or_build(&self) -> Result<Vec<PathBuf>> {
+        let Some(dir) = &self.dir else {
+            return build(Profile::Release);
+        };
+        let programs = programs_and_trainer_in(&std::path::absolute(dir)?);
+        for program in &programs {
+            ensure!(
+                program.exists(),
+                "{} is missing; build it with `cargo build --workspace --bins --examples`",
+                program.display()
+            );
+        }
+        Ok(programs)
+    }
 }
 
 /// The root of the repository.
@@ -61,9 +92,13 @@ pub fn build(profile: Profile) -> Result<Vec<PathBuf>> {
         }
     };
     run(&mut build)?;
-    let mut programs = programs_in(&dir);
+    Ok(programs_and_trainer_in(&dir))
+}
+
+fn programs_and_trainer_in(dir: &Path) -> Vec<PathBuf> {
+    let mut programs = programs_in(dir);
     programs.push(dir.join("examples/toy_trainer"));
-    Ok(programs)
+    programs
 }
 
 /// The path of each of our programs in `dir`.
@@ -129,6 +164,14 @@ pub fn bash(script: &str) -> Command {
     let mut command = Command::new("bash");
     command.args(["-euo", "pipefail", "-c", script]);
     command
+}
+
+/// Runs shell lines in `home`, with only `HOME` and this `PATH` set, and returns their stdout.
+pub fn read_at_home(home: &Path, path: &OsStr, lines: &str) -> Result<String> {
+    fs_err::create_dir_all(home)?;
+    let mut bash = bash(lines);
+    bash.current_dir(home).env_clear();
+    read(bash.env("HOME", home).env("PATH", path))
 }
 
 /// The `bin` directory of a Python environment under `target` that has `requirement`.

@@ -7,11 +7,15 @@ use anyhow::{Result, ensure};
 use slurmline::output;
 use slurmline_core::error;
 
+use super::trainer::SAVE_EVERY;
 use super::trial::{Site, Trial};
 use super::{checks, training};
+use crate::journal;
 
 /// How many trials run at once. The cluster has a small disk for each.
 const WORKERS: usize = 8;
+/// How many faults a trial under way is counted on for. Most have more.
+const EXPECTED_FAULTS_PER_TRIAL: usize = 2;
 
 /// A campaign of faults.
 pub struct Campaign {
@@ -27,8 +31,26 @@ struct Tally {
     faults: BTreeMap<String, usize>,
     faults_during_recovery: usize,
     trials: usize,
+    running_trials: usize,
     resumes: usize,
+    /// How many of the resumes came before any complete save.
+    fresh_starts: usize,
+    /// The steps that were trained again after a time limit, and after any other end.
+    redone_at_limits: Redone,
+    redone_otherwise: Redone,
+    /// How many attempts had a `loaded`, and a `saves`, that was not null and so could be checked.
+    known_loads: usize,
+    known_saves: usize,
     failed_trials: usize,
+}
+
+/// The work that some attempts lost.
+#[derive(Default)]
+struct Redone {
+    attempts: usize,
+    steps: u64,
+    /// How many of the attempts ended inside a save.
+    cut_saves: usize,
 }
 
 impl Campaign {
@@ -60,6 +82,12 @@ impl Campaign {
         let tally = self.tally();
         output::line(format!("seed {}: {}", self.seed, tally.summary()))?;
         output::line(format!("{:?}", tally.faults))?;
+        output::line(format!("time limits: {}", tally.redone_at_limits.summary()))?;
+        output::line(format!("other ends: {}", tally.redone_otherwise.summary()))?;
+        output::line(format!(
+            "status gave `loaded` for {} attempts and `saves` for {}",
+            tally.known_loads, tally.known_saves
+        ))?;
         ensure!(
             tally.failed_trials == 0,
             "the campaign failed; see the trainings above"
@@ -84,11 +112,12 @@ impl Campaign {
                 }
             };
             output::note(format!(
-                "training {number}: {:?}, {} resumes: {verdict}",
-                trial.faults,
+                "training {number}: {:?}, {:?}, {} resumes: {verdict}",
+                trial.trainer,
+                trial.faults(),
                 trial.resumes()
             ));
-            self.tally().add(&trial);
+            self.tally().add(&trial)?;
         }
         Ok(())
     }
@@ -96,11 +125,13 @@ impl Campaign {
     /// The number of the next trial, counting from 1; `None` once there have been enough.
     fn next_trial(&self) -> Option<u64> {
         let mut tally = self.tally();
+        let expected = tally.total_faults() + EXPECTED_FAULTS_PER_TRIAL * tally.running_trials;
         // The limit on trials ends a campaign whose faults keep missing.
-        if tally.total_faults() >= self.wanted_faults || tally.trials >= 2 * self.wanted_faults {
+        if expected >= self.wanted_faults || tally.trials >= 2 * self.wanted_faults {
             return None;
         }
         tally.trials += 1;
+        tally.running_trials += 1;
         Some(tally.trials as u64)
     }
 
@@ -110,12 +141,31 @@ impl Campaign {
 }
 
 impl Tally {
-    fn add(&mut self, trial: &Trial) {
-        for fault in &trial.faults {
+    fn add(&mut self, trial: &Trial) -> Result<()> {
+        self.running_trials -= 1;
+        for fault in trial.faults() {
             *self.faults.entry(format!("{fault:?}")).or_default() += 1;
         }
         self.faults_during_recovery += trial.faults_during_recovery;
         self.resumes += trial.resumes();
+        self.fresh_starts += trial.fresh_starts;
+
+        let evidence = trial.evidence()?;
+        for (log, steps) in journal::steps_redone(&evidence.logs) {
+            let redone = if evidence.ended_at_its_limit(log) {
+                &mut self.redone_at_limits
+            } else {
+                &mut self.redone_otherwise
+            };
+            redone.attempts += 1;
+            redone.steps += steps;
+            redone.cut_saves += usize::from(log.open_save().is_some());
+        }
+        for attempt in trial.statuses.values().flat_map(|status| &status.attempts) {
+            self.known_loads += usize::from(attempt.loaded.is_some());
+            self.known_saves += usize::from(attempt.saves.is_some());
+        }
+        Ok(())
     }
 
     fn total_faults(&self) -> usize {
@@ -124,12 +174,24 @@ impl Tally {
 
     fn summary(&self) -> String {
         format!(
-            "{} faults ({} during a recovery) in {} trainings, {} resumes, {} failed checks",
+            "{} faults ({} during a recovery) in {} trainings, \
+             {} resumes ({} before any complete save), {} failed checks",
             self.total_faults(),
             self.faults_during_recovery,
             self.trials,
             self.resumes,
+            self.fresh_starts,
             self.failed_trials
+        )
+    }
+}
+
+impl Redone {
+    fn summary(&self) -> String {
+        format!(
+            "{} steps redone after {} attempts, with a save every {SAVE_EVERY} steps; \
+             {} ended inside a save",
+            self.steps, self.attempts, self.cut_saves
         )
     }
 }

@@ -5,15 +5,12 @@ use serde_json::Value;
 use slurmline_core::run::Run;
 
 use super::fault::Fault;
-use super::processes::{self, Role};
+use super::progress::{self, Saves};
 use super::status::{State, Status};
 use super::trial::Trial;
+use super::{causes, observed};
 use crate::cluster;
-
-/// Words of the reason that a job gives when none of its checkpoints is complete.
-const NO_COMPLETE_CHECKPOINT: &str = "only incomplete checkpoints";
-/// The start of the reason that a job gives when a time limit came with no new checkpoint.
-const NO_PROGRESS: &str = "no progress";
+use crate::processes::{self, Role};
 
 /// Lists the id and the state of each job that Slurm has from this trial's home.
 const LIST_SLURMS_JOBS: &str = r#"
@@ -21,28 +18,21 @@ const LIST_SLURMS_JOBS: &str = r#"
         { grep " $HOME .*script.sh" || true; } |
         cut -d' ' -f1,2"#;
 
-/// Checks that the latest job, which ended short of the finish, had a true reason to.
-pub fn check_cause(trial: &Trial, status: &Status) -> Result<()> {
-    let own_faults = &trial.faults[trial.faults_of_earlier_jobs..];
-    let reason = status.reason.as_deref().unwrap_or_default();
-    let is_explained = match status.state {
-        State::Cancelled => own_faults.contains(&Fault::Cancel),
-        State::Failed if reason.is_empty() => false,
-        // Other trials' faults can hit the entire cluster, and cut this job's first save short.
-        State::Failed if reason.contains(NO_COMPLETE_CHECKPOINT) => true,
-        State::Failed => own_faults.iter().any(|fault| fault.may_fail_a_job()),
-        State::Timeout => {
-            reason.starts_with(NO_PROGRESS) && trial.faults.contains(&Fault::TimeLimit)
-        }
-        State::Lost | State::Pending | State::Running | State::Finished => false,
-    };
-    ensure!(
-        is_explained,
-        "job {} is {:?} ({reason}) after {own_faults:?}",
-        trial.job(),
-        status.state
-    );
-    Ok(())
+/// Checks all that has happened up to the end of the latest job, whose status this is.
+///
+/// Returns what the next job can resume from.
+pub fn check_ended_job(trial: &mut Trial, status: Status) -> Result<Saves> {
+    let job = trial.job().to_owned();
+    trial.statuses.insert(job.clone(), status);
+    let status = &trial.statuses[&job];
+    let evidence = trial.evidence()?;
+
+    let saves = Saves::check_starts(&evidence)?;
+    causes::check_job(&job, &evidence, &saves, status)?;
+    causes::check_attempts(trial, &evidence, status)?;
+    progress::check_warnings(&evidence)?;
+    observed::check(&evidence)?;
+    Ok(saves)
 }
 
 /// Makes all the checks of a trial whose latest job has finished.
@@ -64,7 +54,7 @@ pub fn check_finished_trial(trial: &mut Trial, expected_weights: &[u8]) -> Resul
     check_nothing_is_left(trial)
 }
 
-/// The status and the batch logs of a trial that failed a check.
+/// The faults, the journal, the status and the batch logs of a trial that failed a check.
 ///
 /// It also cancels the trial's jobs, since the worker's next trial needs their disk.
 pub fn collect_evidence_and_cancel(trial: &Trial) -> String {
@@ -78,7 +68,15 @@ pub fn collect_evidence_and_cancel(trial: &Trial) -> String {
          slurm-cancel {jobs}
          true"
     );
-    trial.shell(&script).unwrap_or_default()
+    let mut lines = Vec::new();
+    for strike in &trial.strikes {
+        lines.push(format!("{strike:?}"));
+    }
+    for log in trial.journal().unwrap_or_default() {
+        lines.push(log.describe());
+    }
+    lines.push(trial.shell(&script).unwrap_or_default());
+    lines.join("\n")
 }
 
 fn check_cancelled_jobs(trial: &Trial) -> Result<()> {
@@ -102,7 +100,7 @@ fn check_job(trial: &Trial, job: &str) -> Result<()> {
 
     let run_dir = trial.run_root.join(job);
     ensure!(Run::open(&run_dir)?.is_some(), "job {job} has no record");
-    if trial.faults.contains(&Fault::FullDisk) {
+    if trial.faults().contains(&Fault::FullDisk) {
         return Ok(());
     }
     // A job that never started an attempt may have no history.

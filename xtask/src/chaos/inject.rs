@@ -1,39 +1,61 @@
 //! Making each fault happen.
 //!
 //! A function that returns a `bool` tells whether its fault hit. One misses when, for example, its
-//! target has just ended.
+//! target has just ended. Whether it ended for a true cause is checked with every other attempt.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use slurmline_core::clock;
 
+use super::evidence::Strike;
 use super::fault::Fault;
-use super::processes::{self, Role};
 use super::status::{End, State, Status};
 use super::trial::{CancelledJob, Trial};
 use crate::cluster::{self, STATE};
+use crate::journal::{AttemptLog, Event};
+use crate::processes::{self, Role};
 
 const CONTROLLER_DOWNTIME: Duration = Duration::from_secs(2);
 const ACCOUNTING_DOWNTIME: Duration = Duration::from_secs(6);
 const FULL_DISK_TIME: Duration = Duration::from_secs(3);
 
-/// The toy trainer writes a header, pauses, and then writes this many bytes of weights. Its header
-/// is shorter, so a smaller checkpoint is incomplete.
-const BYTES_OF_WEIGHTS: u64 = 192;
-const LOOKS_FOR_A_SAVE: u32 = 600;
-const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+
+/// The seconds for which a trainer may train on after its job was cancelled.
+const TIME_TO_CANCEL: f64 = 2.0;
 
 /// Held while a daemon is down.
 static DAEMONS: Mutex<()> = Mutex::new(());
 
-/// Aims a fault at the trial's latest job, and returns whether it hit.
+/// Aims a fault at the trial's latest job, notes that in the trial, and returns whether it hit.
 pub fn try_fault(trial: &mut Trial, fault: Fault) -> Result<bool> {
     // Attempts count from 0, so this is also the number of the one that runs.
     let attempt = trial.status(trial.job())?.ended_attempts();
+    let from = clock::now();
+    let has_hit = strike(trial, fault, attempt)?;
+
+    let missed_the_save = fault == Fault::KilledMidSave && start_of_open_save(trial)?.is_none();
+    trial.strikes.push(Strike {
+        fault: if missed_the_save {
+            Fault::RankKilled
+        } else {
+            fault
+        },
+        has_hit,
+        job: trial.job().to_owned(),
+        attempt,
+        from,
+        until: clock::now(),
+    });
+    Ok(has_hit)
+}
+
+fn strike(trial: &mut Trial, fault: Fault, attempt: usize) -> Result<bool> {
     match fault {
         Fault::TimeLimit if trial.on_cluster() => shorten_time_limit(trial, attempt),
         Fault::TimeLimit => Ok(wait_for_end(trial, attempt)? == Some(End::Timeout)),
@@ -81,7 +103,8 @@ pub fn kill_submitter(trial: &mut Trial, submit: &str) -> Result<Option<String>>
 /// Waits until this attempt of the latest job has ended, and returns how.
 fn wait_for_end(trial: &mut Trial, attempt: usize) -> Result<Option<End>> {
     trial.wait_for("the attempt to end", |trial| {
-        Ok(trial.status(trial.job())?.ended_attempts() > attempt)
+        let status = trial.status(trial.job())?;
+        Ok(status.ended_attempts() > attempt || !status.is_live())
     })?;
     let status = trial.status(trial.job())?;
     Ok(status.attempts.get(attempt).and_then(|attempt| attempt.end))
@@ -124,37 +147,37 @@ fn kill_one(trial: &mut Trial, role: Role) -> Result<bool> {
     }
 }
 
-fn kill_trainers_mid_save(trial: &Trial) -> Result<bool> {
-    for _ in 0..LOOKS_FOR_A_SAVE {
-        std::thread::sleep(PAUSE_BETWEEN_LOOKS);
-        if has_incomplete_checkpoint(&trial.run_dir()) {
-            let mut has_hit = false;
-            for pid in processes::find(&trial.home, Role::Trainer)? {
-                has_hit |= processes::kill(pid);
-            }
-            return Ok(has_hit);
+/// Kills every trainer at a random point of a save: in one of its files, or between two.
+fn kill_trainers_mid_save(trial: &mut Trial) -> Result<bool> {
+    let save_seconds = trial.trainer.save_time() as f64 / 1000.0;
+    let give_up = Instant::now() + Duration::from_millis(2 * trial.trainer.save_interval());
+    while Instant::now() < give_up {
+        // An older save is one in which the last attempt died.
+        let open_save = start_of_open_save(trial)?;
+        let Some(began) = open_save.filter(|began| clock::now() < began + save_seconds) else {
+            std::thread::sleep(PAUSE_BETWEEN_LOOKS);
+            continue;
+        };
+        let trainers = processes::find(&trial.home, Role::Trainer)?;
+        let kill_time = began + save_seconds * trial.random.f64();
+        std::thread::sleep(clock::duration(kill_time - clock::now()));
+        let mut has_hit = false;
+        for pid in trainers {
+            has_hit |= processes::kill(pid);
         }
+        return Ok(has_hit);
     }
     Ok(false)
 }
 
-fn has_incomplete_checkpoint(run_dir: &Path) -> bool {
-    let Ok(entries) = std::fs::read_dir(run_dir) else {
-        return false;
-    };
-    for entry in entries.flatten() {
-        let is_checkpoint = entry.file_name().to_string_lossy().starts_with("step_");
-        if is_checkpoint
-            && entry
-                .metadata()
-                .is_ok_and(|file| file.len() < BYTES_OF_WEIGHTS)
-        {
-            return true;
-        }
-    }
-    false
+/// When the latest attempt began the save that it has not completed, if there is one.
+fn start_of_open_save(trial: &Trial) -> Result<Option<f64>> {
+    let logs = trial.journal()?;
+    let open = logs.last().and_then(AttemptLog::open_save);
+    Ok(open.map(|save| save.time))
 }
 
+/// A cancel misses only if the job was ending anyway. It is an error if the job trains on.
 fn cancel(trial: &mut Trial) -> Result<bool> {
     let id = trial.job().to_owned();
     let program = if trial.on_cluster() && trial.random.bool() {
@@ -163,8 +186,18 @@ fn cancel(trial: &mut Trial) -> Result<bool> {
         "slurm-cancel"
     };
     trial.shell_with_retries(&format!("{program} {id}"))?;
+    let cancelled = clock::now();
     let record = trial.shell(&format!("slurm-wait {id} --json || true"))?;
     let status: Status = serde_json::from_str(&record)?;
+
+    for log in trial.journal()? {
+        let seconds = log.last(Event::Step).map_or(0.0, |it| it.time - cancelled);
+        ensure!(
+            seconds <= TIME_TO_CANCEL,
+            "job {id} trained for {seconds:.1} s after `{program}`, and is {:?}",
+            status.state
+        );
+    }
     if status.state != State::Cancelled {
         return Ok(false);
     }

@@ -1,11 +1,15 @@
 //! The fault campaign: real trainings under random faults, each checked to its end.
 
 mod campaign;
+mod causes;
 mod checks;
+mod evidence;
 mod fault;
 mod inject;
-mod processes;
+mod observed;
+mod progress;
 mod status;
+mod trainer;
 mod training;
 mod trial;
 
@@ -13,8 +17,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cluster::{Cluster, Setup};
-use crate::tools;
+use crate::cluster::{self, Cluster, Setup};
+use crate::tools::{self, Programs};
 use campaign::Campaign;
 use trial::Site;
 
@@ -24,7 +28,7 @@ const SHORT_CAMPAIGN_FAULTS: usize = 16;
 /// The arguments of `cargo xtask chaos`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Decides each training's options and faults; their timing is the machine's
+    /// Decides each training's trainer, options and faults; their timing is the machine's
     #[arg(long)]
     seed: u64,
     /// Go on until this many faults have hit
@@ -33,17 +37,31 @@ pub struct Args {
     /// Use the local back end, with the faults that need no cluster
     #[arg(long)]
     local: bool,
+    /// Use the test cluster that is up, and leave it up
+    #[arg(long, conflicts_with_all = ["local", "release", "tracking", "conf"])]
+    running: bool,
+    #[command(flatten)]
+    programs: Programs,
     #[command(flatten)]
     setup: Setup,
 }
 
-/// Runs a campaign with optimized programs.
+/// Runs a campaign.
 pub fn run(args: &Args) -> Result<()> {
-    let programs = tools::build(tools::Profile::Release)?;
+    let programs = args.programs.find_or_build()?;
     if args.local {
         return local_campaign(&programs, args.seed, args.faults);
     }
-    let _cluster = Cluster::up(&args.setup, &programs)?;
+    let _cluster;
+    if args.running {
+        // This fails, and says what to do, if the cluster is not up.
+        cluster::as_root("login", "true")?;
+        for program in &programs {
+            cluster::install(program)?;
+        }
+    } else {
+        _cluster = Cluster::up(&args.setup, &programs)?;
+    }
     Campaign::new(Site::Cluster, args.seed, args.faults).run()
 }
 

@@ -33,21 +33,32 @@ pub enum State {
 pub struct Attempt {
     /// How it ended; `None` while it runs.
     pub end: Option<End>,
+    /// Whether it was seen to open a checkpoint; `None` if that is unknown.
+    pub loaded: Option<bool>,
+    /// How many saves it was seen to complete; `None` if that is unknown.
+    pub saves: Option<usize>,
 }
 
-/// The ends of an attempt that a fault is expected to cause.
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+/// The ends of an attempt, as docs/interruptions.md lists them.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum End {
+    Finished,
     Timeout,
     Preempted,
     NodeFailure,
-    /// Any other end.
-    #[serde(other)]
-    Other,
+    Requeued,
+    Crashed,
+    Stalled,
+    Cancelled,
 }
 
 impl Status {
+    /// Whether the job waits or runs.
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, State::Pending | State::Running)
+    }
+
     /// How many attempts have ended.
     pub fn ended_attempts(&self) -> usize {
         let ended = self.attempts.iter().filter(|attempt| attempt.end.is_some());

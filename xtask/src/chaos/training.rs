@@ -3,16 +3,26 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use slurmline_core::clock;
 
+use super::evidence::Strike;
 use super::fault::Fault;
-use super::processes::{self, Role};
 use super::status::{State, Status};
+use super::trainer::{Listener, Trainer};
 use super::trial::Trial;
 use super::{checks, inject};
+use crate::journal::Event;
+use crate::processes::{self, Role};
 
 const FAULTS_PER_TRIAL: usize = 4;
 /// How many times as likely as another fault one is that only some trials can have.
 const WEIGHT_OF_RARE_FAULTS: usize = 4;
+
+/// The milliseconds of a step with which a training outlasts Slurm's shortest limit, one minute.
+const LONG_STEP_TIME: u64 = 500;
+/// The most milliseconds that trainers run before a fault. With more, a job might have used up its
+/// minute before its limit is shortened.
+const LONGEST_CALM: u64 = 8000;
 
 /// When in an attempt a fault comes.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +35,8 @@ enum Moment {
 
 /// Trains with nothing in the way, and returns the final weights.
 pub fn without_faults(trial: &mut Trial) -> Result<Vec<u8>> {
-    let submit = submit_line(trial, "", 0);
+    let options = trial.common_options();
+    let submit = format!("slurm-submit {options} {}", Trainer::plain_command());
     let job = trial.shell(&format!("{submit} | slurm-wait"))?;
     trial.jobs.push(job);
     trial.final_weights()
@@ -42,18 +53,16 @@ pub fn with_faults(trial: &mut Trial, expected_weights: &[u8]) -> Result<()> {
 
     for fault in faults {
         let moment = draw_moment(trial);
-        if wait_for_moment(trial, moment)? == State::Finished {
+        if !wait_for_moment(trial, moment)? {
             break;
         }
-        if inject::try_fault(trial, fault)? {
-            trial.faults.push(fault);
-            if moment == Moment::DuringRecovery {
-                trial.faults_during_recovery += 1;
-            }
+        if inject::try_fault(trial, fault)? && moment == Moment::DuringRecovery {
+            trial.faults_during_recovery += 1;
         }
     }
     trial.wait_for("the last job to finish", |trial| {
-        Ok(resume_if_ended(trial)?.state == State::Finished)
+        let status = trial.status(trial.job())?;
+        Ok(!status.is_live() && finish_or_resume(trial, status)?)
     })?;
     checks::check_finished_trial(trial, expected_weights)
 }
@@ -74,7 +83,7 @@ fn draw_fault(trial: &mut Trial) -> Fault {
 
 /// A third of the faults after the first come during a recovery.
 fn draw_moment(trial: &mut Trial) -> Moment {
-    if !trial.faults.is_empty() && trial.random.u8(..3) == 0 {
+    if !trial.faults().is_empty() && trial.random.u8(..3) == 0 {
         Moment::DuringRecovery
     } else {
         Moment::DuringTraining
@@ -82,17 +91,20 @@ fn draw_moment(trial: &mut Trial) -> Moment {
 }
 
 fn submit_first_job(trial: &mut Trial, faults: &[Fault]) -> Result<()> {
-    // A limit on Slurm is shortened when its fault is due. A local one cannot be changed later.
-    let submit = if trial.on_cluster() {
-        submit_line(trial, "-t 10 --warn 55s", 100)
-    } else if faults.contains(&Fault::TimeLimit) {
-        submit_line(trial, "-t 4s --warn 2s --max-timeouts 99", 25)
-    } else {
-        submit_line(trial, "", 25)
-    };
+    let time_limit = plan_time_limit(trial, faults.contains(&Fault::TimeLimit));
+    let submit = submit_line(trial, &time_limit);
+    trial.submit_line.clone_from(&submit);
     if faults.contains(&Fault::SubmitterKilled) {
+        let from = clock::now();
         let queued = inject::kill_submitter(trial, &submit)?;
-        trial.faults.push(Fault::SubmitterKilled);
+        trial.strikes.push(Strike {
+            fault: Fault::SubmitterKilled,
+            has_hit: true,
+            job: queued.clone().unwrap_or_default(),
+            attempt: 0,
+            from,
+            until: clock::now(),
+        });
         if let Some(job) = queued {
             trial.jobs.push(job);
             return Ok(());
@@ -103,8 +115,29 @@ fn submit_first_job(trial: &mut Trial, faults: &[Fault]) -> Result<()> {
     Ok(())
 }
 
-/// The line that submits the toy trainer on four ranks, with random options.
-fn submit_line(trial: &mut Trial, time_limit: &str, step_milliseconds: u32) -> String {
+/// Returns the options for the time limit, and sees to it that one that `is_due` can be reached.
+fn plan_time_limit(trial: &mut Trial, is_due: bool) -> String {
+    // A limit on Slurm is shortened when its fault is due. A local one cannot be changed later.
+    if trial.on_cluster() {
+        let runs_to_the_end = matches!(trial.trainer.listener, Listener::Nothing | Listener::Term);
+        if is_due && runs_to_the_end {
+            trial.trainer.step_time = LONG_STEP_TIME;
+        }
+        return "-t 10 --warn 55s".to_owned();
+    }
+    if !is_due {
+        return String::new();
+    }
+    trial.has_short_limit = true;
+    if trial.trainer.saves_slowly {
+        format!("-t {}s --warn 6s", trial.random.u8(12..=15))
+    } else {
+        format!("-t {}s --warn 4s", trial.random.u8(7..=9))
+    }
+}
+
+/// The line that submits the trial's trainer, with random options.
+fn submit_line(trial: &mut Trial, time_limit: &str) -> String {
     let mut options = vec![trial.common_options(), time_limit.to_owned()];
     if let Some(token) = trial.token {
         let partition = ["scavenge", "grace"][trial.random.usize(..2)];
@@ -114,55 +147,63 @@ fn submit_line(trial: &mut Trial, time_limit: &str, step_milliseconds: u32) -> S
         options.push("-p whole -w n1,n3".to_owned());
     }
     let options = options.join(" ");
-    let listener = ["--handler", "--stop-file {stop_file}", ""][trial.random.usize(..3)];
     let retries = trial.random.u8(..3);
-    let save_milliseconds = 2 * step_milliseconds;
     format!(
-        "slurm-submit {options} -N 2 --ntasks-per-node 2 --retries {retries} \
-         --resume-arg=--resume={{checkpoint}} \
-         -- toy_trainer --out {{run_dir}} --steps 200 --save-every 10 \
-         --step-time {step_milliseconds} --save-time {save_milliseconds} {listener}"
+        "slurm-submit {options} --retries {retries} {} --journal {}",
+        trial.trainer.command(),
+        trial.journal_path().display()
     )
 }
 
-/// Waits until that moment of an attempt, or until the training is over. Returns the job's state.
-fn wait_for_moment(trial: &mut Trial, moment: Moment) -> Result<State> {
+/// Waits until that moment of an attempt. Returns false if the training finishes first.
+fn wait_for_moment(trial: &mut Trial, moment: Moment) -> Result<bool> {
     let awaited = match moment {
         Moment::DuringRecovery => Role::Supervisor,
         Moment::DuringTraining => Role::Trainer,
     };
-    let mut state = State::Pending;
+    let mut has_finished = false;
     trial.wait_for("an attempt", |trial| {
-        let status = resume_if_ended(trial)?;
-        state = status.state;
-        if state == State::Finished {
-            return Ok(true);
+        let status = trial.status(trial.job())?;
+        if !status.is_live() {
+            has_finished = finish_or_resume(trial, status)?;
+            return Ok(has_finished);
         }
         Ok(status.has_open_attempt() && !processes::find(&trial.home, awaited)?.is_empty())
     })?;
-    if moment == Moment::DuringTraining {
-        let longest = if trial.on_cluster() { 3000 } else { 800 };
+    if moment == Moment::DuringTraining && !has_finished {
+        // A fault may come before the attempt's first save, or after it, or in its second.
+        let longest = LONGEST_CALM.min(2 * trial.trainer.save_interval());
         std::thread::sleep(Duration::from_millis(trial.random.u64(300..longest)));
     }
-    Ok(state)
+    Ok(!has_finished)
 }
 
-/// Returns the latest job's status. If that job has ended short of the finish, its cause is checked
-/// and it is resumed.
-fn resume_if_ended(trial: &mut Trial) -> Result<Status> {
-    let status = trial.status(trial.job())?;
-    if matches!(
-        status.state,
-        State::Pending | State::Running | State::Finished
-    ) {
-        return Ok(status);
+/// Checks the latest job, which has ended with `status`. Returns true if it has finished, and
+/// otherwise continues the training in a new job.
+fn finish_or_resume(trial: &mut Trial, status: Status) -> Result<bool> {
+    let has_finished = status.state == State::Finished;
+    let saves = checks::check_ended_job(trial, status)?;
+    if has_finished {
+        return Ok(true);
     }
-    checks::check_cause(trial, &status)?;
-    let resume = format!("slurm-resume {} --fresh --submit", trial.job());
+
+    let resume = format!("slurm-resume {} --submit", trial.job());
+    let logs = trial.journal()?;
+    let was_refused = logs.last().is_some_and(|log| log.has(Event::Refused));
+    let line = if !saves.may_start_over() {
+        resume
+    } else {
+        trial.fresh_starts += 1;
+        if was_refused {
+            // Even `--fresh` would carry along the part of a first save that the trainer refused.
+            trial.submit_line.clone()
+        } else {
+            format!("{resume} --fresh")
+        }
+    };
     let job = trial
-        .shell_with_retries(&resume)
+        .shell_with_retries(&line)
         .context("it cannot be resumed")?;
     trial.jobs.push(job);
-    trial.faults_of_earlier_jobs = trial.faults.len();
-    Ok(status)
+    Ok(false)
 }

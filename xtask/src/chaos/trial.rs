@@ -1,5 +1,6 @@
 //! A trial is one training with its faults: where it runs, and what has happened to it so far.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -7,13 +8,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 
+use super::evidence::{Evidence, Strike};
 use super::fault::Fault;
 use super::status::Status;
+use super::trainer::Trainer;
+use crate::journal::{self, AttemptLog};
 use crate::{cluster, tools};
 
 /// Each node has one of each of these resources. An urgent job that asks for one preempts the job
 /// that holds it. The first workers get one each.
 const TOKENS: [&str; 4] = ["red", "green", "blue", "black"];
+
+/// The milliseconds of a step. Saves have to be more than a moment apart, or else each could be
+/// excused from being copied.
+const LOCAL_STEP_TIME: u64 = 75;
+const CLUSTER_STEP_TIME: u64 = 150;
 
 const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -58,13 +67,21 @@ pub struct Trial<'a> {
     pub uses_third_node: bool,
     /// Decides its options and faults.
     pub random: Rng,
+    /// What kind of trainer it has.
+    pub trainer: Trainer,
+    /// Whether its jobs are submitted with a time limit that they will reach.
+    pub has_short_limit: bool,
+    /// The line that submitted its first job.
+    pub submit_line: String,
     /// The ids of the first job and of its resumes.
     pub jobs: Vec<String>,
-    /// The faults that have hit, in order.
-    pub faults: Vec<Fault>,
-    /// How many of `faults` hit the jobs before the latest.
-    pub faults_of_earlier_jobs: usize,
-    /// How many of `faults` hit during the recovery from another.
+    /// The status of each job that has ended, by its id.
+    pub statuses: BTreeMap<String, Status>,
+    /// How many of its jobs were told to start from zero.
+    pub fresh_starts: usize,
+    /// The faults that were tried, in order.
+    pub strikes: Vec<Strike>,
+    /// How many faults hit during the recovery from another.
     pub faults_during_recovery: usize,
     /// The jobs that must never run again.
     pub cancelled: Vec<CancelledJob>,
@@ -73,7 +90,14 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     /// Makes the home of trial `number`. No two trials of one `worker` run at once.
     pub fn new(site: &'a Site, seed: u64, number: u64, worker: usize) -> Result<Self> {
-        let name = format!("trial{number}");
+        // Slurm remembers the jobs of an earlier campaign, and a trial knows its own by its home.
+        let name = format!("campaign{}-trial{number}", std::process::id());
+        let mut random = Rng::with_seed(seed << 32 | number);
+        let step_time = match site {
+            Site::Cluster => CLUSTER_STEP_TIME,
+            Site::Local { .. } => LOCAL_STEP_TIME,
+        };
+        let trainer = Trainer::draw(&mut random, seed.wrapping_add(number), step_time);
         let home = match site {
             Site::Cluster => cluster::home().join(&name),
             Site::Local { homes, .. } => homes.join(&name),
@@ -85,10 +109,14 @@ impl<'a> Trial<'a> {
             home,
             token: None,
             uses_third_node: false,
-            random: Rng::with_seed(seed << 32 | number),
+            random,
+            trainer,
+            has_short_limit: false,
+            submit_line: String::new(),
             jobs: Vec::new(),
-            faults: Vec::new(),
-            faults_of_earlier_jobs: 0,
+            statuses: BTreeMap::new(),
+            fresh_starts: 0,
+            strikes: Vec::new(),
             faults_during_recovery: 0,
             cancelled: Vec::new(),
         };
@@ -120,6 +148,32 @@ impl<'a> Trial<'a> {
         self.jobs.len().saturating_sub(1)
     }
 
+    /// The faults that have hit, in order.
+    pub fn faults(&self) -> Vec<Fault> {
+        let hits = self.strikes.iter().filter(|strike| strike.has_hit);
+        hits.map(|strike| strike.fault).collect()
+    }
+
+    /// Its trainer's journal. slurmline does not look there, and no fault fills that disk.
+    pub fn journal_path(&self) -> PathBuf {
+        self.home.join("journal.jsonl")
+    }
+
+    /// What its trainer has written to the journal so far.
+    pub fn journal(&self) -> Result<Vec<AttemptLog>> {
+        journal::read(&self.journal_path())
+    }
+
+    /// All that is known of it now.
+    pub fn evidence(&self) -> Result<Evidence<'_>> {
+        Ok(Evidence {
+            trainer: self.trainer,
+            strikes: &self.strikes,
+            logs: self.journal()?,
+            statuses: &self.statuses,
+        })
+    }
+
     /// The run directory of its latest job.
     pub fn run_dir(&self) -> PathBuf {
         self.run_root.join(self.job())
@@ -145,18 +199,13 @@ impl<'a> Trial<'a> {
 
     /// Runs shell lines as its user, in its home, and returns their stdout.
     pub fn shell(&self, lines: &str) -> Result<String> {
-        let lines = format!(
-            "export HOME={}; mkdir -p ~; cd; {lines}",
-            self.home.display()
-        );
         match self.site {
             Site::Cluster => {
+                let home = self.home.display();
                 let mut bash = cluster::script(["run", "bash", "-euo", "pipefail", "-c"]);
-                tools::read(bash.arg(lines))
+                tools::read(bash.arg(format!("export HOME={home}; mkdir -p ~; cd; {lines}")))
             }
-            Site::Local { path, .. } => {
-                tools::read(tools::bash(&lines).env_clear().env("PATH", path))
-            }
+            Site::Local { path, .. } => tools::read_at_home(&self.home, path, lines),
         }
     }
 

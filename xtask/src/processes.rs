@@ -1,4 +1,4 @@
-//! Finding and killing the processes of one trial, which are known by their `HOME`.
+//! Finding and killing the processes of one training, which are known by their `HOME`.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -7,7 +7,7 @@ use anyhow::Result;
 use procfs::process::Process;
 use rustix::process::{Pid, Signal};
 
-/// Which of a trial's processes are meant.
+/// Which of a training's processes are meant.
 #[derive(Clone, Copy)]
 pub enum Role {
     /// All of them.
