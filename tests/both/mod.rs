@@ -8,3 +8,4 @@ mod snapshots;
 mod staging;
 mod stopping;
 pub mod upgrading;
+mod warning;

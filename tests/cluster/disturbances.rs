@@ -35,6 +35,41 @@ fn term_for_the_tasks_ends_the_job_with_the_code_of_term() {
 }
 
 #[test]
+fn a_warning_that_slurm_sends_to_the_tasks_spares_a_trainer_with_no_handler() {
+    let s = sandbox();
+    s.script("train", "echo ready; until [ -e go ]; do sleep .1; done");
+    let id = s.ok("slurm-submit -N 2 -- ./train");
+    s.until_logged(&id, "ready");
+    s.ok(&format!("scancel --signal USR1 {id}"));
+    if s.slurm_kills_tasks_at_once() {
+        // Slurm signals the trainer itself there. The job goes on in a second attempt.
+        s.until(&format!("slurm-logs {id} --attempt 1 | grep ready"));
+        s.write("go", "");
+        s.ends(&id, "requeued finished: finished 0");
+        return;
+    }
+    s.until_logged(&id, "USR1, which was not passed on");
+    s.write("go", "");
+    s.ends(&id, "finished: finished 0");
+}
+
+#[test]
+fn every_rank_ends_its_save_after_term_for_the_tasks() {
+    let s = sandbox();
+    s.script(
+        "train",
+        "trap '[ $RANK = 0 ] && exit 143; sleep 2; echo saved; exit' TERM
+         touch ready$RANK
+         while :; do sleep .1; done",
+    );
+    let id = s.ok("slurm-submit -N 2 -- ./train");
+    s.until("test -e ready0 -a -e ready1");
+    s.ok(&format!("scancel --signal TERM {id}"));
+    s.ends(&id, "crashed: failed 143");
+    s.ok(&format!("slurm-logs {id} --all | grep -F '[rank 1] saved'"));
+}
+
+#[test]
 fn mpi_abort_ends_the_job_with_its_code_although_slurm_kills_every_task() {
     let s = sandbox();
     // MPICH prints this line, asks Slurm to kill the step, and waits for its own death.

@@ -130,7 +130,9 @@ fn a_trainer_with_no_handler_trains_to_the_deadline_and_is_requeued() {
     ));
     s.ends(&id, "timeout finished: finished 0");
     assert_eq!(slurms_verdict(&s, &id), "COMPLETED 0:0");
-    let last_seen = s.ok(&format!("slurm-logs {id} --attempt 0 -n 1"));
+    let last_seen = s.ok(&format!(
+        "slurm-logs {id} --attempt 0 | grep '^[0-9]' | tail -n 1"
+    ));
     assert!(last_seen.parse::<u32>().unwrap() > 35, "{last_seen}");
 }
 
@@ -142,7 +144,7 @@ fn a_python_handler_behind_a_shell_is_warned_and_its_workers_are_not() {
         "slurm-submit {LIMIT} --max-timeouts 1 -- bash -c 'python3 train.py; echo done'"
     ));
     s.ends(&id, "timeout finished: finished 0");
-    assert_eq!(s.ok(&format!("slurm-logs {id} --attempt 0")), "True\ndone");
+    assert_eq!(s.output(&format!("{id} --attempt 0")), "True\ndone");
 }
 
 #[test]
@@ -205,10 +207,7 @@ fn preemption_with_grace_time_saves_and_restarts_from_that_checkpoint() {
     preempt(&s, &id, "blue");
     s.ends(&id, "preempted finished: finished 0");
     assert_eq!(slurms_verdict(&s, &id), "COMPLETED 0:0");
-    assert_eq!(
-        s.ok(&format!("slurm-logs {id} --attempt 0")),
-        "ready\nsaved"
-    );
+    assert_eq!(s.output(&format!("{id} --attempt 0")), "ready\nsaved");
     let checkpoint = s.status(&id, "attempts.1.checkpoint");
     assert!(checkpoint.ends_with("/step_1.ckpt"), "{checkpoint}");
 }
