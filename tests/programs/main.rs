@@ -9,6 +9,7 @@ mod sandbox;
 
 mod closed_pipes;
 mod config;
+mod conventions;
 mod faults;
 mod fixed_directories;
 mod flags;

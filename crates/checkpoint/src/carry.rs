@@ -14,15 +14,18 @@ use slurmline_core::options::Options;
 use slurmline_core::store::{CODE_DIR, META_DIR, RunDir};
 use walkdir::WalkDir;
 
-use crate::checkpoint::{Checked, Checkpoint};
+use crate::checkpoint::Checkpoint;
 use crate::copy::copy;
 use crate::disk::{self, name_of, parent_of};
 use crate::error::NoCheckpoint;
 use crate::inventory::Inventory;
 use crate::ledger::Ledger;
+use crate::names::Tier;
+use crate::pointer::Pointer;
+use crate::repair;
+use crate::scan::Contents;
 use crate::search::Search;
 use crate::source::resolve_source;
-use crate::{names, repair};
 
 /// Copies what `--resume-from` names into the checkpoint directory, unless that has been done.
 ///
@@ -33,7 +36,7 @@ pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool
     if has_own_checkpoint(&search.inventory()?, source, &ledger) {
         return Ok(false);
     }
-    let checkpoint = match resolve_source(source) {
+    let checkpoint = match resolve_source(source, &search.conventions) {
         Ok(checkpoint) => checkpoint,
         // An earlier attempt made the copy, so the original is no longer needed.
         Err(error) if error.is::<NoCheckpoint>() && !ledger.is_empty() => return Ok(true),
@@ -41,21 +44,22 @@ pub fn carry_file(source: &Path, run_dir: &Path, search: &Search) -> Result<bool
         Err(error) => return Err(error),
     };
 
-    let name = checkpoint.name();
-    let target = search.dir.join(&name);
+    let target = search.dir.join(checkpoint.name());
     if ledger.lists(&target) {
         return Ok(true);
     }
-    for shard in shards_of(&checkpoint)? {
-        carry(&shard, &search.dir.join(name_of(&shard)), &mut ledger)?;
+    // The checkpoint's own path comes last, so that it never appears without its parts.
+    for path in checkpoint.files().iter().rev() {
+        carry(path, &search.dir.join(name_of(path)), &mut ledger)?;
     }
-    carry(&checkpoint.path, &target, &mut ledger)?;
-    files::replace(&search.dir.join(names::LAST_CHECKPOINT), name)?;
+    let conventions = &search.conventions;
+    let pointer = search.dir.join(&conventions.special().carried_pointer);
+    Pointer::blank(&pointer).write_like(&pointer, &target, conventions)?;
     ledger.write()?;
     Ok(true)
 }
 
-/// Copies the checkpoint that the run in `old_dir` would resume from, its pointers, and what the
+/// Copies the newest usable checkpoint of each family in `old_dir`, their pointers, and what the
 /// `extra_globs` match, to the same places in `run_dir`, unless that has been done.
 ///
 /// `had_checkpoint` says that the old run had a checkpoint when this one was submitted. If it has
@@ -87,14 +91,53 @@ pub fn carry_run(
     if let Some(chosen) = inventory.chosen()
         && resume.checkpoint_dir.starts_with(resume.ledger.run_dir())
     {
-        resume.carry_checkpoint(chosen)?;
-        resume.carry_fixed_names(chosen, &inventory)?;
-        resume.write_pointers(chosen, &inventory)?;
+        let mut carried = inventory.heads();
+        carried.retain(|one| belongs_with(one, chosen, old_dir, &inventory));
+        for checkpoint in &carried {
+            resume.carry_checkpoint(checkpoint)?;
+        }
+        resume.restore_fixed_names(chosen, &inventory)?;
+        resume.write_pointers(&carried, &inventory)?;
     }
     for glob in extra_globs {
         resume.carry_matches(&Pattern::new(glob)?)?;
     }
     resume.ledger.write()
+}
+
+/// Whether a resume from `chosen` takes `other` along.
+fn belongs_with(
+    other: &Checkpoint,
+    chosen: &Checkpoint,
+    old_dir: &Path,
+    inventory: &Inventory,
+) -> bool {
+    if other.path == chosen.path {
+        return true;
+    }
+    if !other.path.starts_with(old_dir) {
+        return false;
+    }
+    if inventory.is_pointed_at(other) {
+        return true;
+    }
+    // What the old run was itself given is outdated once that run has saved the same thing. Best
+    // weights are not: it may never have done better.
+    let is_outdated = other.carried && !chosen.carried;
+    let words = inventory.conventions.words();
+    match other.tier {
+        Tier::Named | Tier::Possible => !is_outdated,
+        Tier::Extra => {
+            let mut own = inventory.complete.iter().filter(|one| !one.carried);
+            !is_outdated || !own.any(|one| one.is_beside(other) && one.series == other.series)
+        }
+        // A file of tensors with no word for a model in its name is probably data.
+        Tier::Weights => {
+            let is_like_chosen = chosen.tier <= Tier::Weights && other.is_beside(chosen);
+            other.parsed.says_model(words) || is_like_chosen
+        }
+        Tier::Doubtful => chosen.tier == Tier::Doubtful && other.is_beside(chosen),
+    }
 }
 
 /// The copying from an old run to a new one.
@@ -108,25 +151,17 @@ struct Resume<'a> {
 
 impl Resume<'_> {
     fn carry_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        for shard in &checkpoint.shards {
-            carry(shard, &self.new_path(shard), &mut self.ledger)?;
+        for path in checkpoint.files().iter().rev() {
+            carry(path, &self.new_path(path), &mut self.ledger)?;
         }
-        let path = &checkpoint.path;
-        carry(path, &self.new_path(path), &mut self.ledger)
+        Ok(())
     }
 
-    /// A trainer may read nothing but its fixed name, so that comes along. If it is incomplete, a
-    /// copy of `chosen` takes its place.
-    fn carry_fixed_names(&mut self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
-        let fixed = inventory
-            .complete
-            .iter()
-            .find(|other| other.is_beside(chosen) && names::is_fixed(&other.name()));
-        if let Some(fixed) = fixed {
-            carry(&fixed.path, &self.new_path(&fixed.path), &mut self.ledger)?;
-        }
+    /// A trainer may read nothing but its fixed name. If that is incomplete, a copy of `chosen`
+    /// takes its place.
+    fn restore_fixed_names(&mut self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
         for incomplete in &inventory.incomplete {
-            if repair::can_restore(incomplete, chosen)? {
+            if repair::can_restore(incomplete, chosen, &inventory.conventions) {
                 let target = self.new_path(&incomplete.path);
                 carry(&chosen.path, &target, &mut self.ledger)?;
             }
@@ -134,14 +169,37 @@ impl Resume<'_> {
         Ok(())
     }
 
-    /// Gives the new run the pointers that the old one had beside or above `chosen`, all naming
-    /// the copy of it.
-    fn write_pointers(&self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
-        let copy = self.new_path(&chosen.path);
+    /// Gives the new run the pointers of the old one. `carried` starts with the chosen checkpoint.
+    fn write_pointers(&self, carried: &[&Checkpoint], inventory: &Inventory) -> Result<()> {
+        let conventions = &inventory.conventions;
+        let chosen = carried[0];
         for pointer in inventory.pointers.iter().chain(&inventory.broken_pointers) {
+            let is_target = |one: &&Checkpoint| Some(&one.path) == pointer.target.as_ref();
+            let mut target = carried.iter().copied().find(is_target);
+            // A trainer resumes from what its text pointer names, so that is the chosen one. Links
+            // and pointers that end a save stay with their own kind of checkpoint.
+            let follows_chosen = match target {
+                None => true,
+                Some(_) if pointer.is_to_best(conventions) => false,
+                Some(target) if target.series == chosen.series => true,
+                Some(_) => !pointer.is_link && !pointer.commits(conventions),
+            };
+            if follows_chosen && pointer.can_name(chosen, conventions) {
+                target = Some(chosen);
+            }
+            let Some(target) = target else {
+                continue;
+            };
             let path = self.new_path(&pointer.path);
-            if path != copy && copy.starts_with(parent_of(&path)) {
-                pointer.write_like(&path, &copy)?;
+            let copy = self.new_path(&target.path);
+            if path == copy {
+                continue;
+            }
+            fs::create_dir_all(parent_of(&path))?;
+            pointer.write_like(&path, &copy, conventions)?;
+            // The latest pointer is obeyed, which has to stay the same one.
+            if target.path != chosen.path {
+                disk::set_modified(&path, pointer.modified)?;
             }
         }
         Ok(())
@@ -191,32 +249,34 @@ fn carry(from: &Path, to: &Path, ledger: &mut Ledger) -> Result<()> {
         files::replace_with(to, |temporary| copy(from, temporary))?;
     }
     // If it has another time than the original, it is the run's own and no copy.
-    let placed = Checked::read(to)?.checkpoint;
-    if from != to && placed.modified == Checked::read(from)?.checkpoint.modified {
-        ledger.add(&placed);
+    let modified = last_written(to)?;
+    if from != to && modified == last_written(from)? {
+        ledger.add(to, modified);
     }
     Ok(())
+}
+
+/// The time of a file, or of the newest file in a directory.
+fn last_written(path: &Path) -> io::Result<i64> {
+    let metadata = fs::metadata(path)?;
+    if metadata.is_dir() {
+        Ok(Contents::read(path)?.modified)
+    } else {
+        Ok(disk::modified(&metadata))
+    }
 }
 
 /// Whether the run has saved a state of its own, which comes before `source`.
 fn has_own_checkpoint(inventory: &Inventory, source: &Path, ledger: &Ledger) -> bool {
     inventory.complete.iter().any(|checkpoint| {
         // A kill may have come after the copy was made and before it was listed.
-        let is_unlisted_copy =
-            checkpoint.path.file_name() == source.file_name() && !ledger.lists(&checkpoint.path);
+        let original = source.with_file_name(checkpoint.name());
+        let has_original_time = match (last_written(&original), last_written(&checkpoint.path)) {
+            (Ok(original), Ok(time)) => original == time,
+            _ => false,
+        };
+        let is_unlisted_copy = !ledger.lists(&checkpoint.path)
+            && (checkpoint.path.file_name() == source.file_name() || has_original_time);
         checkpoint.is_training_state && !checkpoint.carried && !is_unlisted_copy
     })
-}
-
-/// The files beside `index` that are its shards.
-fn shards_of(index: &Checkpoint) -> io::Result<Vec<PathBuf>> {
-    let index_name = index.name();
-    let mut shards = Vec::new();
-    for entry in fs::read_dir(parent_of(&index.path))? {
-        let path = entry?.path();
-        if names::index_of_shard(&name_of(&path)).as_ref() == Some(&index_name) {
-            shards.push(path);
-        }
-    }
-    Ok(shards)
 }

@@ -7,8 +7,10 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use fs_err as fs;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use rustix::io::Errno;
 
 /// Nanoseconds in a second.
@@ -63,6 +65,30 @@ pub fn modified(metadata: &Metadata) -> i64 {
         .mtime()
         .saturating_mul(NANOSECONDS)
         .saturating_add(metadata.mtime_nsec())
+}
+
+/// When a file was created, in nanoseconds since the epoch. Not every file system knows.
+pub fn created(metadata: &Metadata) -> Option<i64> {
+    let since_epoch = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    since_epoch.as_nanos().try_into().ok()
+}
+
+/// Dates the file or link at `path`, in nanoseconds since the epoch.
+pub fn set_modified(path: &Path, modified: i64) -> io::Result<()> {
+    let time = Timespec {
+        tv_sec: modified.div_euclid(NANOSECONDS),
+        tv_nsec: modified.rem_euclid(NANOSECONDS),
+    };
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    Ok(rustix::fs::utimensat(
+        CWD,
+        path,
+        &times,
+        AtFlags::SYMLINK_NOFOLLOW,
+    )?)
 }
 
 /// The last part of `path`, as text.

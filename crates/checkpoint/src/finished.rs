@@ -4,38 +4,40 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_core::glob::Pattern;
 
-use crate::checkpoint::Checked;
-use crate::integrity::Contents;
-use crate::ledger::Ledger;
-use crate::{disk, scan};
+use crate::checkpoint::Checkpoint;
+use crate::disk;
+use crate::names::Extension;
+use crate::scan::{self, Contents, Context};
 
 /// An empty file with one of these extensions, or with none, is a marker.
 const MARKER_EXTENSIONS: &[&str] = &[
     "done", "finished", "complete", "flag", "ok", "marker", "txt",
 ];
 
-/// The first path under `dir` that `pattern` matches, and that the run itself wrote to its end.
-pub fn find(dir: &Path, pattern: &Pattern) -> Result<Option<PathBuf>> {
-    let found = scan::scan(dir, Some(pattern))?;
-    let ledger = Ledger::read(dir)?;
+/// The first path under `dir` that the context selects, and that the run itself wrote to its end.
+pub fn find(dir: &Path, context: Context) -> Result<Option<PathBuf>> {
+    let found = scan::scan(dir, context)?;
 
     let mut proofs = Vec::new();
     for checkpoint in found.complete {
-        if !ledger.is_unchanged_copy(&checkpoint) && holds_weights(&checkpoint.path)? {
+        if !checkpoint.carried && holds_weights(&checkpoint, context)? {
             proofs.push(checkpoint.path);
         }
     }
     for incomplete in found.incomplete {
         let checkpoint = incomplete.checkpoint;
-        if !ledger.is_unchanged_copy(&checkpoint) && is_marker(&checkpoint.path)? {
+        if !checkpoint.carried && is_marker(&checkpoint.path)? {
             proofs.push(checkpoint.path);
         }
     }
     for pointer in found.pointers {
-        let matches = pattern.matches(disk::relative_to(&pointer.path, dir));
-        if pointer.is_link && matches && leads_to_complete(&pointer.path)? {
+        let matches = context.rules.selects(disk::relative_to(&pointer.path, dir));
+        if pointer.is_link
+            && matches
+            && let Some(target) = &pointer.target
+            && is_own_and_usable(target, context)?
+        {
             proofs.push(pointer.path);
         }
     }
@@ -43,12 +45,18 @@ pub fn find(dir: &Path, pattern: &Pattern) -> Result<Option<PathBuf>> {
 }
 
 /// A directory with only a config file or logs in it is not yet a final model.
-fn holds_weights(path: &Path) -> io::Result<bool> {
-    if disk::is_file(path)? {
+fn holds_weights(checkpoint: &Checkpoint, context: Context) -> io::Result<bool> {
+    if !checkpoint.is_directory {
         return Ok(true);
     }
-    let contents = disk::if_present(Contents::read(path))?;
-    Ok(contents.is_some_and(|contents| contents.has_state))
+    let contents = disk::if_present(Contents::read(&checkpoint.path))?;
+    let is_more_than_text = |name: &str| {
+        let extension = context.rules.conventions.extension(name);
+        !matches!(extension, Extension::Report | Extension::Settings)
+            && (extension.is_binary() || context.rules.may_be_state(name))
+    };
+    let files = contents.map(|contents| contents.files).unwrap_or_default();
+    Ok(files.iter().any(|file| is_more_than_text(&file.name)))
 }
 
 /// Whether `path` is empty on purpose: `touch DONE` is a marker, an empty `model_final.npz` is not.
@@ -62,7 +70,7 @@ fn is_marker(path: &Path) -> io::Result<bool> {
     Ok(metadata.is_some_and(|file| file.is_file() && file.len() == 0))
 }
 
-fn leads_to_complete(link: &Path) -> io::Result<bool> {
-    let checked = disk::if_present(Checked::read(link))?;
-    Ok(checked.is_some_and(|checked| checked.flaw.is_none()))
+fn is_own_and_usable(path: &Path, context: Context) -> io::Result<bool> {
+    let checked = disk::if_present(scan::check_one(path, context))?;
+    Ok(checked.is_some_and(|checked| checked.flaw.is_none() && !checked.checkpoint.carried))
 }

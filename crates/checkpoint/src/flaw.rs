@@ -3,8 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 /// What shows that a checkpoint was not written to its end.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
 pub enum Flaw {
     /// A file with no bytes, or a directory with no entries.
     #[error("it is empty")]
@@ -21,22 +24,42 @@ pub enum Flaw {
     /// A directory that still has the name that its trainer uses during a save.
     #[error("it was never renamed to its final name")]
     TemporaryName,
-    /// A directory that holds the marker which its trainer removes after a save.
+    /// A checkpoint with the marker that its trainer removes after a save.
     #[error("it is marked incomplete")]
     MarkedIncomplete,
-    /// A PyTorch distributed checkpoint without the file that is written last.
-    #[error("it has no .metadata")]
-    NoMetadata,
-    /// A Hugging Face checkpoint without the file that is written last, or with only part of it.
-    #[error("it has no complete trainer_state.json")]
-    NoTrainerState,
-    /// Another file of the same step is incomplete.
-    #[error("{name} of the same step is incomplete")]
-    SameStep {
-        /// The name of that file.
+    /// A zip archive that torch closed after an exception, before all its records were in it.
+    #[error("its save ended before all its tensors were written")]
+    MissingTensors,
+    /// A pickle without its last instruction, or a file in torch's old format without all its data.
+    #[error("its pickle is cut short")]
+    CutPickle,
+    /// An HDF5 file that is shorter than it says, or was never closed.
+    #[error("its HDF5 data is cut short")]
+    CutHdf5,
+    /// A JSON file with a bracket that is not closed.
+    #[error("its JSON is cut short")]
+    CutJson,
+    /// It lacks a file that its convention requires.
+    #[error("it has no {name}")]
+    Lacks {
+        /// The pattern that matches none of its files.
         name: String,
     },
-    /// A file in the checkpoint's directory, or one of its shards, is incomplete.
+    /// It lacks a file that the saves before it have.
+    #[error("it has no {name}, which the saves before it have")]
+    LacksOfSiblings {
+        /// That file's name, with `#` for the step.
+        name: String,
+    },
+    /// A later save into the same directory began, and did not reach the file that ends it.
+    #[error("{name} was written again after the save that {last} ended")]
+    Overwritten {
+        /// The file that is too new.
+        name: String,
+        /// The file that is written last.
+        last: String,
+    },
+    /// A file in the checkpoint's directory, or one of its parts, is incomplete.
     #[error("{name}: {flaw}")]
     InFile {
         /// The name of that file.

@@ -1,13 +1,13 @@
 //! The list of the files that were carried into a run.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use slurmline_core::files;
 use slurmline_core::store::RunDir;
 
-use crate::checkpoint::Checkpoint;
 use crate::disk;
 
 /// How many directories, from the checkpoint directory up, may be the run directory.
@@ -21,19 +21,27 @@ pub struct Ledger {
     times: BTreeMap<PathBuf, i64>,
 }
 
+/// The directory of the run that `dir` is in.
+pub fn run_dir_around(dir: &Path) -> io::Result<Option<&Path>> {
+    for run_dir in dir.ancestors().take(MAX_LEVELS) {
+        if disk::is_dir(&RunDir::new(run_dir).meta())? {
+            return Ok(Some(run_dir));
+        }
+    }
+    Ok(None)
+}
+
 impl Ledger {
     /// The ledger of the run that `dir` is in. It is empty if there is no such run.
     pub fn read(dir: &Path) -> Result<Self> {
-        for run_dir in dir.ancestors().take(MAX_LEVELS) {
-            if disk::is_dir(&RunDir::new(run_dir).meta())? {
-                let times = files::read_json(&RunDir::new(run_dir).carried())?;
-                return Ok(Self {
-                    run_dir: run_dir.to_owned(),
-                    times: times.unwrap_or_default(),
-                });
-            }
-        }
-        Ok(Self::default())
+        let Some(run_dir) = run_dir_around(dir)? else {
+            return Ok(Self::default());
+        };
+        let times = files::read_json(&RunDir::new(run_dir).carried())?;
+        Ok(Self {
+            run_dir: run_dir.to_owned(),
+            times: times.unwrap_or_default(),
+        })
     }
 
     /// Stores it in its run. That marks the carrying as done.
@@ -52,10 +60,9 @@ impl Ledger {
         self.times.is_empty()
     }
 
-    /// Notes that `copy` was carried.
-    pub fn add(&mut self, copy: &Checkpoint) {
-        let key = self.key(&copy.path).to_owned();
-        self.times.insert(key, copy.modified);
+    /// Notes that `path` was carried, and was last written at `modified`.
+    pub fn add(&mut self, path: &Path, modified: i64) {
+        self.times.insert(self.key(path).to_owned(), modified);
     }
 
     /// Whether something was carried to `path`. It may have been overwritten since.
@@ -63,9 +70,9 @@ impl Ledger {
         self.times.contains_key(self.key(path))
     }
 
-    /// Whether `checkpoint` was carried, and has not been written since.
-    pub fn is_unchanged_copy(&self, checkpoint: &Checkpoint) -> bool {
-        self.times.get(self.key(&checkpoint.path)) == Some(&checkpoint.modified)
+    /// Whether `path`, which was last written at `modified`, was carried and not written since.
+    pub fn is_copy(&self, path: &Path, modified: i64) -> bool {
+        self.times.get(self.key(path)) == Some(&modified)
     }
 
     fn key<'a>(&self, path: &'a Path) -> &'a Path {

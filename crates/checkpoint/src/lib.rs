@@ -1,8 +1,11 @@
 //! Finds, checks and copies checkpoints, by the conventions of real trainers.
 //!
-//! Start at [`Search`]. The words used here:
+//! Start at [`Search`]. Every name that it knows is in `names/conventions.toml`. The words used here:
 //!
-//! - A checkpoint is **incomplete** if it has a [`Flaw`]: its save was interrupted.
+//! - A checkpoint is **incomplete** if it has a [`Flaw`]: proof that its save was interrupted.
+//!   Any other is **usable**, whether it is known to be complete or not.
+//! - A **part** is a file beside a checkpoint that the same save wrote, such as an optimizer's.
+//! - A **companion** is a file beside it that a resume takes along, such as timm's `summary.csv`.
 //! - A **pointer** is a file or link that names a checkpoint, such as `last_checkpoint`.
 //! - A **family** is the checkpoints in one directory whose names differ only in their numbers.
 //! - A **fixed name**, such as `checkpoint.pth`, is one that the trainer overwrites at each save.
@@ -19,6 +22,7 @@
 
 mod carry;
 mod checkpoint;
+mod classifier;
 mod copy;
 mod disk;
 mod error;
@@ -36,15 +40,17 @@ mod repair;
 mod scan;
 mod search;
 mod source;
-mod step_directory;
+mod stored;
 mod watch_list;
 
 pub use carry::{carry_file, carry_run};
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, Verdict};
+pub use classifier::{Classifier, Role, SavedFile};
 pub use error::NoCheckpoint;
 pub use flaw::{Flaw, PassedOver, Reason};
 pub use inventory::Inventory;
+pub use names::Conventions;
 pub use search::Search;
 pub use slurmline_core::glob::Pattern;
 pub use source::resolve_source;
-pub use watch_list::{Classifier, Role, SavedFile, WatchList};
+pub use watch_list::WatchList;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::checkpoint::Checkpoint;
-use crate::names;
+use crate::names::{Conventions, Tier};
 use crate::pointer::Pointer;
 
 /// A checkpoint with the time by which it is compared with those of other families.
@@ -17,15 +17,16 @@ struct Timed {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_own: bool,
-    is_training_state: bool,
+    is_whole_state: bool,
+    tier: Tier,
     time: i64,
     /// A name with no number counts as the highest.
     number: u64,
 }
 
-/// Orders each family by number, and merges the families by time.
-pub fn newest_first(checkpoints: Vec<Checkpoint>) -> Vec<Checkpoint> {
-    let mut families: BTreeMap<String, Vec<Checkpoint>> = BTreeMap::new();
+/// Orders each family by number, and merges the families by what their names say and by time.
+pub fn newest_first(checkpoints: Vec<Checkpoint>, conventions: &Conventions) -> Vec<Checkpoint> {
+    let mut families: BTreeMap<_, Vec<Checkpoint>> = BTreeMap::new();
     for checkpoint in checkpoints {
         let family = families.entry(checkpoint.family()).or_default();
         family.push(checkpoint);
@@ -33,7 +34,11 @@ pub fn newest_first(checkpoints: Vec<Checkpoint>) -> Vec<Checkpoint> {
 
     let mut all = Vec::new();
     for mut family in families.into_values() {
-        family.sort_by_key(|checkpoint| Reverse((checkpoint.number, checkpoint.modified)));
+        let by_time = family.iter().any(|one| one.parsed.by_time);
+        family.sort_by_cached_key(|one| {
+            let time_first = if by_time { one.modified } else { 0 };
+            Reverse((time_first, one.parsed.counters.clone(), one.modified))
+        });
         // A lower number never counts as newer than a higher one, even if it was written later.
         let mut time = i64::MAX;
         for checkpoint in family {
@@ -42,7 +47,7 @@ pub fn newest_first(checkpoints: Vec<Checkpoint>) -> Vec<Checkpoint> {
         }
     }
     for index in 0..all.len() {
-        all[index].time = time_with_copies(&all[index], &all);
+        all[index].time = time_with_copies(&all[index], &all, conventions);
     }
 
     all.sort_by_key(|timed| Reverse(rank(timed)));
@@ -50,8 +55,13 @@ pub fn newest_first(checkpoints: Vec<Checkpoint>) -> Vec<Checkpoint> {
 }
 
 /// Moves what the latest pointer names to the front, unless a checkpoint was written after it.
-pub fn obey_latest_pointer(checkpoints: &mut [Checkpoint], pointers: &[Pointer]) {
-    let Some(pointer) = pointers.iter().max_by_key(|pointer| pointer.modified) else {
+pub fn obey_latest_pointer(
+    checkpoints: &mut [Checkpoint],
+    pointers: &[Pointer],
+    conventions: &Conventions,
+) {
+    let to_latest = pointers.iter().filter(|it| !it.is_to_best(conventions));
+    let Some(pointer) = to_latest.max_by_key(|pointer| pointer.modified) else {
         return;
     };
     let Some(index) = checkpoints
@@ -61,9 +71,12 @@ pub fn obey_latest_pointer(checkpoints: &mut [Checkpoint], pointers: &[Pointer])
         return;
     };
     let target = &checkpoints[index];
-    for own in checkpoints.iter().filter(|other| !other.carried) {
-        let is_later_save = own.is_training_state && own.modified > pointer.modified;
-        if target.carried || is_later_save {
+    for other in &checkpoints[..index] {
+        if other.carried != target.carried {
+            return;
+        }
+        let is_later_save = other.is_training_state && other.modified > pointer.modified;
+        if is_later_save || is_copy_of(target, other, conventions) {
             return;
         }
     }
@@ -72,27 +85,36 @@ pub fn obey_latest_pointer(checkpoints: &mut [Checkpoint], pointers: &[Pointer])
 
 /// A periodic copy is saved just after the fixed name, but the fixed name is what the trainer
 /// reads. So a fixed name counts as being as new as its newest copy.
-fn time_with_copies(fixed: &Timed, all: &[Timed]) -> i64 {
-    let name = fixed.checkpoint.name();
+fn time_with_copies(fixed: &Timed, all: &[Timed], conventions: &Conventions) -> i64 {
     let mut time = fixed.time;
-    if !names::has_numbered_copies(&name) {
-        return time;
-    }
-    for other in all {
-        if other.checkpoint.is_beside(&fixed.checkpoint)
-            && names::is_copy_of(&other.checkpoint.name(), &name)
-        {
-            time = time.max(other.time);
+    if fixed.checkpoint.is_fixed {
+        for other in all {
+            if other.time > time && is_copy_of(&other.checkpoint, &fixed.checkpoint, conventions) {
+                time = other.time;
+            }
         }
     }
     time
 }
 
+fn is_copy_of(numbered: &Checkpoint, fixed: &Checkpoint, conventions: &Conventions) -> bool {
+    fixed.is_fixed
+        && numbered.is_beside(fixed)
+        && conventions.is_copy_of(&numbered.name(), &fixed.name())
+}
+
 fn rank(timed: &Timed) -> Rank {
+    let checkpoint = &timed.checkpoint;
+    // The numbers of a family that is ordered by time must not undo that order.
+    let number = checkpoint.number.map(|number| {
+        let is_plain = checkpoint.parsed.counters.len() == 1 && !checkpoint.parsed.by_time;
+        if is_plain { number } else { 0 }
+    });
     Rank {
-        is_own: !timed.checkpoint.carried,
-        is_training_state: timed.checkpoint.is_training_state,
+        is_own: !checkpoint.carried,
+        is_whole_state: checkpoint.tier >= Tier::Possible && !checkpoint.is_mixed,
+        tier: checkpoint.tier,
         time: timed.time,
-        number: timed.checkpoint.number.unwrap_or(u64::MAX),
+        number: number.unwrap_or(u64::MAX),
     }
 }

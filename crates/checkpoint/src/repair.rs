@@ -1,6 +1,5 @@
 //! Making a checkpoint directory safe for a trainer that picks its own checkpoint.
 
-use std::io;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,10 +9,10 @@ use slurmline_core::{files, store, text};
 
 use crate::checkpoint::Checkpoint;
 use crate::copy::copy;
-use crate::disk::{self, name_of, parent_of};
+use crate::disk::name_of;
 use crate::error::NoCheckpoint;
 use crate::inventory::Inventory;
-use crate::names;
+use crate::names::{Conventions, Tier};
 use crate::pointer::Pointer;
 
 /// Moves the incomplete checkpoints of `dir` aside, and fixes what named them. Deletes nothing.
@@ -23,27 +22,31 @@ pub fn repair(dir: &Path, inventory: &Inventory, reporter: &dyn Reporter) -> Res
     }
     for incomplete in &inventory.incomplete {
         if incomplete.is_training_state {
-            replace_incomplete(incomplete, &inventory.complete, reporter)?;
+            replace_incomplete(incomplete, inventory, reporter)?;
         }
     }
     for pointer in &inventory.broken_pointers {
-        fix_pointer(pointer, &inventory.complete, reporter)?;
+        fix_pointer(pointer, inventory, reporter)?;
     }
     Ok(())
 }
 
 /// Whether `incomplete` has a fixed name, under which a copy of `complete` could stand in for it.
-pub fn can_restore(incomplete: &Checkpoint, complete: &Checkpoint) -> io::Result<bool> {
-    let name = incomplete.name();
-    // Both are needed: `.pth.tar` is two extensions, and a user's pattern may match any other.
-    let is_same_format = complete.path.extension() == incomplete.path.extension()
-        && names::extension(&complete.name()) == names::extension(&name);
-    Ok(names::is_fixed(&name)
-        && complete.is_training_state
+pub fn can_restore(
+    incomplete: &Checkpoint,
+    complete: &Checkpoint,
+    conventions: &Conventions,
+) -> bool {
+    let is_one_file = |one: &Checkpoint| !one.is_directory && one.parts.is_empty();
+    let is_same_format =
+        conventions.split(&complete.name()).1 == conventions.split(&incomplete.name()).1;
+    incomplete.is_fixed
+        && incomplete.tier == Tier::Named
+        && complete.tier >= Tier::Possible
         && complete.is_beside(incomplete)
         && is_same_format
-        && disk::is_file(&complete.path)?
-        && disk::is_file(&incomplete.path)?)
+        && is_one_file(complete)
+        && is_one_file(incomplete)
 }
 
 /// Whether the run has saved before, and yet has nothing to resume from.
@@ -74,11 +77,11 @@ fn only_incomplete_error(dir: &Path, inventory: &Inventory) -> anyhow::Error {
 /// Moves `incomplete` aside. A fixed name is then restored from the newest checkpoint that fits.
 fn replace_incomplete(
     incomplete: &Checkpoint,
-    complete: &[Checkpoint],
+    inventory: &Inventory,
     reporter: &dyn Reporter,
 ) -> Result<()> {
-    for source in complete {
-        if !can_restore(incomplete, source)? {
+    for source in &inventory.complete {
+        if !can_restore(incomplete, source, &inventory.conventions) {
             continue;
         }
         // The copy is made first, so that a kill leaves the fixed name missing only if it comes
@@ -98,8 +101,8 @@ fn move_aside(incomplete: &Checkpoint, reporter: &dyn Reporter) -> Result<()> {
     let aside = store::incomplete_checkpoint_dir(&incomplete.path);
     fs::create_dir_all(&aside)?;
     fs::rename(&incomplete.path, aside.join(incomplete.name()))?;
-    for shard in &incomplete.shards {
-        fs::rename(shard, aside.join(name_of(shard)))?;
+    for part in &incomplete.parts {
+        fs::rename(part, aside.join(name_of(part)))?;
     }
     reporter.note(&format!(
         "moved the incomplete checkpoint {} to {}",
@@ -109,11 +112,12 @@ fn move_aside(incomplete: &Checkpoint, reporter: &dyn Reporter) -> Result<()> {
     Ok(())
 }
 
-/// Points `pointer` at the first complete checkpoint in or below its directory, if there is one.
-fn fix_pointer(pointer: &Pointer, complete: &[Checkpoint], reporter: &dyn Reporter) -> Result<()> {
-    let dir = parent_of(&pointer.path);
-    if let Some(target) = complete.iter().find(|one| one.path.starts_with(dir)) {
-        pointer.write_like(&pointer.path, &target.path)?;
+/// Points `pointer` at the first usable checkpoint that it can name, if there is one.
+fn fix_pointer(pointer: &Pointer, inventory: &Inventory, reporter: &dyn Reporter) -> Result<()> {
+    let conventions = &inventory.conventions;
+    let mut usable = inventory.complete.iter();
+    if let Some(target) = usable.find(|one| pointer.can_name(one, conventions)) {
+        pointer.write_like(&pointer.path, &target.path, conventions)?;
         let path = pointer.path.display();
         reporter.note(&format!("pointed {path} at {}", target.name()));
     }

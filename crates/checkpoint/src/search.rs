@@ -8,6 +8,8 @@ use slurmline_core::options::Options;
 use slurmline_core::report::Reporter;
 
 use crate::inventory::Inventory;
+use crate::names::{Conventions, Selection};
+use crate::stored::Stored;
 use crate::{finished, repair};
 
 /// Where a job's checkpoints are, and what they are called.
@@ -19,6 +21,10 @@ pub struct Search {
     pub pattern: Option<Pattern>,
     /// `--finished`: the file that the trainer writes when it has finished.
     pub finished: Option<Pattern>,
+    /// The built-in conventions and the user's.
+    pub conventions: Conventions,
+    /// The directory of the run, if it is known.
+    pub run_dir: Option<PathBuf>,
 }
 
 impl Search {
@@ -35,12 +41,45 @@ impl Search {
             dir: dir.components().collect(),
             pattern: pattern.transpose()?,
             finished: finished.transpose()?,
+            conventions: Conventions::with(&options.convention),
+            run_dir: Some(run_dir.components().collect()),
         })
     }
 
-    /// Finds the checkpoints, and changes nothing.
+    /// The search in a directory that is not a run's.
+    pub fn in_directory(dir: PathBuf, conventions: Conventions) -> Self {
+        Self {
+            dir,
+            pattern: None,
+            finished: None,
+            conventions,
+            run_dir: None,
+        }
+    }
+
+    /// Finds the newest usable checkpoint of each family, and all that is newer. Changes nothing.
     pub fn inventory(&self) -> Result<Inventory> {
-        Inventory::take(&self.dir, self.pattern.as_ref())
+        self.take(false)
+    }
+
+    /// Finds and checks every checkpoint, however old. Changes nothing.
+    pub fn full_inventory(&self) -> Result<Inventory> {
+        self.take(true)
+    }
+
+    /// Stores what `inventory` found in the files that the next attempt may load. From then on, no
+    /// search opens one of them while it is unchanged, so whoever does is the trainer.
+    ///
+    /// It writes nothing if there is no checkpoint.
+    pub fn remember_loadable(&self, inventory: &Inventory) -> Result<()> {
+        let loadable = inventory.loadable();
+        if loadable.is_empty() || self.run_dir.is_none() {
+            return Ok(());
+        }
+        let found = loadable
+            .into_iter()
+            .map(|file| (file.path.as_path(), file.stat, file.finding.clone()));
+        self.stored()?.checker.store(found)
     }
 
     /// The complete file or directory that `--finished` matches, if there is one.
@@ -48,7 +87,9 @@ impl Search {
         let Some(pattern) = &self.finished else {
             return Ok(None);
         };
-        finished::find(&self.dir, pattern).context("cannot look for the finished file")
+        let stored = self.stored()?;
+        let context = stored.context(&self.conventions, Selection::Glob(pattern));
+        finished::find(&self.dir, context).context("cannot look for the finished file")
     }
 
     /// Makes the directory safe for a trainer that picks its own checkpoint, and returns what it
@@ -64,5 +105,16 @@ impl Search {
         }
         repair::repair(&self.dir, &inventory, reporter)?;
         self.inventory()
+    }
+
+    fn take(&self, is_exhaustive: bool) -> Result<Inventory> {
+        let stored = self.stored()?;
+        let mut context = stored.context(&self.conventions, Selection::of(self.pattern.as_ref()));
+        context.is_exhaustive = is_exhaustive;
+        Inventory::take(&self.dir, context)
+    }
+
+    fn stored(&self) -> Result<Stored> {
+        Stored::read(&self.dir, self.run_dir.as_deref())
     }
 }

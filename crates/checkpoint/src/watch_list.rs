@@ -1,15 +1,19 @@
 //! What a node has to know to watch a trainer's saves and loads without opening any file.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use slurmline_core::glob::Pattern;
-use slurmline_core::store::META_DIR;
 
-use crate::disk::name_of;
+use crate::classifier::{Classifier, Role};
+use crate::disk::{self, parent_of};
 use crate::inventory::Inventory;
-use crate::names;
+use crate::names::Conventions;
+
+/// Each directory costs one of the user's inotify watches.
+const MAX_DIRECTORIES: usize = 256;
 
 /// What to watch during one attempt. It is made once, and sent to every node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -23,86 +27,62 @@ pub struct WatchList {
     /// The role of the checkpoint that the attempt is offered.
     pub offered_role: Option<Role>,
     glob: Option<String>,
-}
-
-/// What a name says about a file that is being written, from the least to the most.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    /// It may be renamed to a checkpoint, or into one.
-    Temporary,
-    /// It is written with a checkpoint and is none by itself: a pointer, an optimizer, best weights.
-    Companion,
-    /// It is a checkpoint, or in one, if nothing has a better name.
-    Possible,
-    /// Its name says that it is a checkpoint, or in one.
-    Named,
-}
-
-/// A file that belongs to a save.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SavedFile {
-    /// What it is to the save.
-    pub role: Role,
-    /// The same for the same file of every save, and different for all files of one save.
-    pub slot: String,
-}
-
-/// Tells by names alone what belongs to a save.
-pub struct Classifier {
-    pattern: Option<Pattern>,
+    #[serde(default)]
+    conventions: Conventions,
 }
 
 impl WatchList {
     /// For an attempt that starts with `inventory`, which was taken of `root` with `glob`.
     pub fn new(root: &Path, glob: Option<&str>, inventory: &Inventory) -> Self {
-        let loadable: Vec<_> = inventory
-            .chosen()
-            .iter()
-            .map(|it| it.path.clone())
-            .collect();
-        let parents = loadable.iter().filter_map(|path| path.parent());
-        Self {
+        let loadable = inventory.loadable().into_iter();
+        let mut list = Self {
             root: root.to_owned(),
-            directories: parents.chain([root]).map(Path::to_owned).collect(),
-            offered_role: inventory.chosen().map(|_| Role::Named),
-            loadable,
+            directories: directories(root, inventory),
+            loadable: loadable.map(|file| file.path.clone()).collect(),
+            offered_role: None,
             glob: glob.map(str::to_owned),
+            conventions: inventory.conventions.clone(),
+        };
+        if let (Some(chosen), Ok(classifier)) = (inventory.chosen(), list.classifier()) {
+            let paths = chosen.checked.iter().map(|file| &file.path);
+            let files = paths.filter_map(|path| classifier.file(disk::relative_to(path, root)));
+            // A checkpoint from `--resume-from` may have any name.
+            let role = files.map(|file| file.role).max();
+            list.offered_role = Some(role.unwrap_or(Role::Possible));
         }
+        list
     }
 
     /// The rules for names that were in force when the list was made.
     pub fn classifier(&self) -> Result<Classifier> {
         let pattern = self.glob.as_deref().map(Pattern::new).transpose()?;
-        Ok(Classifier { pattern })
+        Ok(Classifier::new(self.conventions.clone(), pattern))
     }
 }
 
-impl Classifier {
-    /// What the file at `path`, relative to the root, is to a save. `None` for logs and data.
-    pub fn file(&self, path: &Path) -> Option<SavedFile> {
-        let role = path.ancestors().filter_map(|it| self.role(it)).max()?;
-        let slot = names::family(&path.to_string_lossy());
-        Some(SavedFile { role, slot })
+/// The directories above the checkpoints, then those inside the ones that are overwritten, and
+/// then the rest from the top down.
+fn directories(root: &Path, inventory: &Inventory) -> Vec<PathBuf> {
+    let heads = inventory.heads();
+    let mut likely = Vec::new();
+    for checkpoint in &heads {
+        likely.extend(parent_of(&checkpoint.path).ancestors());
     }
-
-    /// Whether a save may happen in the directory at `path`, relative to the root, or below it.
-    pub fn may_hold_saves(&self, path: &Path) -> bool {
-        !path.starts_with(META_DIR) && !name_of(path).starts_with('.')
-    }
-
-    fn role(&self, path: &Path) -> Option<Role> {
-        if let Some(pattern) = &self.pattern {
-            return pattern.matches(path).then_some(Role::Named);
+    likely.push(root);
+    for checkpoint in heads {
+        if checkpoint.is_directory && (checkpoint.is_fixed || checkpoint.parsed.by_time) {
+            for file in &checkpoint.checked {
+                likely.extend(parent_of(&file.path).ancestors());
+            }
         }
-        let name = name_of(path);
-        if name.contains("tmp") {
-            return Some(Role::Temporary);
-        }
-        names::extension(&name)?;
-        Some(if names::is_training_state(&name) {
-            Role::Named
-        } else {
-            Role::Companion
-        })
     }
+    let mut others: Vec<_> = inventory.directories.iter().map(PathBuf::as_path).collect();
+    others.sort_by_key(|dir| dir.components().count());
+
+    let mut seen = HashSet::new();
+    let all = likely.into_iter().chain(others);
+    all.filter(|dir| dir.starts_with(root) && seen.insert(*dir))
+        .take(MAX_DIRECTORIES)
+        .map(Path::to_owned)
+        .collect()
 }

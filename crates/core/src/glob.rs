@@ -38,6 +38,11 @@ impl Pattern {
         })
     }
 
+    /// The glob, without a leading `./` or a trailing slash.
+    pub fn as_str(&self) -> &str {
+        self.matcher.glob().glob()
+    }
+
     /// Whether it matches a path that is relative to the directory that it applies to.
     pub fn matches(&self, relative: &Path) -> bool {
         if self.has_slash {

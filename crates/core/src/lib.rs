@@ -6,6 +6,7 @@
 
 pub mod clock;
 pub mod config;
+pub mod convention;
 pub mod error;
 pub mod files;
 pub mod glob;

@@ -3,7 +3,8 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use slurmline_checkpoint::{Checkpoint, Inventory, Pattern, Search};
+use slurmline_checkpoint::{Checkpoint, Conventions, Inventory, Pattern, Search};
+use slurmline_core::config::Config;
 use slurmline_core::id::JobId;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
@@ -26,8 +27,8 @@ pub enum Wanted {
 
 /// The search in the directory or the job that `word` names.
 ///
-/// A run directory is searched as its job's supervisor would. `glob` replaces the job's
-/// `--checkpoint`.
+/// A run directory is searched as its job's supervisor would, and any other by the conventions of
+/// the config files. `glob` replaces the job's `--checkpoint`.
 pub fn search_in(word: &str, glob: Option<&str>, reporter: &dyn Reporter) -> Result<Search> {
     let dir = paths::absolute(word, &paths::current_dir()?);
     let looks_like_job = word == "last" || JobId::parse(word).is_some();
@@ -38,11 +39,10 @@ pub fn search_in(word: &str, glob: Option<&str>, reporter: &dyn Reporter) -> Res
     };
     let mut search = match run {
         Some(run) => Search::new(&run.dir, run.options()?)?,
-        None if dir.is_dir() => Search {
-            dir,
-            pattern: None,
-            finished: None,
-        },
+        None if dir.is_dir() => {
+            let config = Config::load(&paths::current_dir()?, None, reporter)?;
+            Search::in_directory(dir, Conventions::with(&config.conventions()?))
+        }
         None => fail!(
             "{} is not a directory",
             dir.display(),
@@ -69,7 +69,13 @@ pub fn is_finished(mut search: Search, glob: Option<&str>) -> Result<bool> {
 ///
 /// `reporter` is told of what looks like a checkpoint and cannot be used.
 pub fn select(search: &Search, wanted: Wanted, reporter: &dyn Reporter) -> Result<Vec<Checkpoint>> {
-    let mut complete = inventory(search, reporter)?.complete;
+    let inventory = if wanted == Wanted::Nth(NonZeroUsize::MIN) {
+        search.inventory()?
+    } else {
+        search.full_inventory()?
+    };
+    report_passed_over(&inventory, reporter);
+    let mut complete = inventory.complete;
     match wanted {
         Wanted::All if !complete.is_empty() => return Ok(complete),
         Wanted::Nth(place) if place.get() <= complete.len() => {
@@ -91,10 +97,22 @@ pub fn select(search: &Search, wanted: Wanted, reporter: &dyn Reporter) -> Resul
 /// Searches, and tells `reporter` of what looks like a checkpoint and cannot be used.
 pub(crate) fn inventory(search: &Search, reporter: &dyn Reporter) -> Result<Inventory> {
     let inventory = search.inventory()?;
+    report_passed_over(&inventory, reporter);
+    Ok(inventory)
+}
+
+fn report_passed_over(inventory: &Inventory, reporter: &dyn Reporter) {
     for unused in &inventory.passed_over {
         reporter.note(&format!("passed over {unused}"));
     }
-    Ok(inventory)
+    if let Some(chosen) = inventory.chosen()
+        && chosen.may_mix_saves()
+    {
+        reporter.warn(&format!(
+            "the files of {} were written far apart, and may be of different saves",
+            chosen.path.display()
+        ));
+    }
 }
 
 /// The checkpoint that `run` would resume from. `None` also if its directory cannot be searched.

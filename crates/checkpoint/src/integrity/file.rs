@@ -1,12 +1,13 @@
-//! Checking one file, by reading only its start and its end.
+//! Checking one file, by the format that its start or its extension shows.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use fs_err as fs;
-use fs_err::os::unix::fs::FileExt;
 use serde_json::{Map, Value};
 
+use super::open_file::{Finding, OpenFile, number_at};
+use super::{hdf5, pickle, zip};
 use crate::flaw::Flaw;
 
 /// How much of a file's start is read to tell its format.
@@ -14,103 +15,93 @@ const HEAD_LENGTH: u64 = 4096;
 
 /// A safetensors file starts with the length of its JSON header, in this many bytes.
 const TENSORS_PREFIX_LENGTH: u64 = 8;
-/// No real safetensors header is longer than this.
-const MAX_TENSORS_HEADER_LENGTH: u64 = 100 << 20;
+/// No real safetensors header, and no JSON file of a checkpoint, is longer than this.
+const MAX_JSON_LENGTH: u64 = 100 << 20;
 
-const ZIP_START: &[u8] = b"PK\x03\x04";
-/// Starts the record that ends a zip archive. Its last two bytes are the length of a comment,
-/// which follows it.
-const ZIP_END: &[u8] = b"PK\x05\x06";
-const ZIP_END_LENGTH: usize = 22;
-/// How far from the end to look for that record. Torch writes no comment, so the first, small
-/// read nearly always settles it. The second has room for the longest comment.
-const ZIP_TAIL_LENGTHS: [u64; 2] = [64, 66_000];
-
-/// The flaw of the file at `path`. One in a format that is not known has none, unless it is empty.
-pub fn check_file(path: &Path) -> io::Result<Option<Flaw>> {
+/// Checks the regular file at `path`. One in a format that is not known is unknown, unless it is
+/// empty.
+pub fn check_file(path: &Path) -> io::Result<Finding> {
+    let extension = path.extension().unwrap_or_default();
+    if extension == "json" {
+        return check_json(path);
+    }
     let file = OpenFile::open(path)?;
     if file.size == 0 {
-        return Ok(Some(Flaw::Empty));
+        return Ok(Finding::Incomplete(Flaw::Empty));
     }
     let head = file.read(0, HEAD_LENGTH)?;
-    let extension = path.extension().unwrap_or_default();
+    let starts_as = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(&head);
 
     if extension == "safetensors" {
-        if !has_all_tensors(&file, &head)? {
-            return Ok(Some(Flaw::CutTensors));
-        }
-    } else if head.starts_with(ZIP_START) || ZIP_START.starts_with(&head) {
-        if !has_zip_end(&file)? {
-            return Ok(Some(Flaw::CutZip));
-        }
-    } else if extension == "pth" || extension == "pt" {
+        check_tensors(&file, &head)
+    } else if starts_as(zip::START) {
+        zip::check(&file, &head)
+    } else if starts_as(hdf5::START) {
+        Ok(hdf5::check(file.size, &head))
+    } else if pickle::is_start(&head) {
+        pickle::check(&file, &head)
+    } else if (extension == "pth" || extension == "pt") && head.iter().all(|byte| *byte == 0) {
         // A node that dies can leave a file's size on disk without its data.
-        if head.iter().all(|byte| *byte == 0) {
-            return Ok(Some(Flaw::Zeros));
-        }
-    }
-    Ok(None)
-}
-
-struct OpenFile {
-    file: fs::File,
-    size: u64,
-}
-
-impl OpenFile {
-    fn open(path: &Path) -> io::Result<Self> {
-        let file = fs::File::open(path)?;
-        let size = file.metadata()?.len();
-        Ok(Self { file, size })
-    }
-
-    /// `length` bytes from `offset` on, or fewer if the file ends before that.
-    fn read(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; length.min(self.size - offset) as usize];
-        self.file.read_exact_at(&mut bytes, offset)?;
-        Ok(bytes)
+        Ok(Finding::Incomplete(Flaw::Zeros))
+    } else {
+        Ok(Finding::Unknown)
     }
 }
 
 /// Whether a safetensors file holds all the data that its header lists.
-fn has_all_tensors(file: &OpenFile, head: &[u8]) -> io::Result<bool> {
-    let Some(prefix) = head.first_chunk() else {
-        return Ok(false);
+fn check_tensors(file: &OpenFile, head: &[u8]) -> io::Result<Finding> {
+    let cut = Finding::Incomplete(Flaw::CutTensors);
+    let Some(header_length) = number_at(head, 0, 8) else {
+        return Ok(cut);
     };
-    let header_length = u64::from_le_bytes(*prefix);
     let after_prefix = file.size - TENSORS_PREFIX_LENGTH;
-    if header_length > after_prefix || header_length > MAX_TENSORS_HEADER_LENGTH {
-        return Ok(false);
+    if header_length > after_prefix || header_length > MAX_JSON_LENGTH {
+        return Ok(cut);
     }
     let header = file.read(TENSORS_PREFIX_LENGTH, header_length)?;
     let Ok(tensors) = serde_json::from_slice::<Map<String, Value>>(&header) else {
-        return Ok(false);
+        return Ok(cut);
     };
     let data_length = after_prefix - header_length;
     let mut ends = tensors
         .values()
         .filter_map(|tensor| tensor["data_offsets"][1].as_u64());
-    Ok(ends.all(|end| end <= data_length))
+    if ends.all(|end| end <= data_length) {
+        Ok(Finding::Complete)
+    } else {
+        Ok(cut)
+    }
 }
 
-fn has_zip_end(file: &OpenFile) -> io::Result<bool> {
-    for length in ZIP_TAIL_LENGTHS {
-        let tail = file.read(file.size.saturating_sub(length), length)?;
-        if ends_with_zip_end(&tail) {
-            return Ok(true);
+/// Whether all the brackets of a JSON file are closed. A parser would refuse the `NaN` and
+/// `Infinity` that Python writes.
+fn check_json(path: &Path) -> io::Result<Finding> {
+    let mut bytes = Vec::new();
+    let mut reader = fs::File::open(path)?.take(MAX_JSON_LENGTH);
+    reader.read_to_end(&mut bytes)?;
+    match bytes.trim_ascii().first() {
+        None => return Ok(Finding::Incomplete(Flaw::Empty)),
+        Some(0) => return Ok(Finding::Incomplete(Flaw::Zeros)),
+        Some(b'{' | b'[') if reader.limit() > 0 => {}
+        Some(_) => return Ok(Finding::Unknown),
+    }
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut bytes = bytes.into_iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => {
+                bytes.next();
+            }
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth -= 1,
+            _ => {}
         }
     }
-    Ok(false)
-}
-
-/// Whether `tail` ends with a zip archive's end record and exactly the comment that it announces.
-fn ends_with_zip_end(tail: &[u8]) -> bool {
-    for (offset, record) in tail.windows(ZIP_END_LENGTH).enumerate() {
-        let announced = u16::from_le_bytes([record[20], record[21]]);
-        let following = tail.len() - offset - ZIP_END_LENGTH;
-        if record.starts_with(ZIP_END) && usize::from(announced) == following {
-            return true;
-        }
+    if depth > 0 {
+        Ok(Finding::Incomplete(Flaw::CutJson))
+    } else {
+        Ok(Finding::Complete)
     }
-    false
 }

@@ -1,9 +1,13 @@
-//! Whether a checkpoint was written to its end.
+//! Whether a file was written to its end.
 //!
 //! An error from here means that something could not be read, which says nothing against it.
 
-mod directory;
+mod checker;
 mod file;
+mod hdf5;
+mod open_file;
+mod pickle;
+mod zip;
 
-pub use directory::{Contents, TRAINER_STATE};
-pub use file::check_file;
+pub use checker::{Checker, Stat};
+pub use open_file::Finding;

@@ -9,6 +9,7 @@ use slurmline_core::options::Options;
 use tempfile::TempDir;
 
 use crate::fixture::{COMPLETE, CUT, chosen, new_run, search, search_until, tree, write};
+use crate::samples::{layout, listing};
 
 /// Resumes `old`, which had a checkpoint at submit, with `--carry GLOB`.
 fn resume(old: &TempDir, new: &TempDir, glob: &str) -> Result<()> {
@@ -119,4 +120,58 @@ fn a_source_may_go_once_it_has_been_carried() {
     old.close().unwrap();
     assert!(carry_file(&source, new.path(), &search(&new)).unwrap());
     assert_eq!(chosen(&new), "model_3.pth");
+}
+
+/// The new run of a resume from this [`layout`], once the old run is gone.
+fn resumed(text: &str) -> TempDir {
+    let old = layout(text);
+    let new = new_run();
+    carry_run(old.path(), new.path(), &Options::default(), &[], true).unwrap();
+    assert_eq!(chosen(&new), chosen(&old), "{text}");
+    new
+}
+
+#[test]
+fn a_resume_takes_the_newest_of_each_family_whole_and_no_data() {
+    for (old, expected) in [
+        (
+            "checkpoint.pth eval/preds_epoch1.pt train.pt data/1.pt",
+            "checkpoint.pth",
+        ),
+        (
+            "args.yaml checkpoint-9.pth.tar model_best.pth.tar | last.pth.tar \
+             checkpoint-10.pth.tar summary.csv train.log",
+            "args.yaml checkpoint-10.pth.tar last.pth.tar model_best.pth.tar summary.csv",
+        ),
+        (
+            "model_1.pt optimizer_1.pt | model_2.pt optimizer_2.pt gpt_7.pt | model_3.pt",
+            "gpt_7.pt model_2.pt optimizer_2.pt",
+        ),
+        (
+            "9epoch.pth acc.best.pth->9epoch.pth | checkpoint.pth 10epoch.pth latest.pth->10epoch.pth",
+            "10epoch.pth 9epoch.pth acc.best.pth checkpoint.pth latest.pth",
+        ),
+        (
+            "b/{latest.weights.h5,training_metadata.json}",
+            "b/latest.weights.h5 b/training_metadata.json",
+        ),
+    ] {
+        assert_eq!(listing(&resumed(old)), expected);
+    }
+}
+
+#[test]
+fn pointers_keep_their_spelling_and_name_the_copies() {
+    let read = |dir: &TempDir, name| fs::read_to_string(dir.path().join(name)).unwrap();
+    let new = resumed("o/epoch_10.pth o/last_checkpoint=>@/o/epoch_10.pth");
+    let copy = new.path().join("o/epoch_10.pth");
+    assert_eq!(read(&new, "o/last_checkpoint"), copy.display().to_string());
+
+    let new = resumed("global_step_10/data.pt latest_checkpointed_iteration.txt=>10");
+    assert_eq!(read(&new, "latest_checkpointed_iteration.txt"), "10");
+
+    let new = resumed("9epoch.pth best.pth->9epoch.pth 10epoch.pth latest.pth->10epoch.pth");
+    let target = |name| fs::read_link(new.path().join(name)).unwrap();
+    assert_eq!(target("best.pth").to_str(), Some("9epoch.pth"));
+    assert_eq!(target("latest.pth").to_str(), Some("10epoch.pth"));
 }

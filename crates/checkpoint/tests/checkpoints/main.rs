@@ -4,7 +4,14 @@
 
 mod carrying;
 mod conventions;
+mod cuts;
 mod finishing;
 mod fixture;
+mod formats;
+mod layouts;
+mod opening;
 mod read_errors;
 mod repairing;
+mod samples;
+mod users;
+mod watching;

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 
 use anyhow::Result;
 use rustix::io::Errno;
-use slurmline_checkpoint::{NoCheckpoint, carry_run, resolve_source};
+use slurmline_checkpoint::{Conventions, NoCheckpoint, carry_run, resolve_source};
 use slurmline_core::options::Options;
 use slurmline_core::report::Silent;
 use tempfile::TempDir;
@@ -48,7 +48,10 @@ fn an_unreadable_checkpoint_is_not_gone() {
     let new = new_run();
     let options = Options::default();
     assert_is_eio(carry_run(old.path(), new.path(), &options, &[], true));
-    assert_is_eio(resolve_source(&old.path().join("checkpoint-5")));
+    assert_is_eio(resolve_source(
+        &old.path().join("checkpoint-5"),
+        &Conventions::default(),
+    ));
 }
 
 #[test]

@@ -74,3 +74,55 @@ fn a_lone_incomplete_file_fails_whatever_its_name() {
     let error = search(&dir).repair(&Silent).unwrap_err();
     assert_eq!(error.downcast_ref(), Some(&NoCheckpoint::OnlyIncomplete));
 }
+
+#[test]
+fn a_file_called_latest_that_names_no_checkpoint_is_left_alone() {
+    for text in ["loss 0.31", "", "17", "log.txt"] {
+        let files = [
+            ("model_1.pth", COMPLETE),
+            ("log.txt", "x"),
+            ("latest", text),
+        ];
+        let dir = tree(&files);
+        let inventory = search(&dir).repair(&Silent).unwrap();
+        assert_eq!(inventory.passed_over, []);
+        assert_eq!(chosen(&dir), "model_1.pth");
+        assert_eq!(fs::read_to_string(dir.path().join("latest")).unwrap(), text);
+        search(&tree(&files[1..])).repair(&Silent).unwrap();
+    }
+}
+
+#[test]
+fn a_pointer_is_rewritten_as_it_was_spelled_and_its_original_is_kept() {
+    for (checkpoint, pointer, before, after) in [
+        (
+            "epoch_9.pth",
+            "last_checkpoint",
+            "/old/epoch_10.pth",
+            "@/epoch_9.pth",
+        ),
+        ("epoch_9.pth", "last_checkpoint", "", "@/epoch_9.pth"),
+        (
+            "global_step5/m.pt",
+            "latest",
+            "global_step9\n",
+            "global_step5\n",
+        ),
+        ("global_step5/m.pt", "latest", "", "global_step5"),
+        (
+            "iter_0000005/m.pt",
+            "latest_checkpointed_iteration.txt",
+            "9",
+            "5",
+        ),
+    ] {
+        let dir = tree(&[(checkpoint, COMPLETE), (pointer, before)]);
+        search(&dir).repair(&Silent).unwrap();
+        let after = after.replace('@', dir.path().to_str().unwrap());
+        assert_eq!(fs::read_to_string(dir.path().join(pointer)).unwrap(), after);
+
+        let mut aside = fs::read_dir(dir.path().join(".slurmline-torn")).unwrap();
+        let kept = aside.next().unwrap().unwrap().path().join(pointer);
+        assert_eq!(fs::read_to_string(kept).unwrap(), before);
+    }
+}

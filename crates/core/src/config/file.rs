@@ -17,6 +17,8 @@ use crate::{fail, usage_error};
 /// The name of a Cargo manifest, whose `metadata.slurmline` tables are read as a config file.
 pub(super) const CARGO_MANIFEST: &str = "Cargo.toml";
 
+const CONVENTION: &str = "convention";
+
 // The keys that are no options of a job.
 const PROFILE: &str = "profile";
 const RUN_ROOTS: &str = "run-roots";
@@ -81,6 +83,12 @@ impl File {
         let mut options = Layer::default();
         for (key, value) in table {
             let offset = key.span().start;
+            if key.get_ref() == CONVENTION
+                && let Some(tables) = value.get_ref().as_table()
+            {
+                options.overlay(&self.conventions(tables, input)?);
+                continue;
+            }
             if key.get_ref() != PROFILE {
                 self.add_key(&mut options, key.get_ref(), &to_json(value))
                     .with_context(|| input.place(offset))?;
@@ -99,6 +107,19 @@ impl File {
         }
         self.options.overlay(&options);
         Ok(())
+    }
+
+    /// Checks the `[convention.NAME]` tables one by one, so that an error has its table's line.
+    fn conventions(&self, tables: &DeTable, input: &Input) -> Result<Layer> {
+        let mut all = Layer::default();
+        for (name, table) in tables {
+            let named = Map::from_iter([(name.get_ref().to_string(), to_json(table))]);
+            let mut one = Layer::default();
+            one.add_written(CONVENTION, &named.into(), self.dir())
+                .with_context(|| input.place(name.span().start))?;
+            all.overlay(&one);
+        }
+        Ok(all)
     }
 
     fn add_profile(&mut self, name: &str, table: &DeTable, input: &Input) -> Result<()> {

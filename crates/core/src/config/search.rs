@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::built_in::built_in_profiles;
 use super::file::{CARGO_MANIFEST, File};
+use crate::convention::NamedConventions;
 use crate::options::Layer;
 use crate::report::Reporter;
 use crate::store::DEFAULT_RUN_ROOT;
@@ -95,6 +96,11 @@ impl Config {
     pub fn snapshot_max_files(&self) -> Option<u64> {
         let mut highest_first = self.files.iter().rev();
         highest_first.find_map(|file| file.snapshot_max_files)
+    }
+
+    /// The `[convention.NAME]` tables outside profiles.
+    pub fn conventions(&self) -> Result<NamedConventions> {
+        Ok(self.options().parse()?.convention)
     }
 
     /// Adds the manifest of a Cargo package that is built from elsewhere in its workspace.

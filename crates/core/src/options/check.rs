@@ -10,7 +10,7 @@ use super::run_dir::RunDirPattern;
 use super::spec::Kind;
 use crate::id::JobId;
 use crate::units::{Size, TimeSpan, digits};
-use crate::{glob, paths, placeholder, usage_error};
+use crate::{convention, glob, paths, placeholder, usage_error};
 
 /// The largest number of nodes, tasks, retries and the like.
 const MAX_COUNT: u32 = 1_000_000;
@@ -20,6 +20,9 @@ const DIRECTORY_PLACEHOLDERS: [&str; 4] = ["{run_dir}", "{code_dir}", "{resumed_
 
 /// The stored form of `value`, as a person may have written it. Relative paths start at `base`.
 pub(super) fn stored_form(kind: Kind, value: &Value, base: &Path) -> Result<Value> {
+    if kind == Kind::Conventions {
+        return convention::stored_form(value);
+    }
     if !kind.is_list() {
         let text = single_value(value)?;
         if text.is_empty() {
@@ -72,6 +75,7 @@ fn stored_item(kind: Kind, text: &str, base: &Path) -> Result<Value> {
     let word = text.trim();
     Ok(match kind {
         Kind::Text | Kind::Texts | Kind::Sequence | Kind::Arguments => text.into(),
+        Kind::Conventions => convention::stored_form(&text.into())?,
         Kind::Flag => boolean(text)?.into(),
         Kind::Count => number(text, 0..=MAX_COUNT)?.into(),
         Kind::Positive => number(text, 1..=MAX_COUNT)?.into(),

@@ -151,7 +151,7 @@ impl From<Layer> for Flags {
 impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
     fn augment_args(command: Command) -> Command {
         command
-            .args(SPECS.iter().map(|spec| option_flag(spec).hide(HIDDEN)))
+            .args(specs_with_flags().map(|spec| option_flag(spec).hide(HIDDEN)))
             .args(TRANSLATED.map(translated_flag))
     }
 
@@ -162,7 +162,7 @@ impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
 
 impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let names = SPECS.iter().map(Spec::key);
+        let names = specs_with_flags().map(Spec::key);
         let mut typed = Vec::new();
         for name in names.chain(TRANSLATED.map(String::from)) {
             if let Some(values) = matches.get_many::<String>(&name) {
@@ -177,6 +177,10 @@ impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
+}
+
+fn specs_with_flags() -> impl Iterator<Item = &'static Spec> {
+    SPECS.iter().filter(|spec| spec.kind != Kind::Conventions)
 }
 
 fn option_flag(spec: &Spec) -> Arg {

@@ -108,6 +108,7 @@ impl Layer {
                 (Some(Value::Array(list)), Value::Array(items)) if !items.is_empty() => {
                     merge_lists(kind_of(name), list, items);
                 }
+                (Some(Value::Object(tables)), Value::Object(added)) => tables.extend(added.clone()),
                 _ => {
                     entries.insert(name.clone(), value.clone());
                 }
@@ -200,6 +201,10 @@ impl Layer {
 }
 
 fn checked(spec: &Spec, value: &Value, base: &Path) -> Result<Value> {
+    if spec.kind == Kind::Conventions {
+        // There is no flag to name, and the error names the table.
+        return stored_form(spec.kind, value, base);
+    }
     stored_form(spec.kind, value, base).with_context(|| format!("invalid --{}", spec.key()))
 }
 

@@ -39,6 +39,9 @@ fn schema_of(kind: Kind) -> Schema {
             allowed.push("");
             json_schema!({"enum": allowed})
         }
+        Kind::Conventions => {
+            json_schema!({"type": ["object", "string"], "additionalProperties": {"type": "object"}})
+        }
         _ if kind.is_list() => json_schema!({"type": "array", "items": {"type": "string"}}),
         _ => json_schema!({"type": "string"}),
     }

@@ -62,6 +62,8 @@ pub enum Kind {
     NamedPaths,
     /// A list that a higher layer replaces completely.
     Arguments,
+    /// Tables by name, which no flag can set. A higher layer replaces the table of the same name.
+    Conventions,
 }
 
 impl Spec {

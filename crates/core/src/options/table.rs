@@ -8,6 +8,7 @@ use super::run_dir::RunDirPattern;
 use super::spec::Kind::*;
 use super::spec::Spec;
 use super::values::{Backend, Pair, Rendezvous, StopAfterSave, WarnSignal};
+use crate::convention::NamedConventions;
 use crate::units::{Size, TimeSpan};
 
 /// Makes [`Key`], [`Options`] and [`SPECS`] from the table below.
@@ -138,6 +139,8 @@ options! {
         CheckpointDir checkpoint_dir: Option<PathBuf> = InRunDir, "DIR";
         /// Which files or directories are checkpoints [default: the usual conventions]
         Checkpoint checkpoint: Option<String> = Glob, "GLOB";
+        /// How a trainer names and writes its checkpoints, by the name of the convention
+        Convention convention: NamedConventions = Conventions, "";
         /// A file that exists once training has finished
         Finished finished: Option<String> = Glob, "GLOB";
         /// As --finished, and run again if the trainer exits 0 without this file, while there is progress

@@ -85,6 +85,11 @@ impl<'a> RunDir<'a> {
         self.in_meta("not-loaded").join(format!("{job}.{attempt}"))
     }
 
+    /// What was found when the files that the running attempt may load were checked.
+    pub fn checked(self) -> PathBuf {
+        self.in_meta("checked.json")
+    }
+
     /// Says that `slurm-submit` found the training finished, whatever became of its last job.
     pub fn already_finished(self) -> PathBuf {
         self.in_meta("already-finished")

@@ -100,7 +100,8 @@ fn check_inputs(options: &Options) -> Result<()> {
         }
     }
     if let Some(source) = &options.resume_from {
-        slurmline_checkpoint::resolve_source(source)?;
+        let conventions = slurmline_checkpoint::Conventions::with(&options.convention);
+        slurmline_checkpoint::resolve_source(source, &conventions)?;
     }
     if let Some(missing) = options.link.iter().find(|link| !link.exists()) {
         fail!(

@@ -48,6 +48,11 @@ impl Preparer<'_> {
         }
         self.carry_checkpoint()?;
         let inventory = self.search.repair(self.log)?;
+        // A full disk must not keep the attempt from starting.
+        if let Err(error) = self.search.remember_loadable(&inventory) {
+            self.log
+                .warn(&format!("cannot store what was checked: {error:#}"));
+        }
         let checkpoint = inventory.chosen().map(|chosen| chosen.path.as_path());
         if checkpoint.is_none() {
             self.check_init()?;
