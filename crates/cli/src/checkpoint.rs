@@ -105,7 +105,6 @@ impl Args {
             "number": checkpoint.number,
             "time": clock::stamp(checkpoint.time()),
             "carried": checkpoint.carried,
-            "verdict": checkpoint.verdict,
         });
         description.to_string()
     }

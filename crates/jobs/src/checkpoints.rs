@@ -129,7 +129,8 @@ pub fn to_resume_from(run: &Run) -> Option<Checkpoint> {
 pub fn inherited(run: &Run) -> Option<Checkpoint> {
     let options = run.options().ok()?;
     if let Some(source) = &options.resume_from {
-        return slurmline_checkpoint::resolve_source(source).ok();
+        let conventions = Conventions::with(&options.convention);
+        return slurmline_checkpoint::resolve_source(source, &conventions).ok();
     }
     let resume = run.job.spec.resume.as_ref()?;
     // Without this, the job was resumed with --fresh.

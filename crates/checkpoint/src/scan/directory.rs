@@ -78,6 +78,7 @@ pub fn check(
             is_proven |= convention.renamed || !convention.written_last.is_empty();
         }
     }
+    flaw = flaw.or_else(|| inspection.flaw_by_sibling(&text, earlier.first()?, context));
     flaw = flaw.or_else(|| inspection.flaw_of_subdirectories(context));
     if contents.paths().next().is_none() {
         flaw = flaw.or(Some(Flaw::Empty));
@@ -231,6 +232,23 @@ impl Inspection<'_> {
                     name: file.relative.clone(),
                     last: last.relative.clone(),
                 });
+            }
+        }
+        None
+    }
+
+    /// A save may be cut before the files that show its convention. The one before it has them.
+    fn flaw_by_sibling(&self, name: &str, previous: &Sibling, context: Context) -> Option<Flaw> {
+        let names = previous.contents.names_in("");
+        for convention in context.rules.conventions.of_directory(name, &names) {
+            if names.iter().any(|name| convention.holds.matches(name))
+                && !self
+                    .contents
+                    .paths()
+                    .any(|it| convention.unless.matches(it))
+                && let Some(flaw) = self.flaw(convention, "")
+            {
+                return Some(flaw);
             }
         }
         None
