@@ -9,3 +9,4 @@ mod staging;
 mod stopping;
 pub mod upgrading;
 mod warning;
+mod watching;

@@ -22,7 +22,7 @@ fn a_crash_is_retried_from_the_newest_complete_checkpoint() {
     );
     let second_log = s.ok(&format!("slurm-logs {id} --attempt 1"));
     assert!(
-        second_log.contains("restarted (crashed) from"),
+        second_log.contains("restarted (crashed), offered"),
         "{second_log}"
     );
     assert!(second_log.ends_with("step_2.ckpt"), "{second_log}");

@@ -37,20 +37,29 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
         }
         DiskRequest::Scan(id, _) if fails => Input::Scanned(id, Err(ERROR.into())),
         DiskRequest::Record(..) if fails => Input::Recorded(Err(ERROR.into())),
+        DiskRequest::KeepCopy => {
+            // A copy is checked, and one of a file that is being written is thrown away.
+            let is_saving = world.steps.iter().any(|it| it.periodic_save.is_some());
+            if !fails && !is_saving {
+                world.disk.last_good_copy = world.disk.checkpoint;
+            }
+            Input::Kept
+        }
+        DiskRequest::ReportNotLoaded => Input::NotLoadedReported,
         DiskRequest::FindMpiAbort => {
             let step = world.step_of(allocation);
             Input::MpiAbort(step.and_then(|step| world.steps[step].mpi_abort))
         }
         _ if world.is_superseded(allocation) => Input::Superseded,
         DiskRequest::Prepare(request) => Input::Prepared(prepare(world, request)),
-        DiskRequest::Scan(id, baseline) => {
+        DiskRequest::Scan(id, request) => {
             if let Some(how) = world.disk.cancel_mark {
                 world.after(0.0, Event::Supervisor(allocation, Input::Cancel(how)));
             }
             if has_finished_file(world) {
                 world.after(0.0, Event::Supervisor(allocation, Input::FinishedFile));
             }
-            let answer = Input::Scanned(id, Ok(scan(world, baseline)));
+            let answer = Input::Scanned(id, Ok(scan(world, request.baseline)));
             let scan_time = world.scenario.site.scan_time;
             world.after(scan_time, Event::Supervisor(allocation, answer));
             return;
@@ -63,25 +72,34 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
     world.after(0.0, Event::Supervisor(allocation, answer));
 }
 
-fn prepare(world: &World, request: PrepareRequest) -> Preparation {
+fn prepare(world: &mut World, request: PrepareRequest) -> Preparation {
     if world.disk.cancel_mark.is_some() {
         return Preparation::Cancelled;
     }
     if request.trust_finished_file && has_finished_file(world) {
         return Preparation::Finished(PathBuf::from("DONE"));
     }
+    world.disk.is_latest_cut = false;
     Preparation::Ready(ReadyAttempt {
-        checkpoint: None,
+        checkpoint: world.disk.checkpoint.map(|_| PathBuf::from("checkpoint")),
         mark: mark(&world.disk),
         description: format!("from {:?}", world.disk.checkpoint),
     })
 }
 
 fn scan(world: &World, baseline: Option<ProgressMark>) -> ScanReport {
+    let mut mark = mark(&world.disk);
+    let trainer = &world.scenario.trainer;
+    if let Some(mark) = &mut mark
+        && trainer.overwrites
+    {
+        mark.number = None;
+    }
     ScanReport {
-        mark: mark(&world.disk),
+        mark,
         progress: world.disk.checkpoint > baseline.and_then(|mark| mark.number),
         last_write: world.disk.last_write.map(|time| EPOCH + time),
+        is_latest_cut: world.disk.is_latest_cut,
     }
 }
 

@@ -1,10 +1,14 @@
 //! Everything that can happen in a simulation. The models affect each other only through these.
 
 use rustix::process::Signal;
-use slurmline_core::history::{self, ProgressMark};
+use slurmline_core::history;
 use slurmline_slurm::allocation::RequeueScope;
-use slurmline_supervise::machine::{self, LauncherSignal, PrepareRequest, QueryId, ScanId};
+use slurmline_supervise::machine::{
+    self, LauncherSignal, PrepareRequest, QueryId, ScanId, ScanRequest,
+};
+use slurmline_supervise::protocol::Report;
 use slurmline_supervise::wrapper::machine as wrapper;
+use slurmline_supervise::wrapper::watch::FileEvent;
 
 use crate::scenario::Fault;
 
@@ -29,6 +33,9 @@ pub enum Event {
     Disk(AllocationId, DiskRequest),
     Srun(StepId, SrunEvent),
     Wrapper(TaskId, wrapper::Input),
+    File(TaskId, FileEvent),
+    /// The wrapper passes on what its watcher has seen.
+    Report(TaskId, Report),
     Node(TaskId, NodeRequest),
     Training(StepId, TrainingEvent),
     Trainer(TaskId, TrainerEvent),
@@ -61,7 +68,9 @@ pub enum SlurmRequest {
 #[derive(Debug)]
 pub enum DiskRequest {
     Prepare(PrepareRequest),
-    Scan(ScanId, Option<ProgressMark>),
+    Scan(ScanId, ScanRequest),
+    KeepCopy,
+    ReportNotLoaded,
     FindMpiAbort,
     Record(f64, history::Event),
 }
@@ -94,7 +103,9 @@ pub enum NodeRequest {
 #[derive(Debug)]
 pub enum TrainingEvent {
     BeginPeriodicSave,
-    EndPeriodicSave(u64),
+    PauseSave,
+    ContinueSave,
+    EndPeriodicSave,
     Finish,
 }
 
@@ -103,7 +114,7 @@ pub enum TrainerEvent {
     Imported,
     Signal(Signal),
     ShellSignal,
-    StopFileSeen,
+    AskedToSave,
     Saved,
     PeerGone,
     Exit(i32),

@@ -5,8 +5,9 @@
 //! 3. Every phase has a deadline, and no slow or failed effect keeps a job from its requeue.
 //! 4. The job finishes, or stops with a true cause. Each attempt's cause is true as well.
 //! 5. An attempt that is known to be superseded is killed with no warning, and records nothing.
-//! 6. No kill of ours lands in a save that we asked for, while there is time to let it end.
+//! 6. No kill of ours lands in a save that we asked for or can see, while there is time to let it end.
 //! 7. A warning never reaches a data loader, and no trainer outlives its wrapper.
+//! 8. An attempt is said to have loaded its checkpoint, or not to have, only if that is so.
 
 use std::time::Duration;
 
@@ -30,6 +31,9 @@ const MAX_CANCEL_DELAY: f64 = 2.0;
 
 /// What the supervisor keeps of a time limit or a grace time for the requeue, and a little more.
 const REQUEUE_MARGIN: f64 = 16.0;
+
+/// The longest way from a file to the supervisor, and from there to a trainer.
+const MAX_NEWS_DELAY: f64 = 0.2;
 
 pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
     let facts = &mut world.allocations[id].facts;
@@ -125,11 +129,24 @@ pub fn on_trainer_start(world: &mut World, task: TaskId) {
     }
 }
 
+/// The wrapper kills a trainer, or sends it a signal that it dies of.
+pub fn on_deadly_order(world: &mut World, task: TaskId) {
+    let Some(save) = world.steps[task.step].periodic_save else {
+        return;
+    };
+    // The order may have been on its way when the save began, or the node's report of it.
+    let was_seen = world.scenario.site.can_watch && save.began_at + MAX_NEWS_DELAY < world.now;
+    if task.rank == 0 && was_seen {
+        on_kill_in_save(world, task, save.ends_at);
+    }
+}
+
 /// The wrapper kills a trainer whose save would have ended at `save_ends_at`.
 pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     let step = &world.steps[task.step];
     let allocation = &world.allocations[step.allocation];
     let cannot_end_well = step.has_own_fault
+        || breaks_require_resume(world)
         || !allocation.facts.has_heard_end
         || allocation.facts.lost_a_node
         || allocation.facts.supervisor_was_killed;
@@ -217,7 +234,9 @@ fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
         }
         EndCause::Preempted => facts.was_preempted,
         EndCause::NodeFailure => facts.lost_a_node || !is_own,
-        EndCause::Crashed => step.has_own_fault || had_long_disk_errors(world),
+        EndCause::Crashed => {
+            step.has_own_fault || had_long_disk_errors(world) || breaks_require_resume(world)
+        }
         EndCause::Stalled => step.is_hung || step.has_own_fault || is_silent(world, step),
         EndCause::Timeout => is_near_time_limit(world, allocation),
         // This is also the word for a TERM that the controller did not explain.
@@ -230,6 +249,9 @@ fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
             "an attempt is said to have ended as {}, and has not",
             end.end
         ));
+    }
+    if end.observed.loaded == Some(!world.scenario.trainer.resumes) {
+        world.violate("what an attempt is said to have loaded is not so".to_owned());
     }
 }
 
@@ -254,6 +276,7 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
         }
         State::Failed => {
             count(&[EndCause::Crashed, EndCause::Stalled]) > job.retries
+                || breaks_require_resume(world)
                 || saved_nothing_in_ten_allocations(world)
                 || had_long_disk_errors(world)
                 || is_cancel_hidden(world, id)
@@ -263,9 +286,9 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
             // The supervisor that ran the last attempt may not have lived to say so.
             let ran_in = world.steps.last().map_or(id, |step| step.allocation);
             let saved_nothing =
-                world.disk.checkpoint == world.allocations[ran_in].checkpoint_at_start;
+                world.disk.checkpoint <= world.allocations[ran_in].checkpoint_at_start;
             count(&[EndCause::Timeout]) > job.max_timeouts.unwrap_or(30)
-                || (saved_nothing && job.max_timeouts.is_none())
+                || ((saved_nothing || !world.scenario.trainer.resumes) && job.max_timeouts.is_none())
                 || (allocation.facts.had_disk_trouble && world.step_of(id).is_none())
                 || is_cancel_hidden(world, id)
                 // Trainers that thaw go on training, and can take the progress from a later attempt.
@@ -299,12 +322,24 @@ fn is_near_time_limit(world: &World, allocation: &Allocation) -> bool {
     let end = allocation
         .earliest_end
         .min(allocation.started_at + time_limit);
-    world.now >= end - warning_time.max(time_limit / 4.0)
+    // The last save that fits may be an interval earlier, and slow saves move the warning.
+    let trainer = &world.scenario.trainer;
+    let mut save_lead = 2.0 * (trainer.save_time + trainer.pause_in_save);
+    if job.stops_after_save {
+        save_lead += 1.5 * trainer.save_interval.unwrap_or(0.0);
+    }
+    world.now >= end - warning_time.max(time_limit / 4.0) - save_lead
+}
+
+fn breaks_require_resume(world: &World) -> bool {
+    world.scenario.job.requires_resume && !world.scenario.trainer.resumes
 }
 
 fn saved_nothing_in_ten_allocations(world: &World) -> bool {
     let tenth_last = world.allocations.iter().nth_back(9);
-    tenth_last.is_some_and(|allocation| allocation.checkpoint_at_start == world.disk.checkpoint)
+    tenth_last.is_some_and(|allocation| {
+        allocation.checkpoint_at_start >= world.disk.checkpoint || !world.scenario.trainer.resumes
+    })
 }
 
 fn had_long_disk_errors(world: &World) -> bool {

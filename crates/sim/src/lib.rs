@@ -16,11 +16,13 @@ mod faults;
 mod invariants;
 mod random;
 mod run;
+mod saves;
 mod scenario;
 mod slurm;
 mod srun;
 mod supervisor;
 mod trainer;
+mod watcher;
 mod world;
 mod wrapper;
 

@@ -40,6 +40,7 @@ fn trainer(rng: &mut Rng) -> Trainer {
         Listening::SavesAndContinues,
         Listening::RequeuesItself,
         Listening::HangsInHandler,
+        Listening::SavesOnSecondHandler,
         Listening::SavesOnTerm,
         Listening::PollsStopFile,
     ];
@@ -47,6 +48,9 @@ fn trainer(rng: &mut Rng) -> Trainer {
         work: rng.u64(10..200),
         save_interval: pick(rng, &[Some(7.0), Some(15.0), Some(25.0), None]),
         save_time: pick(rng, &[0.05, 1.0, 4.0]),
+        pause_in_save: pick(rng, &[0.0, 0.0, 1.5]),
+        overwrites: rng.bool(),
+        resumes: rng.u32(..12) != 0,
         import_time: pick(rng, &[0.1, 2.0, 8.0]),
         listening: pick(rng, &listening),
         is_behind_shell: rng.bool(),
@@ -68,6 +72,8 @@ fn job(rng: &mut Rng, trainer: &Trainer) -> JobOptions {
         max_timeouts: pick(rng, &[None, None, None, Some(1), Some(4)]),
         stall_timeout: pick(rng, &[None, None, None, Some(16)]),
         has_finished_file: rng.bool(),
+        requires_resume: rng.u32(..3) == 0,
+        stops_after_save: rng.u32(..6) != 0,
         stages_data: rng.u32(..5) == 0,
     }
 }
@@ -78,6 +84,7 @@ fn site(rng: &mut Rng) -> Site {
         is_local,
         disk_trouble: pick(rng, &[0.0, 0.0, 0.03, 0.15]),
         scan_time: pick(rng, &[0.0, 0.0, 0.0, 2.0, 80.0]),
+        can_watch: rng.u32(..8) != 0,
         ..Site::default()
     };
     if !is_local {

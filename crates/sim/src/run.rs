@@ -9,8 +9,8 @@ use slurmline_core::history::{Attempt, Outcome};
 use crate::event::{AllocationId, Event, SlurmEvent};
 use crate::random::random_scenario;
 use crate::scenario::Scenario;
-use crate::world::World;
-use crate::{disk, faults, invariants, slurm, srun, supervisor, trainer, wrapper};
+use crate::world::{Step, World};
+use crate::{disk, faults, invariants, slurm, srun, supervisor, trainer, watcher, wrapper};
 
 /// No scenario's job needs as many seconds as this.
 const MAX_TIME: f64 = 50_000.0;
@@ -26,6 +26,8 @@ pub struct Run {
     pub outcome: Option<Outcome>,
     /// How many seconds of training the last checkpoint holds.
     pub checkpoint: Option<u64>,
+    /// For each attempt that trained, from which second of the training, and up to which.
+    pub trained: Vec<(u64, f64)>,
     /// How many of the faults found a victim.
     pub faults_that_hit: u64,
     /// What happened, line by line. Empty unless it was asked for.
@@ -138,6 +140,7 @@ fn simulate(mut world: World) -> Run {
         invariants::at_end(&mut world);
     }
     Run {
+        trained: world.steps.iter().filter_map(Step::trained).collect(),
         violation: world.violation,
         attempts: world.disk.attempts,
         outcome: world.disk.outcome,
@@ -163,6 +166,8 @@ fn dispatch(world: &mut World, event: Event) {
         Event::Disk(id, request) => disk::handle(world, id, request),
         Event::Srun(step, event) => srun::handle(world, step, event),
         Event::Wrapper(task, input) => wrapper::handle(world, task, input),
+        Event::File(task, event) => watcher::handle(world, task, event),
+        Event::Report(task, report) => wrapper::report(world, task, report),
         Event::Node(task, request) => wrapper::handle_node(world, task, request),
         Event::Training(step, event) => trainer::handle_training(world, step, event),
         Event::Trainer(task, event) => trainer::handle(world, task, event),
@@ -176,8 +181,10 @@ fn allocation_of(world: &World, event: &Event) -> Option<AllocationId> {
         Event::Fault(_) | Event::Slurm(_) => None,
         Event::Supervisor(id, _) | Event::Disk(id, _) => Some(*id),
         Event::Srun(step, _) | Event::Training(step, _) => Some(world.steps[*step].allocation),
-        Event::Wrapper(task, _) | Event::Node(task, _) | Event::Trainer(task, _) => {
-            Some(world.steps[task.step].allocation)
-        }
+        Event::Wrapper(task, _)
+        | Event::File(task, _)
+        | Event::Report(task, _)
+        | Event::Node(task, _)
+        | Event::Trainer(task, _) => Some(world.steps[task.step].allocation),
     }
 }

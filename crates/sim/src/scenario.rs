@@ -36,6 +36,10 @@ pub struct JobOptions {
     pub stall_timeout: Option<u64>,
     /// `--finished` names the file that the trainer writes last.
     pub has_finished_file: bool,
+    /// `--require-resume`.
+    pub requires_resume: bool,
+    /// `--stop-after-save` is `auto`.
+    pub stops_after_save: bool,
     /// `--stage`, whose data takes the wrappers a while to remove.
     pub stages_data: bool,
 }
@@ -57,6 +61,8 @@ pub struct Site {
     pub disk_trouble: f64,
     /// How long one look at the checkpoints takes after an attempt.
     pub scan_time: f64,
+    /// inotify works on its nodes.
+    pub can_watch: bool,
 }
 
 /// A training program.
@@ -68,6 +74,12 @@ pub struct Trainer {
     pub save_interval: Option<f64>,
     /// How long the slowest rank takes to save.
     pub save_time: f64,
+    /// If this is not 0, its own checkpoints are two files with such a pause between them.
+    pub pause_in_save: f64,
+    /// Its own checkpoints overwrite each other, so that a kill in one destroys the last.
+    pub overwrites: bool,
+    /// It loads the checkpoint that it finds. Otherwise it always starts from zero.
+    pub resumes: bool,
     /// How long it takes to import its libraries. It has no signal handler before that.
     pub import_time: f64,
     /// What it does when it is warned.
@@ -93,6 +105,8 @@ pub enum Listening {
     RequeuesItself,
     /// Its handler for USR1 never returns.
     HangsInHandler,
+    /// A library catches USR1. On USR2 it saves, and exits 0.
+    SavesOnSecondHandler,
     /// On TERM it saves, and exits 0.
     SavesOnTerm,
     /// It polls `{stop_file}`, and then saves and exits 0.
@@ -155,6 +169,8 @@ impl Default for JobOptions {
             max_timeouts: None,
             stall_timeout: None,
             has_finished_file: false,
+            requires_resume: false,
+            stops_after_save: true,
             stages_data: false,
         }
     }
@@ -170,6 +186,7 @@ impl Default for Site {
             controller_trouble: 0.0,
             disk_trouble: 0.0,
             scan_time: 0.0,
+            can_watch: true,
         }
     }
 }
@@ -180,6 +197,9 @@ impl Default for Trainer {
             work: 150,
             save_interval: Some(20.0),
             save_time: 2.0,
+            pause_in_save: 0.0,
+            overwrites: false,
+            resumes: true,
             import_time: 1.0,
             listening: Listening::SavesAndExits(0),
             is_behind_shell: false,

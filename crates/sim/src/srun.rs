@@ -25,6 +25,8 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
             .map(|_| Task::default())
             .collect(),
         training_began: None,
+        training_ended_at: None,
+        periodic_save: None,
         is_hung: false,
         has_own_fault: false,
         mpi_abort: None,

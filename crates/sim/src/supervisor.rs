@@ -71,9 +71,9 @@ pub fn handle(world: &mut World, id: AllocationId, input: Input) {
 fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
     match effect {
         Effect::Prepare(request) => disk::request(world, id, DiskRequest::Prepare(request)),
-        Effect::Scan { id: scan, baseline } => {
-            disk::request(world, id, DiskRequest::Scan(scan, baseline));
-        }
+        Effect::Scan(scan, request) => disk::request(world, id, DiskRequest::Scan(scan, request)),
+        Effect::KeepCopy => disk::request(world, id, DiskRequest::KeepCopy),
+        Effect::ReportNotLoaded => disk::request(world, id, DiskRequest::ReportNotLoaded),
         Effect::Record { time, event } => {
             disk::request(world, id, DiskRequest::Record(time, event))
         }
@@ -130,7 +130,11 @@ fn config(world: &World, id: AllocationId) -> Config {
         budget: Budget {
             max_timeouts: job.max_timeouts,
             retries: job.retries,
+            requires_resume: job.requires_resume,
         },
+        stops_after_save: job.stops_after_save,
+        keeps_last_good: true,
+        needs_finished_file: false,
         stages_data: job.stages_data,
         trainer: TrainerSettings {
             warn_signal: job.warn_signal,

@@ -10,6 +10,7 @@ use slurmline_supervise::wrapper::machine::{Input, ProcessInfo};
 use crate::event::{Event, SlurmEvent, StepId, TaskId, TrainerEvent, TrainingEvent};
 use crate::scenario::Listening;
 use crate::world::{TrainerState, World};
+use crate::{saves, watcher};
 
 pub const SHELL_PID: i32 = 10;
 const TRAINER_PID: i32 = 11;
@@ -39,7 +40,7 @@ pub fn processes(world: &mut World, id: TaskId) -> Vec<ProcessInfo> {
     let mut tree = Vec::new();
     if world.task(id).trainer.is_alive() {
         let mut caught = 0;
-        for signal in [Signal::USR1, Signal::TERM] {
+        for signal in [Signal::USR1, Signal::USR2, Signal::TERM] {
             if catches(world, id, signal) {
                 caught |= 1 << (signal.as_raw() - 1);
             }
@@ -78,14 +79,21 @@ pub fn handle(world: &mut World, id: TaskId, event: TrainerEvent) {
     match event {
         TrainerEvent::Imported => {
             world.task(id).trainer = TrainerState::Training;
+            if world.scenario.trainer.resumes && world.disk.checkpoint.is_some() {
+                watcher::on_load(world, id);
+            }
             begin_training(world, id.step);
         }
         TrainerEvent::Signal(signal) => on_signal(world, id, signal),
-        TrainerEvent::StopFileSeen if state == TrainerState::Importing => {
+        TrainerEvent::AskedToSave if state == TrainerState::Importing => {
             world.after(0.5, Event::Trainer(id, event));
         }
-        TrainerEvent::StopFileSeen => begin_save(world, id),
+        TrainerEvent::AskedToSave => begin_save(world, id),
         TrainerEvent::Saved => end_save(world, id),
+        // A rank learns that a peer has gone when it next talks to it, which is after its save.
+        TrainerEvent::PeerGone if id.rank == 0 && world.steps[id.step].periodic_save.is_some() => {
+            world.after(0.5, Event::Trainer(id, event));
+        }
         TrainerEvent::PeerGone => match state {
             TrainerState::Training if world.scenario.trainer.hangs_without_peer => {
                 world.task(id).trainer = TrainerState::Stuck;
@@ -101,21 +109,19 @@ pub fn handle(world: &mut World, id: TaskId, event: TrainerEvent) {
 pub fn handle_training(world: &mut World, step: StepId, event: TrainingEvent) {
     let tasks = &world.steps[step].tasks;
     let is_intact = |state| matches!(state, TrainerState::Training | TrainerState::Saving(_));
-    if world.steps[step].is_hung || !tasks.iter().all(|task| is_intact(task.trainer)) {
-        return;
-    }
-    let trainer = world.scenario.trainer.clone();
+    let is_any_saving = tasks.iter().any(|it| it.trainer != TrainerState::Training);
+    let is_training = !world.steps[step].is_hung && tasks.iter().all(|it| is_intact(it.trainer));
     match event {
-        TrainingEvent::BeginPeriodicSave => {
-            world.disk.last_write = Some(world.now);
-            let saved = TrainingEvent::EndPeriodicSave(position(world, step));
-            world.after(trainer.save_time, Event::Training(step, saved));
-            schedule_periodic_save(world, step);
-        }
-        TrainingEvent::EndPeriodicSave(position) => write_checkpoint(world, position),
+        TrainingEvent::PauseSave => saves::pause_periodic(world, step),
+        TrainingEvent::ContinueSave => saves::continue_periodic(world, step),
+        TrainingEvent::EndPeriodicSave => saves::end_periodic(world, step),
+        _ if !is_training => {}
+        TrainingEvent::BeginPeriodicSave if is_any_saving => saves::schedule_periodic(world, step),
+        TrainingEvent::BeginPeriodicSave => saves::begin_periodic(world, step),
         TrainingEvent::Finish => {
             world.note(format_args!("trainer: the training is finished"));
-            write_checkpoint(world, trainer.work);
+            saves::end_periodic(world, step);
+            saves::write_checkpoint(world, world.scenario.trainer.work);
             world.disk.is_training_finished = true;
             exit_all(world, step);
         }
@@ -137,6 +143,9 @@ pub fn end(world: &mut World, id: TaskId, mut exit: Exit) {
         return;
     }
     world.task(id).trainer = TrainerState::Gone;
+    let step = &mut world.steps[id.step];
+    step.training_ended_at.get_or_insert(world.now);
+    saves::on_trainer_end(world, id);
     world.note(format_args!("trainer {}: ends with {exit:?}", id.rank));
     if let Exit::Signal(signal) = exit
         && had_shell
@@ -155,13 +164,14 @@ pub fn end(world: &mut World, id: TaskId, mut exit: Exit) {
     }
 }
 
-fn catches(world: &mut World, id: TaskId, signal: Signal) -> bool {
+pub fn catches(world: &mut World, id: TaskId, signal: Signal) -> bool {
     if world.task(id).trainer == TrainerState::Importing {
         return false;
     }
     match world.scenario.trainer.listening {
         Listening::Never | Listening::PollsStopFile => false,
-        Listening::RequeuesItself => true,
+        Listening::RequeuesItself => signal != Signal::USR2,
+        Listening::SavesOnSecondHandler => signal != Signal::TERM,
         Listening::SavesOnTerm => signal == Signal::TERM,
         Listening::SavesAndExits(_) | Listening::SavesAndContinues | Listening::HangsInHandler => {
             signal == Signal::USR1
@@ -176,6 +186,7 @@ fn on_signal(world: &mut World, id: TaskId, signal: Signal) {
     }
     let state = world.task(id).trainer;
     match world.scenario.trainer.listening {
+        Listening::SavesOnSecondHandler if signal == Signal::USR1 => {}
         Listening::HangsInHandler => world.task(id).trainer = TrainerState::Stuck,
         Listening::RequeuesItself if signal == Signal::TERM => {
             let busy_for = match state {
@@ -196,7 +207,10 @@ fn begin_training(world: &mut World, step: StepId) {
     {
         return;
     }
-    let checkpoint = world.disk.checkpoint.unwrap_or(0);
+    let mut checkpoint = 0;
+    if world.scenario.trainer.resumes {
+        checkpoint = world.disk.checkpoint.unwrap_or(0);
+    }
     world.steps[step].training_began = Some((world.now, checkpoint));
     world.note(format_args!("trainer: trains from second {checkpoint}"));
     let work_left = world.scenario.trainer.work - checkpoint;
@@ -204,16 +218,7 @@ fn begin_training(world: &mut World, step: StepId) {
         work_left as f64,
         Event::Training(step, TrainingEvent::Finish),
     );
-    schedule_periodic_save(world, step);
-}
-
-fn schedule_periodic_save(world: &mut World, step: StepId) {
-    if let Some(interval) = world.scenario.trainer.save_interval {
-        world.after(
-            interval,
-            Event::Training(step, TrainingEvent::BeginPeriodicSave),
-        );
-    }
+    saves::schedule_periodic(world, step);
 }
 
 /// Rank 0 is not the slowest, so a save is complete only if the last rank is waited for.
@@ -221,6 +226,13 @@ fn begin_save(world: &mut World, id: TaskId) {
     if world.task(id).trainer != TrainerState::Training || world.steps[id.step].is_hung {
         return;
     }
+    // A handler only sets a flag, and the training loop looks at it after its own save.
+    if let Some(save) = world.steps[id.step].periodic_save {
+        let event = Event::Trainer(id, TrainerEvent::AskedToSave);
+        world.after(save.ends_at - world.now + 0.001, event);
+        return;
+    }
+    watcher::on_open(world, id, saves::ASKED);
     let share = (id.rank + 1) as f64 / world.steps[id.step].tasks.len() as f64;
     let save_time = world.scenario.trainer.save_time * share;
     world.task(id).trainer = TrainerState::Saving(world.now + save_time);
@@ -230,8 +242,9 @@ fn begin_save(world: &mut World, id: TaskId) {
 
 fn end_save(world: &mut World, id: TaskId) {
     let is_last = id.rank + 1 == world.steps[id.step].tasks.len();
+    watcher::on_close(world, id, saves::ASKED);
     if is_last {
-        write_checkpoint(world, position(world, id.step));
+        saves::write_checkpoint(world, saves::position(world, id.step));
     }
     match world.scenario.trainer.listening {
         Listening::SavesAndContinues => world.task(id).trainer = TrainerState::Training,
@@ -245,18 +258,4 @@ fn end_save(world: &mut World, id: TaskId) {
         Listening::SavesAndExits(code) => end(world, id, Exit::Code(code)),
         _ => end(world, id, Exit::Code(0)),
     }
-}
-
-/// How many seconds of the training are done.
-fn position(world: &World, step: StepId) -> u64 {
-    let Some((began_at, checkpoint)) = world.steps[step].training_began else {
-        return 0;
-    };
-    (checkpoint + (world.now - began_at) as u64).min(world.scenario.trainer.work - 1)
-}
-
-fn write_checkpoint(world: &mut World, position: u64) {
-    world.note(format_args!("trainer: has saved second {position}"));
-    world.disk.checkpoint = world.disk.checkpoint.max(Some(position));
-    world.disk.last_write = Some(world.now);
 }

@@ -10,6 +10,7 @@ use slurmline_core::run::Cancel;
 use slurmline_slurm::state::{JobState, Reason};
 use slurmline_supervise::machine::{self, MpiAbort, PhaseName};
 use slurmline_supervise::wrapper::machine as wrapper;
+use slurmline_supervise::wrapper::watch::Tracker;
 
 use crate::agenda::Agenda;
 use crate::event::{AllocationId, Event, StepId, TaskId};
@@ -65,7 +66,9 @@ pub struct Disk {
     pub cancel_mark: Option<Cancel>,
     /// How many seconds of training the newest checkpoint holds.
     pub checkpoint: Option<u64>,
+    pub last_good_copy: Option<u64>,
     pub last_write: Option<f64>,
+    pub is_latest_cut: bool,
     pub is_training_finished: bool,
     pub errors_until: f64,
     pub longest_outage: u64,
@@ -123,6 +126,9 @@ pub struct Step {
     pub tasks: Vec<Task>,
     /// When the ranks began to train, and from which checkpoint.
     pub training_began: Option<(f64, u64)>,
+    /// When the first rank stopped training.
+    pub training_ended_at: Option<f64>,
+    pub periodic_save: Option<PeriodicSave>,
     pub is_hung: bool,
     /// A fault of the job's own has struck, so that a crash is a true cause.
     pub has_own_fault: bool,
@@ -132,9 +138,21 @@ pub struct Step {
     pub last_notice_at: f64,
 }
 
+/// A save that the trainer makes unasked, while it is being written.
+#[derive(Clone, Copy)]
+pub struct PeriodicSave {
+    /// How many seconds of training it holds.
+    pub position: u64,
+    pub began_at: f64,
+    pub ends_at: f64,
+}
+
 #[derive(Default)]
 pub struct Task {
     pub wrapper: Option<Process<wrapper::Machine>>,
+    pub tracker: Option<Process<Tracker>>,
+    /// The files of a save that its trainer has open.
+    pub open_files: Vec<&'static str>,
     /// srun knows that it has ended.
     pub is_gone: bool,
     /// Nothing passes between it and srun.
@@ -171,6 +189,14 @@ pub struct Process<M> {
 impl AllocationFacts {
     pub fn on_controller_trouble(&mut self) {
         self.had_trouble_restarting |= self.asked_for_restart;
+    }
+}
+
+impl Step {
+    /// From which second of the training it trained, and up to which.
+    pub fn trained(&self) -> Option<(u64, f64)> {
+        let (began_at, from) = self.training_began?;
+        Some((from, from as f64 + self.training_ended_at? - began_at))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use rustix::process::Signal;
 use slurmline_supervise::machine::{self, LaunchEvent};
-use slurmline_supervise::protocol::{Exit, Hello, Report};
+use slurmline_supervise::protocol::{Exit, Hello, Order, Report};
 use slurmline_supervise::wrapper::machine::{Effect, Input, Machine, StartError};
 
 use crate::event::{Event, NodeRequest, SrunEvent, TaskId, TrainerEvent};
 use crate::world::{Process, TrainerState, World};
-use crate::{invariants, trainer};
+use crate::{invariants, trainer, watcher};
 
 /// The longest time that a line takes through srun.
 pub const PIPE_DELAY: f64 = 0.04;
@@ -23,6 +23,7 @@ pub fn start(world: &mut World, id: TaskId) {
         free_port: Some(20_000),
     };
     report(world, id, Report::Hello(hello));
+    watcher::start(world, id);
 }
 
 /// Ends the wrapper and, with it, its trainer.
@@ -37,6 +38,9 @@ pub fn handle(world: &mut World, id: TaskId, input: Input) {
     let now = world.now;
     if world.task(id).wrapper.is_none() {
         return;
+    }
+    if matches!(input, Input::Order(Order::Flush)) {
+        watcher::flush(world, id);
     }
     if matches!(input, Input::Signal(_) | Input::SupervisorGone) {
         world.note(format_args!("wrapper {}: {input:?}", id.rank));
@@ -76,6 +80,7 @@ pub fn handle_node(world: &mut World, id: TaskId, request: NodeRequest) {
             if let TrainerState::Saving(until) = world.task(id).trainer {
                 invariants::on_kill_in_save(world, id, until);
             }
+            invariants::on_deadly_order(world, id);
             trainer::end(world, id, Exit::Signal(Signal::KILL.as_raw()));
             Input::Killed
         }
@@ -102,15 +107,18 @@ fn carry_out(world: &mut World, id: TaskId, effect: Effect) {
                         invariants::on_signal_to_loader(world);
                         continue;
                     }
-                    _ => TrainerEvent::Signal(signal),
+                    _ => {
+                        if !trainer::catches(world, id, signal) {
+                            invariants::on_deadly_order(world, id);
+                        }
+                        TrainerEvent::Signal(signal)
+                    }
                 };
                 world.note(format_args!("wrapper {}: sends {event:?}", id.rank));
                 world.after(0.0, Event::Trainer(id, event));
             }
         }
-        Effect::CreateStopFile => {
-            world.within(0.04, Event::Trainer(id, TrainerEvent::StopFileSeen))
-        }
+        Effect::CreateStopFile => world.within(0.04, Event::Trainer(id, TrainerEvent::AskedToSave)),
         Effect::MeasureLog => {
             let mut size = 0;
             if trainer::is_writing_output(world, id) {
@@ -134,7 +142,7 @@ fn carry_out(world: &mut World, id: TaskId, effect: Effect) {
     }
 }
 
-fn report(world: &mut World, id: TaskId, report: Report) {
+pub fn report(world: &mut World, id: TaskId, report: Report) {
     let step = &world.steps[id.step];
     if !step.is_srun_alive || step.tasks[id.rank].is_cut_off {
         return;

@@ -1,7 +1,7 @@
 //! Time as the state machines see it. They are told the time, and never read a clock.
 
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A machine that is woken later than this after the time it asked for was not running.
 const LONGEST_ORDINARY_DELAY: Duration = Duration::from_secs(1);
@@ -27,6 +27,16 @@ pub(crate) struct Clock {
     paused_in_total: Duration,
     resumed_at: Time,
     wake_at: Option<Time>,
+}
+
+impl Now {
+    /// Reads the clocks, for the driver of a machine that was created at `created_at`.
+    pub(crate) fn since(created_at: Instant) -> Self {
+        Self {
+            monotonic: created_at.elapsed(),
+            wall: slurmline_core::clock::now(),
+        }
+    }
 }
 
 impl Clock {

@@ -4,8 +4,6 @@ use std::sync::mpsc::{self, Receiver, SendError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use slurmline_core::clock;
-
 use crate::clock::Now;
 
 /// Receives a loop's messages, and tells the time.
@@ -40,10 +38,7 @@ impl<T: Send + 'static> Inbox<T> {
     }
 
     pub fn now(&self) -> Now {
-        Now {
-            monotonic: self.created_at.elapsed(),
-            wall: clock::now(),
-        }
+        Now::since(self.created_at)
     }
 
     /// Does `work` on a thread of its own, and delivers what it returns.

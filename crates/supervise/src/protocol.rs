@@ -2,10 +2,12 @@
 //!
 //! Both ends are always the same build, so this format can change freely.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use slurmline_checkpoint::Role;
 use slurmline_core::options::WarnSignal;
 use slurmline_core::text;
 
@@ -15,6 +17,9 @@ pub const CUT_OFF_AFTER: Duration = Duration::from_secs(2);
 
 /// How long a supervisor or a wrapper keeps trying while the run directory gives errors.
 pub const STORAGE_RETRY_TIME: Duration = Duration::from_secs(600);
+
+/// Files of a save that are written with shorter pauses than this make one [`Burst`].
+pub const BURST_END_PAUSE: Duration = Duration::from_millis(100);
 
 /// Starts every report, which tells them from whatever a task prolog or a container prints.
 const REPORT_PREFIX: &str = "slurmline-report ";
@@ -47,6 +52,10 @@ pub enum Order {
     Terminate,
     /// Kill the trainer and all that it started.
     Kill,
+    /// Another node has made this directory, relative to the checkpoint directory: watch it too.
+    Watch(PathBuf),
+    /// The trainers have ended: report all that was seen, and then [`Sight::Flushed`].
+    Flush,
     /// The attempt is over: clean up and exit.
     Release {
         /// Another attempt follows on these nodes, and can use the staged data.
@@ -104,8 +113,44 @@ pub enum Report {
     Active,
     /// The trainer cannot be started yet, because the run directory gives this error.
     Delayed(String),
+    /// From the wrapper that watches its node's saves and loads.
+    Saw(Sight),
     /// The trainer has ended, and so has every process that was asked to save.
     Exited(Exit),
+}
+
+/// What a node has seen of saves and loads.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub enum Sight {
+    /// From now on, nothing is missed.
+    Watching,
+    /// Nothing more will be seen, for this reason.
+    Blind(String),
+    /// A checkpoint was opened and read.
+    Loaded,
+    /// A save has begun, and no load came before it on this node.
+    SavesWithoutLoad,
+    /// A directory was made. Its path is relative to the checkpoint directory.
+    Directory(PathBuf),
+    /// A burst of writes has begun.
+    Writing,
+    /// It has ended.
+    Wrote(Burst),
+    /// Answers [`Order::Flush`].
+    Flushed,
+}
+
+/// Files of a save that one node has written with no real pause.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Burst {
+    /// The highest of their roles.
+    pub role: Role,
+    /// How many there were, without temporary ones.
+    pub files: u32,
+    /// The node's latest save had one of them already, so they belong to the next.
+    pub repeats: bool,
+    /// How long ago the last of them was closed.
+    pub ended_ago: Duration,
 }
 
 /// Where a wrapper runs.
@@ -170,6 +215,14 @@ impl JobSignal {
             Signal::INT | Signal::QUIT => Self::Interrupt,
             _ => Self::of(signal),
         }
+    }
+}
+
+impl Sight {
+    /// [`Self::Directory`], if a report can carry `path` as it is.
+    pub(crate) fn directory(path: &Path) -> Option<Self> {
+        let text = path.to_str()?;
+        (fit_in_report(text) == text).then(|| Self::Directory(path.to_owned()))
     }
 }
 

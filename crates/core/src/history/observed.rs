@@ -30,13 +30,15 @@ pub struct Observed {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(default)]
 pub struct SavePattern {
-    /// The latest times from the end of one unrequested save to the end of the next, oldest first.
+    /// The latest times from the start of one unrequested save to the start of the next, oldest first.
     pub intervals: Vec<f64>,
     /// The latest times from the trainer's start to the end of its first unrequested save.
     pub first_saves: Vec<f64>,
-    /// How long the latest saves took. One that was asked for counts from the warning.
+    /// How long the latest saves took.
     pub durations: Vec<f64>,
-    /// How many files the latest saves wrote, on all nodes together.
+    /// The latest times from a warning to the end of the save that answered it.
+    pub answers: Vec<f64>,
+    /// How many files the latest unrequested saves wrote, on all nodes together.
     pub files: Vec<u32>,
     /// The longest pauses between two files of the latest saves.
     pub pauses: Vec<f64>,

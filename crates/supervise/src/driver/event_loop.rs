@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use slurmline_core::history::{Event, History};
+use slurmline_core::options::StopAfterSave;
 use slurmline_core::process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
@@ -12,6 +13,7 @@ use slurmline_core::units::TimeSpan;
 
 use super::batch_log::BatchLog;
 use super::host::Host;
+use super::keeper::Keeper;
 use super::launcher::Launcher;
 use super::run_directory::RunDirectory;
 use crate::inbox::{Inbox, spawn_thread};
@@ -27,6 +29,7 @@ struct Driver {
     inbox: Inbox<Input>,
     host: Arc<dyn Host>,
     directory: Arc<RunDirectory>,
+    keeper: Keeper,
     log: BatchLog,
     /// The latest attempt's.
     launcher: Option<Launcher>,
@@ -47,8 +50,10 @@ pub fn supervise(
     let history = storage::retry(&*output, || run.history())?;
     let machine = new_machine(&run, &*host, &history)?;
     let log = BatchLog::start(output);
+    let inbox = Inbox::new();
     let mut driver = Driver {
-        inbox: Inbox::new(),
+        keeper: Keeper::start(inbox.mailer()),
+        inbox,
         directory: Arc::new(RunDirectory::new(run, host.owner(), log.clone())?),
         host,
         log,
@@ -76,7 +81,11 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         budget: Budget {
             max_timeouts: options.max_timeouts,
             retries: options.retries,
+            requires_resume: options.require_resume,
         },
+        stops_after_save: options.stop_after_save == StopAfterSave::Auto,
+        keeps_last_good: options.keeps_last_good(),
+        needs_finished_file: options.until.is_some(),
         stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
         trainer: TrainerSettings {
             warn_signal: options.warn_signal,
@@ -123,12 +132,14 @@ impl Driver {
             Effect::Prepare(request) => {
                 inbox.run_in_background(move || directory.prepare(host.restart_count(), request));
             }
-            Effect::Scan { id, baseline } => {
+            Effect::Scan(id, request) => {
                 let mailer = inbox.mailer();
                 inbox.run_in_background(move || {
-                    directory.scan(host.restart_count(), id, baseline, |news| mailer.send(news))
+                    directory.scan(host.restart_count(), id, request, |news| mailer.send(news))
                 });
             }
+            Effect::KeepCopy => self.keeper.keep_copy(),
+            Effect::ReportNotLoaded => self.keeper.report_not_loaded(),
             Effect::FindMpiAbort => {
                 inbox.run_in_background(move || directory.find_mpi_abort(host.task_count()));
             }

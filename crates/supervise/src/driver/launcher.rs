@@ -160,14 +160,10 @@ impl Listener {
 
 /// Writes each order to every pipe. A node that does not read blocks only this thread.
 fn deliver(outbox: Receiver<Order>, plan: Plan, mut pipes: Vec<Box<dyn Write + Send>>) {
-    let plan = ToWrapper::Plan(Box::new(plan));
-    for order in outbox {
-        let mut lines = String::new();
-        if matches!(order, Order::Go(..)) {
-            lines += &to_line(&plan);
-        }
-        lines += &to_line(&ToWrapper::Order(order));
-        pipes.retain_mut(|pipe| pipe.write_all(lines.as_bytes()).is_ok());
+    let orders = outbox.into_iter().map(ToWrapper::Order);
+    for message in [ToWrapper::Plan(Box::new(plan))].into_iter().chain(orders) {
+        let line = to_line(&message);
+        pipes.retain_mut(|pipe| pipe.write_all(line.as_bytes()).is_ok());
     }
 }
 

@@ -3,6 +3,7 @@
 mod batch_log;
 mod event_loop;
 mod host;
+mod keeper;
 mod launcher;
 mod mpi_abort;
 mod prepare;

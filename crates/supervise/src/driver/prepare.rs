@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use slurmline_checkpoint::{self as checkpoint, Search};
+use slurmline_checkpoint::{self as checkpoint, Search, WatchList};
 use slurmline_core::job::Settings;
 use slurmline_core::options::{Options, Rendezvous};
 use slurmline_core::report::Reporter;
@@ -62,12 +62,14 @@ impl Preparer<'_> {
             mark: inventory.mark(),
             description: self.describe(request, checkpoint),
         };
+        let glob = self.settings.options.checkpoint.as_deref();
         let plan = plan::build(PlanInputs {
             run: self.run,
             settings: self.settings,
             code: code.as_ref(),
             attempt: request.attempt,
             checkpoint,
+            watch_list: WatchList::new(&self.search.dir, glob, &inventory),
             rendezvous_file: self.new_rendezvous_file()?.as_deref(),
             description: ready.description.clone(),
             owner: self.owner.to_string(),

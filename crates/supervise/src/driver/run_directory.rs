@@ -12,7 +12,7 @@ use slurmline_jobs::owner::Owner;
 use super::batch_log::BatchLog;
 use super::mpi_abort;
 use super::prepare::{self, Preparer};
-use crate::machine::{Input, Preparation, PrepareRequest, ScanId, ScanReport};
+use crate::machine::{Input, Preparation, PrepareRequest, ScanId, ScanReport, ScanRequest};
 use crate::plan::Plan;
 use crate::storage;
 
@@ -69,7 +69,7 @@ impl RunDirectory {
         &self,
         restart: u32,
         id: ScanId,
-        baseline: Option<ProgressMark>,
+        request: ScanRequest,
         tell: impl Fn(Input),
     ) -> Input {
         if matches!(self.own_history(restart), Ok(None)) {
@@ -82,7 +82,7 @@ impl RunDirectory {
         if let Ok(Some(_)) = self.search.finished() {
             tell(Input::FinishedFile);
         }
-        let report = self.try_scan(baseline.as_ref());
+        let report = self.try_scan(request.baseline.as_ref());
         Input::Scanned(id, report.map_err(|failure| error::one_line(&failure)))
     }
 
@@ -140,6 +140,7 @@ impl RunDirectory {
             mark: inventory.mark(),
             progress: inventory.advanced_since(baseline),
             last_write: inventory.last_write(),
+            is_latest_cut: inventory.latest_save_is_cut(),
         })
     }
 

@@ -24,6 +24,12 @@ pub struct Config {
     pub master_port: Option<u16>,
     /// How often the job may restart.
     pub budget: Budget,
+    /// `--stop-after-save` is not `never`.
+    pub stops_after_save: bool,
+    /// The value of `--keep-last-good`.
+    pub keeps_last_good: bool,
+    /// `--until` is set.
+    pub needs_finished_file: bool,
     /// The wrappers stage data, which takes them time to remove.
     pub stages_data: bool,
     /// What the wrappers need to know of the trainer.

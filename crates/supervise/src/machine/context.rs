@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slurmline_core::history::{AttemptEnd, EndCause, Event, ProgressMark};
+use slurmline_core::history::{AttemptEnd, EndCause, Event, SavePattern};
 use slurmline_core::job::warning_time;
 use slurmline_core::run::Cancel;
 use slurmline_slurm::allocation::AllocationState;
@@ -11,7 +11,9 @@ use slurmline_slurm::allocation::AllocationState;
 use super::allocation::{AllocationView, Freshness};
 use super::config::{Config, RestartMode};
 use super::journal::Journal;
-use super::messages::{Effect, ScanId, ScanReport};
+use super::keeping::Keeping;
+use super::messages::{Effect, ScanId, ScanReport, ScanRequest};
+use super::save_pattern;
 use crate::clock::{Clock, Time};
 use crate::protocol::Order;
 
@@ -39,6 +41,9 @@ const MIN_WAIT: Duration = Duration::from_secs(1);
 /// Trainers are killed at most this long before the allocation ends, to leave time for the requeue.
 pub const MAX_REQUEUE_MARGIN: Duration = Duration::from_secs(15);
 
+/// A save that is under way may use that margin up to this.
+const MIN_REQUEUE_MARGIN: Duration = Duration::from_secs(3);
+
 /// The state that outlasts a phase.
 #[derive(Debug)]
 pub struct Context {
@@ -52,6 +57,11 @@ pub struct Context {
     pub attempt_count: u32,
     /// The restart count of the allocation that started the latest attempt.
     pub last_attempt_restart: Option<u32>,
+    /// The latest attempt was offered a checkpoint.
+    pub was_offered_checkpoint: bool,
+    pub keeping: Keeping,
+    /// How long the trainer is expected to need from a warning to the end of its save.
+    answer_time: Duration,
     /// The strongest cancel that was asked for.
     pub cancel: Option<Cancel>,
     /// When the supervisor first got TERM.
@@ -67,13 +77,15 @@ pub struct Context {
     effects: Vec<Effect>,
 }
 
-/// The two moments before a time limit at which the supervisor acts.
+/// The moments before a time limit at which the supervisor acts.
 #[derive(Clone, Copy, Debug)]
 pub struct LimitTimes {
     /// The trainer is warned.
     pub warn_at: Time,
     /// Whatever still runs is killed, so that the job can be requeued in time.
     pub deadline: Time,
+    /// The same for a trainer that is in the middle of a save.
+    pub save_deadline: Time,
 }
 
 impl Context {
@@ -85,6 +97,9 @@ impl Context {
             ends: Vec::new(),
             attempt_count: 0,
             last_attempt_restart: None,
+            was_offered_checkpoint: false,
+            keeping: Keeping::default(),
+            answer_time: Duration::ZERO,
             cancel: None,
             term_at: None,
             has_finished_file: false,
@@ -190,11 +205,37 @@ impl Context {
             return None;
         }
         let end = self.allocation.end()?;
-        let warning_time = self.warning_time(self.allocation.limit());
+        let limit = self.allocation.limit();
+        let warning_time = self.warning_time(limit);
+        let margin = (warning_time / 2).min(MAX_REQUEUE_MARGIN);
+        // However slow the saves are, half of the time is for training.
+        let needed = (margin + self.answer_time).min(limit.map_or(Duration::MAX, |it| it / 2));
         Some(LimitTimes {
-            warn_at: end - warning_time,
-            deadline: end - (warning_time / 2).min(MAX_REQUEUE_MARGIN),
+            warn_at: end - warning_time.max(needed),
+            deadline: end - margin,
+            save_deadline: end - (margin / 2).min(MIN_REQUEUE_MARGIN),
         })
+    }
+
+    /// How the trainer has saved in the attempts that have ended.
+    pub fn save_pattern(&self) -> SavePattern {
+        let mut latest_first = self.ends.iter().rev();
+        let pattern = latest_first.find_map(|end| end.observed.pattern.clone());
+        pattern.unwrap_or_default()
+    }
+
+    /// Moves the warning to an earlier time, if saves like those of `pattern` need that.
+    pub fn allow_for_saves(&mut self, pattern: &SavePattern) {
+        self.answer_time = save_pattern::answer_time(pattern);
+    }
+
+    /// Makes the last good copy of what was saved at `saved_at`, when there is time for that.
+    pub fn keep_copy(&mut self, saved_at: Time) {
+        if self.config.keeps_last_good
+            && let Some(effect) = self.keeping.copy(&mut self.clock, saved_at)
+        {
+            self.emit(effect);
+        }
     }
 
     /// How long a trainer gets to save, in a job with the time limit `limit`.
@@ -262,11 +303,11 @@ impl Context {
         self.kill_wait = self.kill_wait.or(answer);
     }
 
-    pub fn start_scan(&mut self, baseline: Option<ProgressMark>) -> ScanId {
+    pub fn start_scan(&mut self, request: ScanRequest) -> ScanId {
         let id = ScanId(self.scans_started);
         self.scans_started += 1;
         self.has_finished_file = false;
-        self.emit(Effect::Scan { id, baseline });
+        self.emit(Effect::Scan(id, request));
         id
     }
 

@@ -86,6 +86,8 @@ impl Machine {
         context.ends = ends.cloned().collect();
         context.attempt_count = attempts.len() as u32;
         context.last_attempt_restart = attempts.last().map(|attempt| attempt.start.restart);
+        context.was_offered_checkpoint =
+            (attempts.last()).is_some_and(|attempt| attempt.start.checkpoint.is_some());
         let phase = match outcome {
             Some(outcome) => Phase::Closing(Closing::already_ended(&mut context, outcome)),
             None => Phase::Preparing(Preparing::after_history(attempts.last())),
@@ -160,6 +162,8 @@ impl Machine {
             (Input::KillWait(kill_wait), _) => context.on_kill_wait(kill_wait),
             (Input::FinishedFile, _) => context.has_finished_file = true,
             (Input::Scanned(id, result), _) => context.on_scan_result(id, result),
+            (Input::Kept, _) => context.keeping.on_copied(context.now()),
+            (Input::NotLoadedReported, Phase::Attempt(attempt)) => attempt.on_not_loaded_reported(),
             (Input::Recorded(result), _) => {
                 if let Some(log) = context.journal.on_result(&context.clock, result) {
                     context.emit(log);

@@ -35,6 +35,10 @@ pub enum Input {
     FinishedFile,
     /// Answers [`Effect::Scan`].
     Scanned(ScanId, Result<ScanReport, String>),
+    /// Answers [`Effect::KeepCopy`], whether or not a copy was made.
+    Kept,
+    /// Answers [`Effect::ReportNotLoaded`].
+    NotLoadedReported,
     /// Answers [`Effect::FindMpiAbort`].
     MpiAbort(Option<MpiAbort>),
     /// Answers [`Effect::Record`].
@@ -72,12 +76,11 @@ pub enum Effect {
         running_at: f64,
     },
     /// Look at the checkpoints, and at whether the job is cancelled, superseded or finished.
-    Scan {
-        /// Names this request in its answer.
-        id: ScanId,
-        /// What to compare the newest checkpoint with.
-        baseline: Option<ProgressMark>,
-    },
+    Scan(ScanId, ScanRequest),
+    /// Make the last good copy of the checkpoint, if it is one that is overwritten in place.
+    KeepCopy,
+    /// Say in the logs that the attempt has not loaded its checkpoint, and keep that safe.
+    ReportNotLoaded,
     /// Look in the ranks' logs for a call of `MPI_Abort`.
     FindMpiAbort,
     /// Append to the history. The next one comes only after this one's answer.
@@ -134,6 +137,27 @@ pub struct PrepareRequest {
     pub previous_end: Option<EndCause>,
     /// Whether a file that `--finished` matches ends the job.
     pub trust_finished_file: bool,
+    /// No save was ever completed, so incomplete checkpoints are all that is left of the first.
+    pub may_start_over: bool,
+}
+
+/// What a scan needs to know.
+#[derive(Clone, Debug, Default)]
+pub struct ScanRequest {
+    /// What to compare the newest checkpoint with.
+    pub baseline: Option<ProgressMark>,
+    /// The trainers were killed, or one failed, while a save was being written.
+    pub was_killed_while_writing: bool,
+}
+
+impl ScanRequest {
+    /// Asks whether there is a checkpoint later than `baseline`.
+    pub fn since(baseline: Option<ProgressMark>) -> Self {
+        Self {
+            baseline,
+            ..Self::default()
+        }
+    }
 }
 
 /// What came of preparing an attempt.
@@ -171,6 +195,8 @@ pub struct ScanReport {
     pub progress: bool,
     /// When any checkpoint was last written to, in seconds since the epoch.
     pub last_write: Option<f64>,
+    /// The checkpoint that was written last is incomplete.
+    pub is_latest_cut: bool,
 }
 
 /// A call of `MPI_Abort`.

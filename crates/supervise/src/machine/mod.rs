@@ -14,12 +14,14 @@ mod config;
 mod context;
 mod job;
 mod journal;
+mod keeping;
 mod messages;
 mod open_attempt;
 mod policy;
 mod preparing;
 mod release;
 mod restarting;
+mod save_pattern;
 mod storage_trouble;
 mod timed_scan;
 
@@ -27,6 +29,6 @@ pub use config::{Config, RestartMode};
 pub use job::{Machine, PhaseName};
 pub use messages::{
     Effect, Input, LaunchEvent, LauncherSignal, MpiAbort, Preparation, PrepareRequest, QueryId,
-    ReadyAttempt, RestartAnswer, ScanId, ScanReport,
+    ReadyAttempt, RestartAnswer, ScanId, ScanReport, ScanRequest,
 };
 pub use policy::Budget;

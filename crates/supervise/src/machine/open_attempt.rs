@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::{self, AttemptEnd, EndCause};
+use slurmline_core::history::{self, AttemptEnd, EndCause, Observed};
 
 use super::context::{Context, MAX_QUERY_WAIT};
-use super::messages::Effect;
+use super::messages::{Effect, ScanRequest};
 use super::policy;
 use super::timed_scan::TimedScan;
 use crate::clock::Time;
@@ -19,6 +19,8 @@ pub struct OpenAttempt {
     cause: Option<EndCause>,
     accounting_deadline: Time,
     scan: TimedScan,
+    /// What its supervisor had recorded.
+    observed: Box<Observed>,
 }
 
 impl OpenAttempt {
@@ -33,10 +35,12 @@ impl OpenAttempt {
             });
             accounting_deadline = context.deadline_within(MAX_QUERY_WAIT);
         }
+        let request = ScanRequest::since(attempt.start.mark.clone());
         Self {
             cause,
             accounting_deadline,
-            scan: TimedScan::start(context, attempt.start.mark.clone(), MAX_SCAN_WAIT),
+            scan: TimedScan::start(context, request, MAX_SCAN_WAIT),
+            observed: Box::new(attempt.observed.clone()),
         }
     }
 
@@ -53,6 +57,11 @@ impl OpenAttempt {
         let cause = self.cause.unwrap_or(EndCause::NodeFailure);
         let mut end = AttemptEnd::because(cause, "its supervisor could not record how it ended");
         end.progress = self.scan.report().map(|report| report.progress);
+        end.observed.clone_from(&self.observed);
+        // Saves may have followed the last that was recorded, so only "none" can be confirmed.
+        if end.observed.saves != Some(0) || end.progress != Some(false) {
+            end.observed.saves = None;
+        }
         context.record_end(end);
         true
     }

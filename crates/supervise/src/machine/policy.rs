@@ -12,6 +12,9 @@ const MAX_RESTARTS_WITHOUT_PROGRESS: usize = 10;
 /// The same where it is unknown whether they made progress. Doubt must not end a job soon.
 const MAX_RESTARTS_WITH_UNKNOWN_PROGRESS: usize = 100;
 
+/// What is said of an attempt that has started over.
+pub const NOT_LOADED: &str = "it saved without having loaded the checkpoint that it was offered";
+
 /// How often a job may restart.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Budget {
@@ -19,6 +22,8 @@ pub struct Budget {
     pub max_timeouts: Option<u32>,
     /// The value of `--retries`.
     pub retries: u32,
+    /// The value of `--require-resume`.
+    pub requires_resume: bool,
 }
 
 /// What follows an attempt.
@@ -40,6 +45,10 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
     match last.end {
         EndCause::Finished => Next::Stop(Outcome::new(State::Finished, None)),
         EndCause::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
+        _ if budget.requires_resume && last.observed.loaded == Some(false) => {
+            let reason = format!("{NOT_LOADED}, and --require-resume is set");
+            Next::Stop(Outcome::new(State::Failed, reason))
+        }
         EndCause::Preempted => Next::Restart,
         EndCause::Crashed | EndCause::Stalled => after_crash(ends, last, budget),
         EndCause::Timeout => after_timeout(ends, budget),
@@ -50,6 +59,16 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
 /// Whether `cause` is a fault of the job's own, which spends one of its `--retries`.
 pub fn is_crash(cause: EndCause) -> bool {
     matches!(cause, EndCause::Crashed | EndCause::Stalled)
+}
+
+/// Whether the budget of time limits would let the job restart after one more.
+pub fn allows_another_timeout(ends: &[AttemptEnd], budget: Budget) -> bool {
+    count_timeouts(ends) < budget.max_timeouts.unwrap_or(DEFAULT_MAX_TIMEOUTS) as usize
+}
+
+fn count_timeouts(ends: &[AttemptEnd]) -> usize {
+    let timeouts = ends.iter().filter(|end| end.end == EndCause::Timeout);
+    timeouts.count()
 }
 
 fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
@@ -64,9 +83,8 @@ fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
 }
 
 fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
-    let timeouts = ends.iter().filter(|end| end.end == EndCause::Timeout);
     let allowed = budget.max_timeouts.unwrap_or(DEFAULT_MAX_TIMEOUTS) as usize;
-    if timeouts.count() > allowed {
+    if count_timeouts(ends) > allowed {
         let mut reason = format!(
             "it has used its {} after a time limit; --max-timeouts allows more",
             count(allowed, "requeue")
@@ -77,10 +95,16 @@ fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
         return Next::Stop(Outcome::new(State::Timeout, reason));
     }
     if budget.max_timeouts.is_none() && allocation_made_no_progress(ends) {
-        let reason = "no progress: the time limit came with no newer checkpoint, and would again; \
-                      save more often, allow a slow save more time with --warn, \
-                      name checkpoints with --checkpoint-dir or --checkpoint, or set --max-timeouts";
-        return Next::Stop(Outcome::new(State::Timeout, reason.to_owned()));
+        let reason = match ends.last() {
+            Some(last) if last.observed.loaded == Some(false) => {
+                format!("no progress: {NOT_LOADED}, and would again")
+            }
+            _ => "no progress: the attempt ended with no newer checkpoint, and would again; \
+                  save more often, allow a slow save more time with --warn, \
+                  name checkpoints with --checkpoint-dir or --checkpoint, or set --max-timeouts"
+                .to_owned(),
+        };
+        return Next::Stop(Outcome::new(State::Timeout, reason));
     }
     Next::Restart
 }
@@ -91,7 +115,9 @@ fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
 fn allocation_made_no_progress(ends: &[AttemptEnd]) -> bool {
     let mut latest_first = ends.iter().rev();
     let last = latest_first.next();
-    let crashes = latest_first.take_while(|end| is_crash(end.end));
+    // What those saved is of no use to a trainer that does not load it.
+    let has_started_over = last.is_some_and(|end| end.observed.loaded == Some(false));
+    let crashes = latest_first.take_while(|end| is_crash(end.end) && !has_started_over);
     last.into_iter()
         .chain(crashes)
         .all(|end| end.progress == Some(false))
@@ -179,6 +205,7 @@ mod tests {
             let budget = Budget {
                 max_timeouts,
                 retries,
+                requires_resume: false,
             };
             let next = match next_step(&ends, budget) {
                 Next::Stop(outcome) => format!("{} {}", outcome.state, outcome.exit_code),

@@ -320,17 +320,20 @@ impl Preparing {
 
 fn request_preparation(context: &mut Context) {
     let previous_end = context.last_cause();
+    let last_saves = context.ends.last().and_then(|end| end.observed.saves);
     context.emit(Effect::Prepare(PrepareRequest {
         attempt: context.attempt_count,
         previous_end,
         // After a crash the file does not count: the crash may have been in what follows it.
         trust_finished_file: previous_end != Some(EndCause::Crashed),
+        may_start_over: !context.was_offered_checkpoint && last_saves == Some(0),
     }));
 }
 
 fn record_start(context: &mut Context, ready: &ReadyAttempt) {
     let attempt = context.attempt_count;
     context.attempt_count += 1;
+    context.was_offered_checkpoint = ready.checkpoint.is_some();
     context.log(format!("attempt {attempt}: {}", ready.description));
     context.record(Event::Start(AttemptStart {
         attempt,

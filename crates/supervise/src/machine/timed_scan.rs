@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::ProgressMark;
-
 use super::context::Context;
-use super::messages::{ScanId, ScanReport};
+use super::messages::{ScanId, ScanReport, ScanRequest};
 use crate::clock::Time;
 
 /// One scan, with its deadline and its result.
@@ -17,9 +15,9 @@ pub struct TimedScan {
 }
 
 impl TimedScan {
-    pub fn start(context: &mut Context, baseline: Option<ProgressMark>, longest: Duration) -> Self {
+    pub fn start(context: &mut Context, request: ScanRequest, longest: Duration) -> Self {
         Self {
-            id: context.start_scan(baseline),
+            id: context.start_scan(request),
             give_up_at: context.deadline_within(longest),
             result: None,
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use slurmline_checkpoint::WatchList;
 use slurmline_core::job::{Settings, missing_defaults};
 use slurmline_core::options::Options;
 use slurmline_core::run::Run;
@@ -20,6 +21,7 @@ pub struct PlanInputs<'a> {
     pub code: Option<&'a Code<'a>>,
     pub attempt: u32,
     pub checkpoint: Option<&'a Path>,
+    pub watch_list: WatchList,
     /// The file that the ranks meet at, with `--rendezvous file`.
     pub rendezvous_file: Option<&'a Path>,
     pub description: String,
@@ -57,6 +59,7 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         uses_stop_file: uses_stop_file(options, &spec.command),
         stages: stages(options),
         stage_dir: options.stage_dir.clone(),
+        watch_list: inputs.watch_list,
         description: inputs.description,
         owner: inputs.owner,
     }

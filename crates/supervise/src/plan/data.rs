@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use slurmline_checkpoint::WatchList;
 use slurmline_core::options::Pair;
 use slurmline_core::{paths, placeholder};
 use slurmline_tree::stage::{Scratch, Source};
@@ -27,6 +28,7 @@ pub struct Plan {
     pub code_dir: Option<PathBuf>,
     pub attempt: u32,
     pub checkpoint: Option<PathBuf>,
+    pub watch_list: WatchList,
     /// Why this attempt starts and from which checkpoint, for the logs.
     pub description: String,
     pub per_node: bool,

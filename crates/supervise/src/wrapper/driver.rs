@@ -19,9 +19,10 @@ use slurmline_slurm::tracking;
 use super::machine::{Effect, Input, Machine, ProcessInfo};
 use super::port::ReservedPort;
 use super::starter::{self, Starter, StarterEvent, TaskSetup};
+use super::watch::Watcher;
 use crate::inbox::{Inbox, Mailer, spawn_thread};
 use crate::plan::{Plan, ToWrapper, WrapperMode};
-use crate::protocol::{Exit, Hello, JobSignal, Report};
+use crate::protocol::{Exit, Hello, JobSignal, Report, Sight};
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -39,6 +40,7 @@ enum Message {
     Input(Input),
     Plan(Box<Plan>),
     Starter(StarterEvent),
+    Saw(Sight),
     ChildEnded,
     KillDone,
 }
@@ -52,6 +54,8 @@ struct Driver {
     reporter: Arc<dyn Reporter>,
     plan: Option<Arc<Plan>>,
     starter: Option<Starter>,
+    /// Only the first wrapper of a node has one.
+    watcher: Option<Watcher>,
     trainer_pid: Option<u32>,
 }
 
@@ -68,6 +72,7 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
         reporter,
         plan: None,
         starter: None,
+        watcher: None,
         trainer_pid: None,
     };
     driver.listen_for_signals()?;
@@ -161,8 +166,22 @@ impl Driver {
 
     fn inputs_from(&mut self, message: Message) -> Vec<Input> {
         match message {
-            Message::Input(input) => vec![input],
+            Message::Input(input) => {
+                if let (Input::Order(order), Some(watcher)) = (&input, &self.watcher) {
+                    watcher.on_order(order);
+                }
+                vec![input]
+            }
+            Message::Saw(sight) => {
+                self.report(&Report::Saw(sight));
+                Vec::new()
+            }
             Message::Plan(plan) => {
+                if self.identity.local_rank == 0 {
+                    let mailer = self.inbox.mailer();
+                    let tell = move |sight| mailer.send(Message::Saw(sight));
+                    self.watcher = Watcher::start(plan.watch_list.clone(), tell);
+                }
                 self.plan = Some(Arc::from(plan));
                 Vec::new()
             }

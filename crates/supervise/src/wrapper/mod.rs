@@ -9,6 +9,7 @@ pub mod machine;
 mod port;
 mod rank_log;
 mod starter;
+pub mod watch;
 
 pub use crate::plan::WRAPPER_FLAG;
 pub use driver::run;

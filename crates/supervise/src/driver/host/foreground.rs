@@ -15,7 +15,7 @@ use slurmline_core::run::Cancel;
 use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
 
 use super::interface::{Host, Started, StartedKind};
-use crate::machine::{Budget, Config, Input, RestartAnswer};
+use crate::machine::{Config, Input, RestartAnswer};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
 
@@ -49,7 +49,8 @@ impl Host for ForegroundHost {
         config.time_limit = None;
         config.stall_timeout = None;
         config.trainer.log_check_interval = None;
-        config.budget = Budget::default();
+        config.budget.max_timeouts = None;
+        config.budget.retries = 0;
     }
 
     fn start_wrappers(&self, _plan: &Plan, _fail_if_busy: bool) -> Result<Vec<Started>> {

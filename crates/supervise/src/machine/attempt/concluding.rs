@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::{EndCause, ProgressMark};
+use slurmline_core::history::EndCause;
 use slurmline_slurm::allocation::AllocationState;
 
 use crate::clock::Time;
 use crate::machine::context::Context;
+use crate::machine::messages::ScanRequest;
 use crate::machine::timed_scan::TimedScan;
 
 /// How long a requeue waits for the scan that tells whether the attempt made progress.
@@ -29,12 +30,11 @@ pub struct Concluding {
 }
 
 impl Concluding {
-    /// `baseline` is the newest checkpoint at the attempt's start.
-    pub fn start(context: &mut Context, baseline: Option<ProgressMark>) -> Self {
+    pub fn start(context: &mut Context, request: ScanRequest) -> Self {
         Self {
             began_at: context.now(),
             query_at: context.now(),
-            scan: TimedScan::start(context, baseline, MAX_SCAN_WAIT),
+            scan: TimedScan::start(context, request, MAX_SCAN_WAIT),
         }
     }
 

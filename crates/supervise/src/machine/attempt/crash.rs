@@ -6,7 +6,7 @@ use slurmline_core::history::{EndCause, Failure};
 use slurmline_slurm::allocation::AllocationState;
 
 use super::ranks::Ranks;
-use super::stop::StopRequest;
+use super::stop::{MAX_SAVE_WAIT, StopRequest};
 use crate::clock::Time;
 use crate::machine::context::Context;
 use crate::machine::messages::{Effect, MpiAbort};
@@ -129,8 +129,15 @@ impl CrashWatch {
                 AllocationState::Grace { .. } | AllocationState::Ending { .. } => false,
             };
         }
-        self.is_confirmed
-            .then_some(StopRequest::kill(EndCause::Crashed))
+        if !self.is_confirmed {
+            return None;
+        }
+        // A healthy rank may be saving. It may also wait for the dead one, with its file open.
+        let mut save_deadline = self.suspected_at? + MAX_SAVE_WAIT;
+        if let Some(limit) = context.limit_times() {
+            save_deadline = save_deadline.min(limit.save_deadline);
+        }
+        Some(StopRequest::kill(EndCause::Crashed).sparing_saves_until(save_deadline))
     }
 
     pub fn failure(&self) -> Option<Failure> {

@@ -6,16 +6,17 @@ use slurmline_core::history::{AttemptEnd, EndCause, Event, ProgressMark};
 use slurmline_core::text;
 
 use super::concluding::Concluding;
+use super::escalation::Escalation;
+use super::observer::Observer;
 use super::ranks::Ranks;
-use super::reasons::{News, Reasons};
+use super::reasons::Reasons;
 use super::stop::{StopRequest, Urgency};
-use super::verdict::{Facts, verdict};
 use crate::clock::Time;
 use crate::machine::context::{Context, MAX_START_UP_TIME};
-use crate::machine::messages::{Effect, LaunchEvent, MpiAbort};
-use crate::machine::policy::is_crash;
+use crate::machine::messages::{Effect, ScanRequest};
+use crate::machine::policy::{NOT_LOADED, is_crash};
 use crate::machine::preparing::Launch;
-use crate::protocol::{JobSignal, Order, Report};
+use crate::protocol::Order;
 
 /// After a crash, a wrapper that has not answered the kill for this long is on a dead node.
 const DEAD_NODE_SILENCE: Duration = Duration::from_secs(20);
@@ -26,23 +27,31 @@ const KILL_ANSWER_TIME: Duration = Duration::from_secs(2);
 /// Every order goes to every rank, and thousands of them may report the same TERM.
 const ACKNOWLEDGE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// One attempt of a job.
+/// How long an attempt's end waits for the checkpoint that it did not load to be put aside.
+const MAX_REPORT_WAIT: Duration = Duration::from_secs(5);
+
+/// One attempt of a job. `news.rs` takes its inputs, and `ending.rs` judges it.
 #[derive(Debug)]
 pub struct Attempt {
     number: u32,
-    phase: AttemptPhase,
+    pub(super) phase: AttemptPhase,
     /// The newest checkpoint at its start.
     baseline: Option<ProgressMark>,
-    launched_at: Time,
-    was_delayed: bool,
-    ranks: Ranks,
-    launcher_has_exited: bool,
+    pub(super) launched_at: Time,
+    pub(super) was_delayed: bool,
+    pub(super) ranks: Ranks,
+    pub(super) launcher_has_exited: bool,
     /// A wrapper has reported TERM, and has had no answer yet.
-    owes_acknowledgement: bool,
+    pub(super) owes_acknowledgement: bool,
     next_acknowledgement_at: Time,
     /// The cause that was last written to the history.
     recorded_cause: Option<EndCause>,
-    reasons: Reasons,
+    pub(super) reasons: Reasons,
+    pub(super) observer: Observer,
+    escalation: Escalation,
+    has_started_trainers: bool,
+    /// Until when to wait for [`Effect::ReportNotLoaded`], while that is under way.
+    pub(super) report_deadline: Option<Time>,
 }
 
 /// Where an attempt stands. Training ends at the time limit, and Concluding has its own deadlines.
@@ -66,7 +75,7 @@ impl Attempt {
         Self {
             number,
             phase: launching(context),
-            baseline: launch.ready.mark,
+            baseline: launch.ready.mark.clone(),
             launched_at: context.now(),
             was_delayed: launch.was_delayed,
             ranks: Ranks::new(context.config.tasks),
@@ -74,7 +83,11 @@ impl Attempt {
             owes_acknowledgement: false,
             next_acknowledgement_at: context.now(),
             recorded_cause: None,
-            reasons: Reasons::default(),
+            reasons: Reasons::new(launch.ready.mark),
+            observer: Observer::new(context),
+            escalation: Escalation::default(),
+            has_started_trainers: false,
+            report_deadline: None,
         }
     }
 
@@ -90,31 +103,6 @@ impl Attempt {
         self.launcher_has_exited
     }
 
-    pub fn on_event(&mut self, context: &mut Context, event: LaunchEvent) {
-        match event {
-            LaunchEvent::Report(rank, report) => self.on_report(context, rank, report),
-            LaunchEvent::Notice(notice, line) => {
-                if self
-                    .reasons
-                    .on_notice(context, &mut self.ranks, notice, line)
-                    == News::RankFailed
-                {
-                    self.suspect_crash(context);
-                }
-            }
-            LaunchEvent::Exited => {
-                self.launcher_has_exited = true;
-                if !self.ranks.all_ended() {
-                    self.suspect_crash(context);
-                }
-            }
-        }
-    }
-
-    pub fn on_mpi_abort(&mut self, abort: Option<MpiAbort>) {
-        self.reasons.crash.on_mpi_abort(&self.ranks, abort);
-    }
-
     /// Acts on all that is known, and returns the attempt's end once that is certain.
     pub fn advance(&mut self, context: &mut Context) -> Option<AttemptEnd> {
         if self.owes_acknowledgement && context.is_due(self.next_acknowledgement_at) {
@@ -122,57 +110,46 @@ impl Attempt {
             self.owes_acknowledgement = false;
             self.next_acknowledgement_at = context.now() + ACKNOWLEDGE_INTERVAL;
         }
+        self.check_load(context);
         if !matches!(self.phase, AttemptPhase::Concluding(_)) {
+            self.start_trainers(context);
             self.supervise_trainers(context);
+        }
+        if !matches!(self.phase, AttemptPhase::Concluding(_)) {
+            self.observer.record_news(context);
+            if let Some(saved_at) = self.observer.save_to_copy(context, self.launched_at) {
+                context.keep_copy(saved_at);
+            }
         }
         self.conclude(context)
     }
 
-    fn on_report(&mut self, context: &mut Context, rank: u32, report: Report) {
-        match report {
-            Report::Hello(hello) => {
-                self.ranks.on_hello(rank, hello);
-                if self.ranks.all_started() {
-                    self.start_trainers(context);
-                }
-            }
-            Report::Signalled(JobSignal::Term) => {
-                self.owes_acknowledgement = true;
-                // After a wrapper's death, srun sends TERM to the others.
-                if !self.reasons.crash.is_suspected() {
-                    self.reasons.teardown.on_rank_term(context.now());
-                }
-            }
-            // All ranks get the same warning, so one of them speaks for all.
-            Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
-            Report::Signalled(_) | Report::Warned(_) | Report::CanBeWarned(_) => {}
-            Report::PassedOn(signal) => self.reasons.teardown.on_passed_on(context, signal),
-            Report::Told => self.ranks.were_told = true,
-            Report::Delayed(error) => {
-                if self.reasons.on_rank_delayed(rank, &error) {
-                    context.log(format!(
-                        "rank {rank} cannot start yet, and will try again: {error}"
-                    ));
-                }
-                self.was_delayed = true;
-            }
-            Report::Active => self.reasons.stall.on_activity(context.now()),
-            Report::Exited(exit) => {
-                let answers_signal = self.reasons.teardown.by_hand.on_trainer_exit(context);
-                let news = self.reasons.on_trainer_exit(&mut self.ranks, rank, exit);
-                if news == News::RankFailed && !answers_signal {
-                    self.suspect_crash(context);
-                }
-            }
+    fn check_load(&mut self, context: &mut Context) {
+        if !self.observer.finds_not_loaded(context) {
+            return;
+        }
+        context.emit(Effect::ReportNotLoaded);
+        self.report_deadline = Some(context.deadline_within(MAX_REPORT_WAIT));
+        if context.config.budget.requires_resume {
+            let detail = format!("{NOT_LOADED}, and --require-resume is set");
+            self.reasons.set_fault(EndCause::Crashed, &detail);
         }
     }
 
+    /// Starts the trainers once every wrapper is there and every node is watching.
     fn start_trainers(&mut self, context: &mut Context) {
+        if self.has_started_trainers || !self.ranks.all_started() {
+            return;
+        }
         let Some(roster) = self.ranks.roster(context.config.master_port) else {
             let detail = "rank 0's host has no free port; name one with --master-port";
             self.reasons.set_fault(EndCause::Crashed, detail);
             return;
         };
+        if !self.observer.allows_start(context, roster.nodes.len()) {
+            return;
+        }
+        self.has_started_trainers = true;
         // A wrapper that was ordered to stop first does not start its trainer.
         context.send(Order::Go(roster, context.config.trainer));
         self.reasons.stall.on_activity(context.now());
@@ -181,23 +158,10 @@ impl Attempt {
         }
     }
 
-    /// A rank that fails after the order to stop was interrupted, and has not crashed.
-    fn suspect_crash(&mut self, context: &Context) {
-        let was_ordered_to_stop = match self.phase {
-            AttemptPhase::Launching { .. } | AttemptPhase::Training => false,
-            AttemptPhase::Saving { ordered } => ordered > Urgency::Warn || self.ranks.were_told,
-            AttemptPhase::Killing { .. } | AttemptPhase::Concluding(_) => true,
-        };
-        if !was_ordered_to_stop {
-            self.reasons.crash.suspect(context.now());
-        }
-    }
-
     /// Stops the trainers if there is a reason to, and moves on to Concluding once they have ended.
     fn supervise_trainers(&mut self, context: &mut Context) {
         if self.ranks.all_ended() || self.launcher_has_exited {
-            self.phase =
-                AttemptPhase::Concluding(Concluding::start(context, self.baseline.clone()));
+            self.start_concluding(context);
             return;
         }
         match self.phase {
@@ -214,7 +178,8 @@ impl Attempt {
             }
             _ => {}
         }
-        self.reasons.cancel.follow(context);
+        self.reasons.cancel.follow(context, &self.observer.saves);
+        self.reasons.last_save.follow(context, &self.observer);
         let request = self.reasons.stop_request(context, &self.ranks);
         match request {
             Some(request) => self.stop(context, request),
@@ -238,21 +203,53 @@ impl Attempt {
             AttemptPhase::Saving { ordered } => ordered,
             AttemptPhase::Killing { .. } | AttemptPhase::Concluding(_) => return,
         };
-        if request.urgency == Urgency::Kill || context.is_due(request.deadline) {
-            context.send(Order::Kill);
+        let mut urgency = request.urgency;
+        if context.is_due(request.deadline) {
+            urgency = Urgency::Kill;
+        }
+        let is_held_back = match urgency {
+            Urgency::NotYet => false,
+            // It would start a save just before the kill.
+            Urgency::Warn => self.reasons.last_save.is_deciding(),
+            _ => self.spares_save(context, request, urgency),
+        };
+        if is_held_back {
+            urgency = ordered;
+        }
+        if urgency > ordered
+            && let Some(order) = urgency.order()
+        {
+            context.send(order);
+        }
+        let ordered = ordered.max(urgency);
+        if ordered == Urgency::Kill {
+            self.observer.on_stopped(context.now(), true);
             self.phase = AttemptPhase::Killing {
                 deadline: context.now() + KILL_ANSWER_TIME,
             };
             return;
         }
-        if request.urgency > ordered
-            && let Some(order) = request.urgency.order()
-        {
-            context.send(order);
+        self.phase = AttemptPhase::Saving { ordered };
+        if !self.reasons.last_save.is_deciding() {
+            (self.escalation).follow(context, &self.observer, ordered, request);
         }
-        self.phase = AttemptPhase::Saving {
-            ordered: ordered.max(request.urgency),
-        };
+    }
+
+    /// Whether an order that could end a trainer has to wait for a save. One that is under way may
+    /// end, and a grace time may be long enough for the next.
+    fn spares_save(
+        &mut self,
+        context: &mut Context,
+        request: StopRequest,
+        urgency: Urgency,
+    ) -> bool {
+        if self.observer.saves.is_under_way(context) {
+            return !context.is_due(request.save_deadline);
+        }
+        let grace_began_at = context.allocation.state_changed_at();
+        let last_save = &mut self.reasons.last_save;
+        urgency == Urgency::EvictWithGrace
+            && last_save.awaits_save(context, &self.observer, grace_began_at, request.deadline)
     }
 
     /// Takes back a warning that no trainer has heard, as after the time limit was extended.
@@ -261,8 +258,9 @@ impl Attempt {
             return;
         }
         context.send(Order::Continue);
+        self.escalation = Escalation::default();
         self.phase = AttemptPhase::Training;
-        if !self.ranks.all_started() {
+        if !self.has_started_trainers {
             self.phase = launching(context);
         }
     }
@@ -284,52 +282,17 @@ impl Attempt {
             let silent = text::short_list(self.ranks.nodes_still_running());
             self.reasons.blame_nodes(&silent);
         }
-        self.phase = AttemptPhase::Concluding(Concluding::start(context, self.baseline.clone()));
+        self.start_concluding(context);
     }
 
-    /// The attempt's end, once the last evidence is in or has been waited for long enough.
-    fn conclude(&mut self, context: &mut Context) -> Option<AttemptEnd> {
-        if !matches!(self.phase, AttemptPhase::Concluding(_)) {
-            return None;
-        }
-        let request = self.reasons.stop_request(context, &self.ranks);
-        let AttemptPhase::Concluding(concluding) = &mut self.phase else {
-            return None;
+    fn start_concluding(&mut self, context: &mut Context) {
+        self.observer.on_stopped(context.now(), false);
+        let request = ScanRequest {
+            baseline: self.baseline.clone(),
+            was_killed_while_writing: self.observer.was_stopped_while_writing()
+                && !self.ranks.all_succeeded(),
         };
-        concluding.scan.collect(context);
-        let scan = concluding.scan.report().cloned();
-        let cause = verdict(Facts {
-            cause: request.map(|request| request.cause),
-            // Where Slurm signals whole process trees, its TERM has reached the trainers.
-            were_told: self.ranks.were_told
-                || self.reasons.teardown.got_term(context)
-                || self.reasons.teardown.by_hand.was_answered()
-                || context.allocation.is_being_taken(),
-            all_succeeded: self.ranks.all_succeeded(),
-            has_finished_file: context.has_finished_file,
-            is_cancelled: context.cancel.is_some(),
-        });
-        let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);
-        if !concluding.is_settled(context, cause)
-            || self.reasons.teardown.is_asking(context)
-            || is_blame_open
-        {
-            return None;
-        }
-        if let Some(problem) = concluding.scan.problem() {
-            context.log(format!(
-                "cannot tell whether the attempt made progress: {problem}"
-            ));
-        }
-        let mut end = self.reasons.explain(cause, &self.ranks);
-        end.progress = scan.map(|scan| scan.progress);
-        // An attempt that lost its time to the cluster shows nothing about what a full one saves.
-        let was_paused = context.clock.resumed_at() > self.launched_at;
-        let lost_time = self.was_delayed || was_paused || !self.ranks.all_started();
-        if cause == EndCause::Timeout && lost_time && end.progress == Some(false) {
-            end.progress = None;
-        }
-        Some(end)
+        self.phase = AttemptPhase::Concluding(Concluding::start(context, request));
     }
 }
 

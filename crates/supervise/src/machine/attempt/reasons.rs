@@ -1,10 +1,11 @@
 //! All the reasons to stop an attempt: which news feeds which, and what they ask for together.
 
-use slurmline_core::history::{AttemptEnd, EndCause, Failure};
+use slurmline_core::history::{AttemptEnd, EndCause, Failure, ProgressMark};
 use slurmline_slurm::srun::Notice;
 
 use super::cancel::CancelWatch;
 use super::crash::CrashWatch;
+use super::last_save::LastSaveWatch;
 use super::ranks::Ranks;
 use super::stall::StallWatch;
 use super::stop::StopRequest;
@@ -20,6 +21,7 @@ pub struct Reasons {
     pub teardown: TeardownWatch,
     pub cancel: CancelWatch,
     pub stall: StallWatch,
+    pub last_save: LastSaveWatch,
     time_limit: TimeLimitWatch,
     /// A reason to kill the trainers that needs no watching once it is found, with its explanation.
     fault: Option<(EndCause, String)>,
@@ -36,6 +38,14 @@ pub enum News {
 }
 
 impl Reasons {
+    /// `baseline` is the newest checkpoint at the attempt's start.
+    pub fn new(baseline: Option<ProgressMark>) -> Self {
+        Self {
+            last_save: LastSaveWatch::new(baseline),
+            ..Self::default()
+        }
+    }
+
     /// Notes a fault, unless there is one already.
     pub fn set_fault(&mut self, cause: EndCause, detail: &str) {
         self.fault.get_or_insert((cause, detail.to_owned()));
@@ -138,7 +148,8 @@ impl Reasons {
         }
         let teardown = self.teardown.stop_request(context);
         let cancel = self.cancel.stop_request(context);
-        [fault, crash, time_limit, teardown, cancel]
+        let last_save = self.last_save.stop_request();
+        [fault, crash, time_limit, last_save, teardown, cancel]
             .into_iter()
             .flatten()
             .reduce(StopRequest::combine)
@@ -166,6 +177,9 @@ impl Reasons {
             }
             // A TERM is no news in a job that was cancelled.
             EndCause::Cancelled => end.detail = fault,
+            EndCause::Timeout if self.last_save.stop_request().is_some() => {
+                end.detail = Some("it was stopped right after the last save that fit".to_owned());
+            }
             EndCause::Timeout => end.detail = fault.or(teardown).or(self.delay.clone()),
             _ => end.detail = fault.or(teardown),
         }

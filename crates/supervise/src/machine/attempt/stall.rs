@@ -6,7 +6,7 @@ use slurmline_core::clock::brief;
 
 use crate::clock::Time;
 use crate::machine::context::Context;
-use crate::machine::messages::ScanId;
+use crate::machine::messages::{ScanId, ScanRequest};
 use crate::protocol::STORAGE_RETRY_TIME;
 
 const SCAN_RETRY_PAUSE: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ impl StallWatch {
             ));
         }
         if self.scan.is_none() && context.is_due(self.next_scan_at) {
-            self.scan = Some(context.start_scan(None));
+            self.scan = Some(context.start_scan(ScanRequest::default()));
         }
         let result = context.take_scan_result(self.scan?)?;
         self.scan = None;

@@ -1,9 +1,14 @@
 //! What a reason to stop an attempt asks for, and which of several prevails.
 
+use std::time::Duration;
+
 use slurmline_core::history::EndCause;
 
 use crate::clock::Time;
 use crate::protocol::Order;
+
+/// Where nothing else limits it, a save that is under way is waited for this long.
+pub const MAX_SAVE_WAIT: Duration = Duration::from_secs(300);
 
 /// How urgently the trainers are stopped, from least to most. Each level is ordered only once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +34,8 @@ pub struct StopRequest {
     pub urgency: Urgency,
     /// When to kill the trainers if they have not stopped.
     pub deadline: Time,
+    /// Until when a save that is under way holds off all that could end a trainer.
+    pub save_deadline: Time,
 }
 
 impl Urgency {
@@ -49,7 +56,13 @@ impl StopRequest {
             cause,
             urgency,
             deadline,
+            save_deadline: deadline,
         }
+    }
+
+    pub fn sparing_saves_until(mut self, time: Time) -> Self {
+        self.save_deadline = time;
+        self
     }
 
     pub fn kill(cause: EndCause) -> Self {
@@ -62,6 +75,7 @@ impl StopRequest {
             cause: prevailing(self.cause, other.cause),
             urgency: self.urgency.max(other.urgency),
             deadline: self.deadline.min(other.deadline),
+            save_deadline: self.save_deadline.min(other.save_deadline),
         }
     }
 }

@@ -6,7 +6,7 @@ use slurmline_core::history::EndCause;
 
 use super::stop::{StopRequest, Urgency};
 use crate::clock::Time;
-use crate::machine::context::{Context, MAX_QUERY_WAIT};
+use crate::machine::context::{Context, LimitTimes, MAX_QUERY_WAIT};
 
 /// A wrapper may deliver a warning just before it is taken back. Its report is here within this time.
 const REPORT_DELAY: Duration = Duration::from_secs(1);
@@ -15,8 +15,8 @@ const REPORT_DELAY: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct TimeLimitWatch {
     is_warning: bool,
-    /// The deadline that went with the latest warning.
-    deadline: Option<Time>,
+    /// The deadlines that went with the latest warning.
+    times: Option<LimitTimes>,
     /// When the latest warning was taken back.
     withdrawn_at: Time,
     /// The deadline has passed. An extension that comes after the kill cannot change its cause.
@@ -26,6 +26,11 @@ pub struct TimeLimitWatch {
 impl TimeLimitWatch {
     /// `were_told` says whether any trainer has been told to stop.
     pub fn stop_request(&mut self, context: &mut Context, were_told: bool) -> Option<StopRequest> {
+        let request = self.request(context, were_told)?;
+        Some(request.sparing_saves_until(self.times?.save_deadline))
+    }
+
+    fn request(&mut self, context: &mut Context, were_told: bool) -> Option<StopRequest> {
         if self.has_expired {
             return Some(StopRequest::kill(EndCause::Timeout));
         }
@@ -33,12 +38,12 @@ impl TimeLimitWatch {
         // A trainer that has heard the warning is stopping, whatever becomes of the limit.
         if !self.is_warning && !were_told {
             // What tells the trainers to stop later is not this warning, and has its own deadline.
-            if self.deadline.is_some() && context.is_due(self.withdrawn_at + REPORT_DELAY) {
-                self.deadline = None;
+            if self.times.is_some() && context.is_due(self.withdrawn_at + REPORT_DELAY) {
+                self.times = None;
             }
             return None;
         }
-        let deadline = self.deadline?;
+        let deadline = self.times?.deadline;
         if context.is_confirmed_due(deadline) {
             self.has_expired = true;
             return Some(StopRequest::kill(EndCause::Timeout));
@@ -68,8 +73,8 @@ impl TimeLimitWatch {
         }
         if self.is_warning || context.is_confirmed_due(limit.warn_at) {
             self.is_warning = true;
-            if !were_told || self.deadline.is_none() || context.is_confirmed_due(limit.deadline) {
-                self.deadline = Some(limit.deadline);
+            if !were_told || self.times.is_none() || context.is_confirmed_due(limit.deadline) {
+                self.times = Some(limit);
             }
         }
     }

@@ -13,6 +13,8 @@ pub struct Facts {
     pub all_succeeded: bool,
     /// `--finished` matches a complete file.
     pub has_finished_file: bool,
+    /// With `--until`, nothing but that file shows that the training is over.
+    pub needs_finished_file: bool,
     /// `slurm-cancel` has left its mark.
     pub is_cancelled: bool,
 }
@@ -24,7 +26,12 @@ pub fn verdict(facts: Facts) -> EndCause {
         _ if facts.has_finished_file => EndCause::Finished,
         // The limit may have been near, but the trainer never heard of it and reached its own end.
         None | Some(EndCause::Timeout) if facts.all_succeeded && !facts.were_told => {
-            EndCause::Finished
+            if facts.needs_finished_file {
+                // It has stopped by a clock of its own.
+                EndCause::Timeout
+            } else {
+                EndCause::Finished
+            }
         }
         Some(cause) => cause,
         // A wrapper that lost touch with us has stopped its trainer.
@@ -49,6 +56,9 @@ mod tests {
             (None, "succeeded cancelled", Finished),
             (None, "succeeded told", Requeued),
             (None, "file", Crashed),
+            (None, "succeeded until", Timeout),
+            (None, "succeeded until file", Finished),
+            (None, "succeeded until cancelled", Cancelled),
             (Some(Timeout), "succeeded", Finished),
             (Some(Timeout), "succeeded told", Timeout),
             (Some(Timeout), "succeeded told cancelled", Cancelled),
@@ -64,6 +74,7 @@ mod tests {
                 were_told: seen.contains("told"),
                 all_succeeded: seen.contains("succeeded"),
                 has_finished_file: seen.contains("file"),
+                needs_finished_file: seen.contains("until"),
                 is_cancelled: seen.contains("cancelled"),
             };
             assert_eq!(verdict(facts), expected, "{facts:?}");

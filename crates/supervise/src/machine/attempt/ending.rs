@@ -1,0 +1,78 @@
+//! An attempt's entry in the history, from all that was seen of it.
+
+use slurmline_core::history::{AttemptEnd, EndCause};
+
+use super::phases::{Attempt, AttemptPhase};
+use super::verdict::{Facts, verdict};
+use crate::machine::context::Context;
+use crate::machine::messages::ScanReport;
+
+impl Attempt {
+    /// The attempt's end, once the last evidence is in or has been waited for long enough.
+    pub(super) fn conclude(&mut self, context: &mut Context) -> Option<AttemptEnd> {
+        if !matches!(self.phase, AttemptPhase::Concluding(_)) {
+            return None;
+        }
+        let has_all_sights = self.launcher_has_exited || self.observer.is_flushed(context);
+        let is_reporting = (self.report_deadline).is_some_and(|time| !context.is_due(time));
+        let request = self.reasons.stop_request(context, &self.ranks);
+        let AttemptPhase::Concluding(concluding) = &mut self.phase else {
+            return None;
+        };
+        concluding.scan.collect(context);
+        let scan = concluding.scan.report().cloned();
+        let facts = Facts {
+            cause: request.map(|request| request.cause),
+            // Where Slurm signals whole process trees, its TERM has reached the trainers.
+            were_told: self.ranks.were_told
+                || self.reasons.teardown.got_term(context)
+                || self.reasons.teardown.by_hand.was_answered()
+                || context.allocation.is_being_taken(),
+            all_succeeded: self.ranks.all_succeeded(),
+            has_finished_file: context.has_finished_file,
+            needs_finished_file: context.config.needs_finished_file,
+            is_cancelled: context.cancel.is_some(),
+        };
+        let cause = verdict(facts);
+        let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);
+        if !concluding.is_settled(context, cause)
+            || self.reasons.teardown.is_asking(context)
+            || is_blame_open
+            || !has_all_sights
+            || is_reporting
+        {
+            return None;
+        }
+        if let Some(problem) = concluding.scan.problem() {
+            context.log(format!(
+                "cannot tell whether the attempt made progress: {problem}"
+            ));
+        }
+        let mut end = self.reasons.explain(cause, &self.ranks);
+        if cause == EndCause::Timeout && facts.all_succeeded && !facts.were_told {
+            end.detail = Some("it exited 0 without the file that --until names".to_owned());
+        }
+        *end.observed = self.observer.conclude(cause, scan.as_ref());
+        end.progress = scan.and_then(|scan| self.progress(context, &end, &scan));
+        Some(end)
+    }
+
+    /// Whether the attempt has brought the training further. `None` if it shows nothing about that.
+    fn progress(&self, context: &mut Context, end: &AttemptEnd, scan: &ScanReport) -> Option<bool> {
+        // A trainer that has started over overwrites its checkpoint with a newer one that is no later.
+        let is_numbered = scan.mark.as_ref().is_some_and(|it| it.number.is_some());
+        if scan.progress && (is_numbered || end.observed.loaded != Some(false)) {
+            return Some(true);
+        }
+        if end.end != EndCause::Timeout {
+            return Some(false);
+        }
+        // An attempt that lost its time to the cluster shows nothing about what a full one saves.
+        let was_paused = context.clock.resumed_at() > self.launched_at;
+        let lost_time = self.was_delayed || was_paused || !self.ranks.all_started();
+        if lost_time || self.observer.will_have_more_time(context, &end.observed) {
+            return None;
+        }
+        Some(false)
+    }
+}
