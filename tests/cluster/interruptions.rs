@@ -213,6 +213,26 @@ fn preemption_with_grace_time_saves_and_restarts_from_that_checkpoint() {
 }
 
 #[test]
+fn preemption_lets_the_save_of_a_trainer_with_no_handler_end() {
+    let _turn = take_turn(&PREEMPTIBLE);
+    let s = with_trainer(
+        "trap '' TERM
+         [ $SLURMLINE_ATTEMPT = 1 ] && exec cat $SLURMLINE_CHECKPOINT
+         {
+             echo begun; echo ready >&2
+             until squeue -j $SLURM_JOB_ID -hO PreemptTime | grep -q '[0-9]'; do sleep .3; done
+             sleep 2; echo ended
+         } > $SLURMLINE_RUN_DIR/ckpt.pt
+         sleep 600",
+    );
+    let id = s.ok("slurm-submit -p grace --gres blue:1 -- ./train");
+    s.until_logged(&id, "ready");
+    preempt(&s, &id, "blue");
+    s.ends(&id, "preempted finished: finished 0");
+    assert!(s.log(&id).ends_with("begun\nended"), "{}", s.log(&id));
+}
+
+#[test]
 fn a_job_survives_the_loss_of_its_last_node_and_of_its_first() {
     let _turn = take_turn(&THIRD_NODE);
     for nodes in ["-N 2 -w n1,n3", "-w n3"] {
