@@ -324,7 +324,7 @@ fn is_near_time_limit(world: &World, allocation: &Allocation) -> bool {
         .min(allocation.started_at + time_limit);
     // The last save that fits may be an interval earlier, and slow saves move the warning.
     let trainer = &world.scenario.trainer;
-    let mut save_lead = 2.0 * (trainer.save_time + trainer.pause_in_save);
+    let mut save_lead = 2.0 * (trainer.save_time + trainer.pause_in_save) + trainer.import_time;
     if job.stops_after_save {
         save_lead += 1.5 * trainer.save_interval.unwrap_or(0.0);
     }

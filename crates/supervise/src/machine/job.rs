@@ -295,8 +295,10 @@ impl Machine {
         if phase != PhaseName::Closing {
             context.refresh_end_time();
         }
-        // Undisturbed training has no deadline that a pause could spoil, and so it costs no ticks.
-        if phase != PhaseName::Training || context.config.stall_timeout.is_some() {
+        // Between saves, undisturbed training times nothing that a pause could spoil, and so it
+        // costs no ticks.
+        let is_saving = matches!(&self.phase, Phase::Attempt(it) if it.is_writing_save());
+        if phase != PhaseName::Training || is_saving || context.config.stall_timeout.is_some() {
             context.clock.wake_within(PAUSE_CHECK_INTERVAL);
         }
     }

@@ -21,7 +21,7 @@ const INTERVAL_MARGIN: f64 = 1.05;
 const DURATION_MARGIN: f64 = 1.25;
 
 /// Until a periodic save has been seen, one is over when it has had no new file for this long.
-const DEFAULT_FILE_WAIT: Duration = Duration::from_secs(5);
+pub const DEFAULT_FILE_WAIT: Duration = Duration::from_secs(5);
 
 /// Adds `value` to the latest values of a [`SavePattern`].
 pub fn remember<T>(values: &mut Vec<T>, value: T) {

@@ -50,7 +50,7 @@ impl Escalation {
         }
         let time_given = deadline.since(*self.warned_at.get_or_insert(context.now()));
         let saves = &observer.saves;
-        let is_answered = saves.told_at.is_some_and(|at| saves.has_written_since(at));
+        let is_answered = saves.told_at.is_some_and(|at| saves.has_begun_since(at));
         if is_answered || saves.is_under_way(context) {
             return;
         }
@@ -63,7 +63,9 @@ impl Escalation {
                 Urgency::Evict => MAX_PATIENCE_IN_TEARDOWN,
                 _ => MAX_PATIENCE,
             };
-            if !self.has_warned_again && context.is_due(told_at + patience.min(time_given / 4)) {
+            // A trainer that was busy with a save of its own could not answer before its end.
+            let free_at = saves.last().map_or(told_at, |it| it.ended_at.max(told_at));
+            if !self.has_warned_again && context.is_due(free_at + patience.min(time_given / 4)) {
                 self.has_warned_again = true;
                 context.send(Order::WarnAgain);
             }

@@ -182,7 +182,8 @@ fn is_enabled(context: &Context, observer: &Observer) -> bool {
 fn last_save_before_limit(context: &mut Context, observer: &Observer) -> Option<Time> {
     // With no requeue to follow, the trainer's only chance is to finish in the time that is left.
     let will_restart = policy::allows_another_timeout(&context.ends, context.config.budget);
-    if !is_enabled(context, observer) || !will_restart || observer.has_stopped() {
+    let is_ending = observer.has_stopped() || context.cancel.is_some();
+    if !is_enabled(context, observer) || !will_restart || is_ending {
         return None;
     }
     let limit = context.limit_times()?;

@@ -102,7 +102,7 @@ impl Observer {
 
     pub fn on_warned(&mut self, how: String) {
         let told_at = self.saves.told_at;
-        let is_answered = told_at.is_some_and(|at| self.saves.has_written_since(at));
+        let is_answered = told_at.is_some_and(|at| self.saves.has_begun_since(at));
         if self.warned_by.is_none() || !is_answered {
             self.warned_by = Some(how);
         }
@@ -190,7 +190,7 @@ impl Observer {
 
     /// Records what is new, so that status shows it and the supervisor's death cannot lose it.
     pub fn record_news(&mut self, context: &mut Context) {
-        let has_seen_nothing = !self.saves.has_written_since(self.saves.started_at);
+        let has_seen_nothing = !self.saves.has_begun_since(self.saves.started_at);
         if (has_seen_nothing && self.loaded().is_none()) || !context.journal.is_written() {
             return;
         }

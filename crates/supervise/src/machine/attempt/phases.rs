@@ -99,6 +99,10 @@ impl Attempt {
         &self.phase
     }
 
+    pub fn is_writing_save(&self) -> bool {
+        self.observer.saves.is_writing()
+    }
+
     pub fn launcher_has_exited(&self) -> bool {
         self.launcher_has_exited
     }

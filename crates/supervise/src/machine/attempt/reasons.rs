@@ -138,6 +138,7 @@ impl Reasons {
             .fault
             .as_ref()
             .map(|(cause, _)| StopRequest::kill(*cause));
+        let teardown = self.teardown.stop_request(context);
         let got_term = self.teardown.got_term(context);
         let crash = self.crash.stop_request(context, got_term);
         // A crash is a crash also shortly before the limit, unless our warning may have caused it.
@@ -146,7 +147,6 @@ impl Reasons {
         if !has_failed || ranks.were_told {
             time_limit = self.time_limit.stop_request(context, ranks.were_told);
         }
-        let teardown = self.teardown.stop_request(context);
         let cancel = self.cancel.stop_request(context);
         let last_save = self.last_save.stop_request();
         [fault, crash, time_limit, last_save, teardown, cancel]

@@ -8,7 +8,7 @@ use slurmline_core::history::SavePattern;
 
 use crate::clock::Time;
 use crate::machine::context::Context;
-use crate::machine::save_pattern::{self as pattern, remember, seconds};
+use crate::machine::save_pattern::{self as pattern, DEFAULT_FILE_WAIT, remember, seconds};
 use crate::protocol::Burst;
 
 /// A file that comes after a longer pause than this starts a new save, unless saves are known to
@@ -124,9 +124,12 @@ impl Saves {
         !self.writing.is_empty()
     }
 
-    /// Whether anything that may be part of a save has been written since `time`.
-    pub fn has_written_since(&self, time: Time) -> bool {
-        self.is_writing() || self.latest.as_ref().is_some_and(|it| it.ended_at > time)
+    /// Whether anything that may be a save has begun after `time`.
+    pub fn has_begun_since(&self, time: Time) -> bool {
+        match &self.latest {
+            Some(save) => save.began_at > time,
+            None => self.writing.values().any(|began_at| *began_at > time),
+        }
     }
 
     /// Whether a save is being written, or more of its files are to be expected.
@@ -138,11 +141,13 @@ impl Saves {
     pub fn settles_at(&self) -> Option<Time> {
         let save = self.latest.as_ref()?;
         let known = &self.earlier.pattern;
-        // A save that was asked for may have other files than the periodic ones.
-        if !save.was_asked_for && pattern::usual_files(known).is_some_and(|it| save.files >= it) {
-            return None;
+        let file_wait = pattern::file_wait(known);
+        match pattern::usual_files(known) {
+            // A save that was asked for may have other files than the periodic ones.
+            _ if save.was_asked_for => Some(save.ended_at + file_wait.max(DEFAULT_FILE_WAIT)),
+            Some(usual) if save.files >= usual => None,
+            _ => Some(save.ended_at + file_wait),
         }
-        Some(save.ended_at + pattern::file_wait(known))
     }
 
     /// Whether the latest save is a periodic one with fewer files than each before it.
@@ -220,7 +225,8 @@ impl Saves {
         let longest_pause = MAX_PAUSE_IN_SAVE.max(pattern::file_wait(&self.earlier.pattern));
         let starts_next = burst.repeats && save.writers.contains(&rank);
         let is_in_pause = |told_at| (save.ended_at..began_at).contains(&told_at);
-        let answers_warning = self.told_at.is_some_and(is_in_pause) && !self.lacks_files();
+        let answers_warning =
+            self.told_at.is_some_and(is_in_pause) && self.settles_at() < Some(began_at);
         !starts_next && !answers_warning && began_at.since(save.ended_at) <= longest_pause
     }
 }
