@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
 use crate::disk::{self, name_of, parent_of};
 use crate::flaw::Flaw;
 use crate::integrity::{Finding, Stat};
@@ -48,8 +46,7 @@ pub struct Checkpoint {
 }
 
 /// What is known of whether a checkpoint was written to its end.
-#[derive(Clone, Copy, Debug, Serialize, PartialEq, Eq)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// Its format or its convention shows that it was.
     Complete,

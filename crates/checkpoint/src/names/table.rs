@@ -45,6 +45,7 @@ pub struct Words {
     pub state: WordList,
     pub part: WordList,
     pub extra: WordList,
+    pub averaged: WordList,
     pub data: WordList,
     pub neutral: WordList,
     pub counter: WordList,

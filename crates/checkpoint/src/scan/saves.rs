@@ -12,6 +12,8 @@ const MAX_OF_ONE_NAME: usize = 1000;
 const MAX_FAMILIES: usize = 64;
 /// How many of such files are kept, in case there is nothing better.
 const KEPT_OF_DATA: usize = 8;
+/// How many of their newest steps show that two families are saved together.
+const COMPARED_STEPS: usize = 3;
 
 /// The files that one save wrote into one directory.
 #[derive(Clone)]
@@ -40,6 +42,20 @@ impl Save {
 }
 
 impl Family {
+    /// Makes the saves of `other` parts of those with the same step.
+    fn absorb(&mut self, other: Self) {
+        for save in other.saves {
+            let step = &save.lead.name.counters;
+            match self
+                .saves
+                .binary_search_by(|own| step.cmp(&own.lead.name.counters))
+            {
+                Ok(index) => self.saves[index].parts.extend(save.files().cloned()),
+                Err(index) => self.saves.insert(index, save),
+            }
+        }
+    }
+
     /// The best tier of its saves.
     pub fn tier(&self) -> Tier {
         let tiers = self.saves.iter().map(|save| save.lead.tier);
@@ -93,7 +109,51 @@ pub fn families(files: Vec<FileName>, rules: Rules) -> Vec<Family> {
     if families.len() > MAX_FAMILIES && !rules.is_users_choice() {
         demote_crowd(&mut families, rules);
     }
-    families
+    if families.len() > MAX_FAMILIES {
+        return families;
+    }
+    let mut merged: Vec<Family> = Vec::new();
+    for family in families {
+        match merged
+            .iter_mut()
+            .find(|one| are_in_step(one, &family, rules))
+        {
+            Some(one) => one.absorb(family),
+            None => merged.push(family),
+        }
+    }
+    merged
+}
+
+/// Whether two families are pieces of the same saves, as `unet_5.pt` and `vae_5.pt` are. They are
+/// if they are named alike, and have the same steps up to the newest, which may be cut.
+fn are_in_step(first: &Family, second: &Family, rules: Rules) -> bool {
+    let words = rules.conventions.words();
+    let style = |family: &Family| {
+        let lead = &family.saves[0].lead;
+        let is_whole = lead.name.has(&words.checkpoint)
+            || lead.name.has(&words.label)
+            || rules.conventions.of_file(&lead.text).next().is_some();
+        let is_by_step =
+            lead.name.number().is_some() && !lead.name.by_time && !lead.name.has_metric;
+        if is_whole || !is_by_step || lead.tier < Tier::Possible {
+            return None;
+        }
+        let mut counters = lead.name.words.clone();
+        counters.retain(|word| words.counter.has(word));
+        let extension = rules.conventions.split(&lead.text).1.to_owned();
+        Some((lead.tier, counters, extension))
+    };
+    if style(first).is_none() || style(first) != style(second) {
+        return false;
+    }
+    let steps = |family: &Family| -> Vec<_> {
+        let newest = family.saves.iter().take(COMPARED_STEPS);
+        newest.map(|save| save.lead.name.counters.clone()).collect()
+    };
+    let (first, second) = (steps(first), steps(second));
+    let is_one_ahead = |a: &[_], b: &[_]| a.len() > 1 && b.starts_with(&a[1..]);
+    first == second || is_one_ahead(&first, &second) || is_one_ahead(&second, &first)
 }
 
 /// Keeps the families whose names mean something, and a few of the others as doubtful ones.
@@ -129,7 +189,12 @@ fn saves(mut files: Vec<FileName>, rules: Rules) -> Vec<Save> {
             .iter()
             .filter_map(|it| words.network.position(it));
         let order = (!file.is_selected, file.name.has_rank, is_model.min());
-        (file.is_part, order, file.text.clone())
+        (
+            file.is_part,
+            is_averaged(file, rules),
+            order,
+            file.text.clone(),
+        )
     });
     let mut saves: Vec<Save> = Vec::new();
     let mut by_key = HashMap::new();
@@ -143,6 +208,13 @@ fn saves(mut files: Vec<FileName>, rules: Rules) -> Vec<Save> {
             } else if can_stand_alone(&file, rules) {
                 saves.push(Save::of(file));
             }
+            continue;
+        }
+        if is_averaged(&file, rules)
+            && let Some(same_step) = by_number.get(&file.name.number())
+            && let Some(index) = best_state(same_step, &saves)
+        {
+            saves[index].parts.push(file);
             continue;
         }
         let (_, extension, _) = rules.conventions.split(&file.text);
@@ -188,14 +260,25 @@ fn owner(part: &FileName, same_step: &[usize], saves: &[Save], rules: Rules) -> 
     if !part.name.has(&words.part) || !part.name.has_only(&plain) {
         return None;
     }
-    let mut states = leads().filter(|(_, lead)| lead.tier >= Tier::Possible);
     if part.name.number().is_some() {
-        return states.max_by_key(|(_, lead)| lead.tier).map(|(it, _)| it);
+        return best_state(same_step, saves);
     }
+    let mut states = leads().filter(|(_, lead)| lead.tier >= Tier::Possible);
     match (states.next(), states.next()) {
         (Some((index, only)), None) if !only.name.has(&words.r#final) => Some(index),
         _ => None,
     }
+}
+
+/// Which of the saves at `same_step` is most surely the state of a training.
+fn best_state(same_step: &[usize], saves: &[Save]) -> Option<usize> {
+    let tier = |index: &usize| saves[*index].lead.tier;
+    let best = same_step.iter().copied().max_by_key(tier);
+    best.filter(|index| tier(index) >= Tier::Possible)
+}
+
+fn is_averaged(file: &FileName, rules: Rules) -> bool {
+    file.name.number().is_some() && file.name.has(&rules.conventions.words().averaged)
 }
 
 /// An optimizer alone is nothing to resume from. A longer name may only happen to have the word.

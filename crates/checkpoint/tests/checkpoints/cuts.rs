@@ -28,6 +28,8 @@ const TRAINERS: &[(&str, &str, usize)] = &[
     ("step_N.safetensors", "step_N.safetensors", 0),
     ("model_N.pt", "model_N.pt optimizer_N.pt", NEVER),
     ("model_N.pt", "optim_N.pt model_N.pt", 0),
+    ("unet_N.pt", "vae_N.pt unet_N.pt", NEVER),
+    ("modelPAD.pt", "modelPAD.pt optPAD.pt ema_0.9999_PAD.pt", NEVER),
     ("G_N.pth", "G_N.pth D_N.pth", NEVER),
     ("ckpt_stepN_rank0.pt", "ckpt_stepN_rank0.pt ckpt_stepN_rank1.pt", NEVER),
     ("model_phaseN.torch", "model_phaseN_shard0.torch model_phaseN_shard1.torch model_phaseN.torch", 0),
