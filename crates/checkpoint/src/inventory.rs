@@ -1,6 +1,6 @@
 //! The checkpoints of a directory in order, and what they say about a job's progress.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
@@ -11,7 +11,7 @@ use crate::checkpoint::{CheckedFile, Checkpoint};
 use crate::disk::{self, name_of};
 use crate::flaw::{PassedOver, Reason};
 use crate::follow::{self, Target};
-use crate::names::{Conventions, Tier};
+use crate::names::{Conventions, Name, Tier};
 use crate::order;
 use crate::pointer::Pointer;
 use crate::scan::{self, Context, Found, Incomplete};
@@ -19,6 +19,8 @@ use crate::scan::{self, Context, Found, Incomplete};
 /// How many files of one checkpoint count as loadable, and of all together.
 const MAX_LOADABLE_OF_ONE: usize = 1024;
 const MAX_LOADABLE: usize = 2048;
+/// Of the directories that differ only in their numbers, so many count as families of their own.
+const MAX_NUMBERED_DIRECTORIES: usize = 3;
 
 /// What a search found.
 #[derive(Debug, Default)]
@@ -103,9 +105,21 @@ impl Inventory {
     /// the first.
     pub(crate) fn heads(&self) -> Vec<&Checkpoint> {
         let mut families = HashSet::new();
+        let mut counts = HashMap::new();
         let mut heads = Vec::new();
         for checkpoint in &self.complete {
-            if families.insert(checkpoint.family()) || self.is_pointed_at(checkpoint) {
+            let mut is_head = families.insert(checkpoint.family());
+            // `save_100/model.pt` and `save_200/model.pt` are two families, and there may be
+            // hundreds. Their directories may also be experiments, so several count.
+            let dir = disk::parent_of(&checkpoint.path);
+            let name = Name::parse(&name_of(dir), &self.conventions);
+            if is_head && name.number().is_some() && !name.words.is_empty() {
+                let key = (dir.parent(), name.series, &checkpoint.series);
+                let count = counts.entry(key).or_insert(0);
+                *count += 1;
+                is_head = *count <= MAX_NUMBERED_DIRECTORIES;
+            }
+            if is_head || self.is_pointed_at(checkpoint) {
                 heads.push(checkpoint);
             }
         }

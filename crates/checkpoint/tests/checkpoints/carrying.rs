@@ -152,6 +152,10 @@ fn a_resume_takes_the_newest_of_each_family_whole_and_no_data() {
             "10epoch.pth 9epoch.pth acc.best.pth checkpoint.pth latest.pth",
         ),
         (
+            "save_1/model.pt save_2/model.pt save_3/model.pt save_4/model.pt",
+            "save_2/model.pt save_3/model.pt save_4/model.pt",
+        ),
+        (
             "b/{latest.weights.h5,training_metadata.json}",
             "b/latest.weights.h5 b/training_metadata.json",
         ),
