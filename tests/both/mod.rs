@@ -3,6 +3,7 @@
 pub mod disturbances;
 mod launching;
 mod many;
+mod rehearsing;
 mod resuming;
 mod snapshots;
 mod staging;

@@ -10,6 +10,8 @@ use sandbox::Sandbox;
 /// The warning comes after 45 seconds, by when a framework has been imported and trains.
 const LIMIT: &str = "-t 2 --warn 75s";
 
+const IN_ENVIRONMENT: &str = "PATH=~/../frameworks/bin:$PATH OMP_NUM_THREADS=1";
+
 const LIGHTNING: &str = "--profile hydra-lightning -- python with_lightning.py";
 
 const TRANSFORMERS: &str =
@@ -24,7 +26,7 @@ fn with_trainers() -> Sandbox {
 /// Submits a job in the frameworks' Python environment, and returns its id.
 fn submit(s: &Sandbox, options_and_command: &str) -> String {
     s.ok(&format!(
-        "PATH=~/../frameworks/bin:$PATH OMP_NUM_THREADS=1 slurm-submit {options_and_command}"
+        "{IN_ENVIRONMENT} slurm-submit {options_and_command}"
     ))
 }
 
@@ -90,4 +92,12 @@ fn the_warning_reaches_torchruns_workers() {
         steps(&s, &id, "told to stop at step").last(),
         steps(&s, &id, "starts at step").last()
     );
+}
+
+#[test]
+fn lightning_and_the_hugging_face_trainer_pass_a_rehearsal_with_their_profiles() {
+    for (job, signal) in [(LIGHTNING, "USR1"), (TRANSFORMERS, "TERM")] {
+        let rehearse = format!("{IN_ENVIRONMENT} slurm-rehearse --rehearsal-time 3 {job}");
+        with_trainers().says(&rehearse, 0, &format!("it saves on {signal}"));
+    }
 }

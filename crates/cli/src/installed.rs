@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use anyhow::Result;
+use slurmline_core::fail;
+
 /// How the name of each program starts. The rest is its short name.
 pub const PROGRAM_PREFIX: &str = "slurm-";
 
@@ -15,6 +18,17 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
         return Some(beside);
     }
     which::which(name).ok()
+}
+
+/// `slurm-run`, which every job needs.
+pub fn supervisor() -> Result<PathBuf> {
+    let Some(supervisor) = find_program("slurm-run") else {
+        fail!(
+            "slurm-run is neither beside this program nor on PATH",
+            hint = "install all of slurmline's programs together"
+        );
+    };
+    Ok(supervisor)
 }
 
 /// The short names of all the programs that [`find_program`] would find.

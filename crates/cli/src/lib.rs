@@ -14,6 +14,7 @@ pub mod logs;
 pub mod output;
 mod pipe;
 pub mod progress;
+pub mod rehearse;
 pub mod resume;
 pub mod run;
 mod selection;

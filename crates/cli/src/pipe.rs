@@ -98,6 +98,17 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
     Ok(records)
 }
 
+/// Parses the `-` of `program`. Any other word is most likely a command whose `--` was forgotten.
+pub fn only_dash(program: &str, word: &str) -> Result<String, String> {
+    if word == "-" {
+        Ok(word.to_owned())
+    } else {
+        Err(format!(
+            "put the command after --, as in: {program} -- {word} ..."
+        ))
+    }
+}
+
 /// Reminds the user of the `-` that a later stage needs. It is easy to forget, and without it that
 /// stage ignores this one.
 pub fn remind_of_dash(records: &[Record]) {

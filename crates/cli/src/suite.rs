@@ -3,13 +3,15 @@
 use clap::{Command, CommandFactory};
 
 use crate::{
-    cancel, checkpoint, env, logs, resume, run, snapshot, stage, status, submit, sweep, wait,
+    cancel, checkpoint, env, logs, rehearse, resume, run, snapshot, stage, status, submit, sweep,
+    wait,
 };
 
 /// The command line of each `slurm-*` program, in the order in which the docs present them.
 pub fn commands() -> Vec<Command> {
     vec![
         submit::Args::command(),
+        rehearse::Args::command(),
         resume::Args::command(),
         snapshot::Args::command(),
         sweep::Args::command(),

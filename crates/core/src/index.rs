@@ -48,6 +48,11 @@ impl Index {
         self.link_to(submission, &self.dir.job(id.whole(), submission.uuid))
     }
 
+    /// Undoes [`add`](Self::add).
+    pub fn remove(&self, submission: &Submission, id: JobId) -> Result<()> {
+        Ok(files::remove(&self.dir.job(id.whole(), submission.uuid))?)
+    }
+
     /// Every submission that got an id, newest first.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let links = list(&self.dir.jobs())?;

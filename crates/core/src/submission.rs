@@ -52,6 +52,9 @@ pub struct Submission {
     /// Which element of a hand-written array this is: each makes its own submission.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub element: Option<u32>,
+    /// Made by `slurm-rehearse`, which removes it again. It is never listed, and is never `last`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rehearsal: bool,
 }
 
 impl Submission {
@@ -71,6 +74,7 @@ impl Submission {
             array: false,
             hand_written: false,
             element: None,
+            rehearsal: false,
         }
     }
 

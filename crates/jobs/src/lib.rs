@@ -19,6 +19,7 @@ pub mod not_loaded;
 pub mod owner;
 mod planned;
 pub mod records;
+pub mod rehearse;
 pub mod resume;
 pub mod resume_hint;
 pub mod scheduler;

@@ -131,6 +131,7 @@ fn config(world: &World, id: AllocationId) -> Config {
             max_timeouts: job.max_timeouts,
             retries: job.retries,
             requires_resume: job.requires_resume,
+            is_rehearsal: false,
         },
         stops_after_save: job.stops_after_save,
         keeps_last_good: true,

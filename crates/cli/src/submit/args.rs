@@ -2,7 +2,7 @@
 
 use slurmline_core::options::flags::JobFlags;
 
-use crate::pipe::Format;
+use crate::pipe::{self, Format};
 use crate::settings::{SUBMISSION_HEADING, Sources};
 
 /// Queue jobs, on Slurm or on this machine, and print an id for each
@@ -17,7 +17,7 @@ Example:
 )]
 pub struct Args {
     /// Read records from stdin even though there is a command
-    #[arg(value_name = "-", value_parser = only_dash)]
+    #[arg(value_name = "-", value_parser = |word: &str| pipe::only_dash("slurm-submit", word))]
     pub(super) input: Vec<String>,
     /// The training command; takes placeholders such as {run_dir}
     #[arg(last = true)]
@@ -63,16 +63,5 @@ impl SubmitArgs {
     /// Whether the program stays until the jobs have ended.
     pub fn waits(&self) -> bool {
         self.wait || self.follow
-    }
-}
-
-/// Any other word is most likely a command whose `--` was forgotten.
-fn only_dash(word: &str) -> Result<String, String> {
-    if word == "-" {
-        Ok(word.to_owned())
-    } else {
-        Err(format!(
-            "put the command after --, as in: slurm-submit -- {word} ..."
-        ))
     }
 }

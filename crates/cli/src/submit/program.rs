@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use slurmline_core::options::flags::Flags;
 use slurmline_core::record::Record;
-use slurmline_core::{fail, paths, usage_error};
+use slurmline_core::{paths, usage_error};
 use slurmline_jobs::cargo;
 use slurmline_jobs::resume::{ResumeOptions, Resumer};
 use slurmline_jobs::submit::{self, Plan, SubmitOptions};
@@ -29,12 +29,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Submits the records with `flags`, prints their ids, and waits if `args` say so.
 pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<ExitCode> {
-    let Some(supervisor) = installed::find_program("slurm-run") else {
-        fail!(
-            "slurm-run is neither beside this program nor on PATH",
-            hint = "install all of slurmline's programs together"
-        );
-    };
+    let supervisor = installed::supervisor()?;
     let options = SubmitOptions {
         overrides: args.sources.overrides(flags),
         check_level: settings::check_level(args.no_check),

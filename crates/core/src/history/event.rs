@@ -186,6 +186,11 @@ impl AttemptEnd {
         }
     }
 
+    /// Whether a save was seen during the attempt, or found after it.
+    pub fn has_saved(&self) -> bool {
+        self.progress == Some(true) || self.observed.saves.is_some_and(|saves| saves > 0)
+    }
+
     /// What is known beyond [`Self::end`], in words.
     pub fn explanation(&self) -> Option<String> {
         match (&self.failure, &self.detail) {

@@ -78,6 +78,11 @@ pub fn new_rendezvous_file(dir: &Path) -> PathBuf {
     dir.join(format!("{}_init", Uuid::new_v4()))
 }
 
+/// An unused name in `dir` for the run root that a rehearsal has to itself.
+pub fn new_rehearsal_root(dir: &Path) -> PathBuf {
+    dir.join(format!(".slurmline-rehearsal-{}", Uuid::new_v4().simple()))
+}
+
 /// The paths inside a directory of snapshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SnapshotStore<'a>(&'a Path);

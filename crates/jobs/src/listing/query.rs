@@ -113,7 +113,9 @@ fn indexed_runs(is_listed: &ProjectFilter, reporter: &dyn Reporter) -> Result<Ve
 
 fn runs_of(entry: &Entry, is_listed: &ProjectFilter) -> Result<Vec<Run>> {
     match entry.submission()? {
-        Some(submission) if is_listed(&submission.project) => manifest::runs(&submission, entry.id),
+        Some(submission) if !submission.rehearsal && is_listed(&submission.project) => {
+            manifest::runs(&submission, entry.id)
+        }
         _ => Ok(Vec::new()),
     }
 }

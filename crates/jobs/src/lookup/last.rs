@@ -19,7 +19,7 @@ pub(super) fn find() -> Result<Vec<JobRef>> {
         let Some(submission) = entry.submission()? else {
             continue;
         };
-        if !scheduler::of_submission(&submission).is_here() {
+        if submission.rehearsal || !scheduler::of_submission(&submission).is_here() {
             continue;
         }
         let call = *latest_call.get_or_insert(submission.call);

@@ -44,12 +44,13 @@ impl<'a> Batch<'a> {
             .map(|&position| &plan.jobs[position].job)
             .collect();
         let scheduler = first.scheduler();
-        let submission = Submission::new(
+        let mut submission = Submission::new(
             first.backend,
             scheduler.cluster().to_owned(),
             first.location.run_root.clone(),
             first.location.config.project.clone(),
         );
+        submission.rehearsal = plan.is_rehearsal;
         Ok(Self {
             supervisor: executable::place(&plan.options.supervisor, submission.run_root())?,
             takes_turn_after: Vec::new(),

@@ -84,7 +84,9 @@ pub fn record(
             index: submission.array.then_some(element),
             ..first_id
         };
-        if let Some(resume) = &job.spec.resume {
+        if let Some(resume) = &job.spec.resume
+            && !submission.rehearsal
+        {
             warn_if_failed(index.mark_resumed(&resume.key, id), reporter);
         }
         let job = StoredJob::from(job.clone());

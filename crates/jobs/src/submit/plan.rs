@@ -38,6 +38,7 @@ pub struct SubmitOptions {
 pub struct Plan {
     pub(super) jobs: Vec<PlannedJob>,
     pub(super) options: SubmitOptions,
+    pub(super) is_rehearsal: bool,
 }
 
 impl Plan {
@@ -50,7 +51,20 @@ impl Plan {
         let jobs = plan_jobs(records, &options, reporter)?;
         refuse_several_in_foreground(&jobs)?;
         refuse_resuming_twice(&jobs)?;
-        Ok(Self { jobs, options })
+        Ok(Self {
+            jobs,
+            options,
+            is_rehearsal: false,
+        })
+    }
+
+    /// The plan that queues only `job`, as a rehearsal.
+    pub(crate) fn into_rehearsal(self, job: PlannedJob) -> Self {
+        Self {
+            jobs: vec![job],
+            options: self.options,
+            is_rehearsal: true,
+        }
     }
 
     /// The jobs, in the order of their records.

@@ -82,6 +82,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
             max_timeouts: options.max_timeouts,
             retries: options.retries,
             requires_resume: options.require_resume,
+            is_rehearsal: run.submission.rehearsal,
         },
         stops_after_save: options.stop_after_save == StopAfterSave::Auto,
         keeps_last_good: options.keeps_last_good(),

@@ -24,6 +24,8 @@ pub struct Budget {
     pub retries: u32,
     /// The value of `--require-resume`.
     pub requires_resume: bool,
+    /// The job is a rehearsal: it has a few attempts in one allocation, and is never requeued.
+    pub is_rehearsal: bool,
 }
 
 /// What follows an attempt.
@@ -43,6 +45,9 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
         return Next::Retry;
     };
     match last.end {
+        cause if budget.is_rehearsal && cause != EndCause::Cancelled && !is_crash(cause) => {
+            in_rehearsal(last, &ends[..ends.len() - 1])
+        }
         EndCause::Finished => Next::Stop(Outcome::new(State::Finished, None)),
         EndCause::Cancelled => Next::Stop(Outcome::new(State::Cancelled, None)),
         _ if budget.requires_resume && last.observed.loaded == Some(false) => {
@@ -69,6 +74,24 @@ pub fn allows_another_timeout(ends: &[AttemptEnd], budget: Budget) -> bool {
 fn count_timeouts(ends: &[AttemptEnd]) -> usize {
     let timeouts = ends.iter().filter(|end| end.end == EndCause::Timeout);
     timeouts.count()
+}
+
+/// A rehearsal ends with the attempt after its first save. `slurm-rehearse` judges the history.
+fn in_rehearsal(last: &AttemptEnd, earlier: &[AttemptEnd]) -> Next {
+    let outcome = match last.end {
+        EndCause::Finished | EndCause::Requeued => {
+            // A trainer that only exits when it is warned gets a chance to save by itself.
+            let gets_second_chance = last.end == EndCause::Requeued && earlier.is_empty();
+            let was_to_load = earlier.iter().any(AttemptEnd::has_saved);
+            if !was_to_load && (last.has_saved() || gets_second_chance) {
+                return Next::Retry;
+            }
+            Outcome::new(State::Finished, None)
+        }
+        EndCause::Timeout => Outcome::new(State::Timeout, None),
+        cause => Outcome::new(State::Failed, format!("its attempt ended: {cause}")),
+    };
+    Next::Stop(outcome)
 }
 
 fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
@@ -175,6 +198,32 @@ mod tests {
     }
 
     #[test]
+    fn a_rehearsal_ends_with_the_attempt_after_its_first_save_and_is_never_requeued() {
+        let budget = Budget {
+            is_rehearsal: true,
+            ..Budget::default()
+        };
+        let cases = [
+            ("R F r rR", None),
+            ("f rr Rf Rr FF rRf", Some(State::Finished)),
+            ("T Rt", Some(State::Timeout)),
+            ("P Rn Rc", Some(State::Failed)),
+            ("X", Some(State::Cancelled)),
+        ];
+        for (histories, expected) in cases {
+            for history in histories.split(' ') {
+                let ends: Vec<_> = history.chars().map(attempt).collect();
+                let state = match next_step(&ends, budget) {
+                    Next::Retry => None,
+                    Next::Stop(outcome) => Some(outcome.state),
+                    Next::Restart => panic!("{history} is requeued"),
+                };
+                assert_eq!(state, expected, "{history}");
+            }
+        }
+    }
+
+    #[test]
     fn the_policy_as_a_table() {
         let cases = [
             ("Tf", None, 0, "finished 0"),
@@ -205,7 +254,7 @@ mod tests {
             let budget = Budget {
                 max_timeouts,
                 retries,
-                requires_resume: false,
+                ..Budget::default()
             };
             let next = match next_step(&ends, budget) {
                 Next::Stop(outcome) => format!("{} {}", outcome.state, outcome.exit_code),

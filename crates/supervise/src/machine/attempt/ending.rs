@@ -53,6 +53,9 @@ impl Attempt {
             end.detail = Some("it exited 0 without the file that --until names".to_owned());
         }
         *end.observed = self.observer.conclude(cause, scan.as_ref());
+        if let Some(rehearsal) = &self.reasons.rehearsal {
+            rehearsal.add_answer_time(&self.observer, &mut end.observed);
+        }
         end.progress = scan.and_then(|scan| self.progress(context, &end, &scan));
         Some(end)
     }

@@ -16,6 +16,7 @@ mod observer;
 mod phases;
 mod ranks;
 mod reasons;
+mod rehearsal;
 mod saves;
 mod stall;
 mod stop;

@@ -62,7 +62,12 @@ impl Attempt {
                 self.observer.saves.told_at.get_or_insert(context.now());
             }
             Report::Warned(how) => self.observer.on_warned(how),
-            Report::CanBeWarned(answer) => self.reasons.last_save.on_probe_answer(answer),
+            Report::CanBeWarned(answer) => {
+                self.reasons.last_save.on_probe_answer(answer);
+                if let Some(rehearsal) = &mut self.reasons.rehearsal {
+                    rehearsal.on_probe_answer(context.now(), answer);
+                }
+            }
             Report::Delayed(error) => {
                 if self.reasons.on_rank_delayed(rank, &error) {
                     context.log(format!(

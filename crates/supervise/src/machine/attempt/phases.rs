@@ -83,7 +83,7 @@ impl Attempt {
             owes_acknowledgement: false,
             next_acknowledgement_at: context.now(),
             recorded_cause: None,
-            reasons: Reasons::new(launch.ready.mark),
+            reasons: Reasons::new(context, launch.ready.mark),
             observer: Observer::new(context),
             escalation: Escalation::default(),
             has_started_trainers: false,
@@ -184,6 +184,11 @@ impl Attempt {
         }
         self.reasons.cancel.follow(context, &self.observer.saves);
         self.reasons.last_save.follow(context, &self.observer);
+        if self.has_started_trainers
+            && let Some(rehearsal) = &mut self.reasons.rehearsal
+        {
+            rehearsal.follow(context, &self.observer);
+        }
         let request = self.reasons.stop_request(context, &self.ranks);
         match request {
             Some(request) => self.stop(context, request),

@@ -7,6 +7,7 @@ use super::cancel::CancelWatch;
 use super::crash::CrashWatch;
 use super::last_save::LastSaveWatch;
 use super::ranks::Ranks;
+use super::rehearsal::RehearsalWatch;
 use super::stall::StallWatch;
 use super::stop::StopRequest;
 use super::teardown::TeardownWatch;
@@ -22,6 +23,7 @@ pub struct Reasons {
     pub cancel: CancelWatch,
     pub stall: StallWatch,
     pub last_save: LastSaveWatch,
+    pub rehearsal: Option<RehearsalWatch>,
     time_limit: TimeLimitWatch,
     /// A reason to kill the trainers that needs no watching once it is found, with its explanation.
     fault: Option<(EndCause, String)>,
@@ -39,9 +41,10 @@ pub enum News {
 
 impl Reasons {
     /// `baseline` is the newest checkpoint at the attempt's start.
-    pub fn new(baseline: Option<ProgressMark>) -> Self {
+    pub fn new(context: &Context, baseline: Option<ProgressMark>) -> Self {
         Self {
             last_save: LastSaveWatch::new(baseline),
+            rehearsal: RehearsalWatch::new(context),
             ..Self::default()
         }
     }
@@ -149,10 +152,16 @@ impl Reasons {
         }
         let cancel = self.cancel.stop_request(context);
         let last_save = self.last_save.stop_request();
-        [fault, crash, time_limit, last_save, teardown, cancel]
-            .into_iter()
-            .flatten()
-            .reduce(StopRequest::combine)
+        let mut rehearsal = None;
+        if !has_failed && let Some(watch) = &self.rehearsal {
+            rehearsal = watch.stop_request();
+        }
+        [
+            fault, crash, time_limit, last_save, rehearsal, teardown, cancel,
+        ]
+        .into_iter()
+        .flatten()
+        .reduce(StopRequest::combine)
     }
 
     /// The history's entry for an attempt that has ended with `cause`, without its progress.
