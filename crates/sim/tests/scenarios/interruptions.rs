@@ -187,6 +187,21 @@ fn term_to_the_tasks_ends_the_job_with_the_code_of_term() {
 }
 
 #[test]
+fn a_slow_save_on_term_to_the_tasks_is_waited_for_and_is_no_finish() {
+    let mut scenario = one_attempt();
+    scenario.job.nodes = 1;
+    scenario.job.time_limit = 3600;
+    scenario.trainer.work = 3000;
+    scenario.trainer.listening = Listening::SavesOnTerm;
+    scenario.trainer.save_interval = None;
+    scenario.trainer.save_time = 200.0;
+    scenario.faults = vec![(10.0, Fault::TermToTasks)];
+    for run in ends_on_both(&scenario, "crashed: failed 1") {
+        assert!(run.checkpoint.is_some());
+    }
+}
+
+#[test]
 fn a_killed_wrapper_is_blamed_and_its_peers_are_not() {
     let mut scenario = one_attempt();
     scenario.faults = vec![(10.0, Fault::KillWrapper(1))];

@@ -1,7 +1,7 @@
 //! Signals that reach the trainers from outside while the job runs on, as from `scancel --signal`.
 //!
 //! Such a signal is no reason to stop: a trainer may save and train on. But one that exits soon
-//! after it has not finished its training, whatever its status.
+//! after it, or soon after its next save, has not finished its training, whatever its status.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::process::signal_name;
 
+use super::saves::Save;
 use super::stop::{StopRequest, Urgency};
 use crate::clock::Time;
 use crate::machine::context::Context;
@@ -24,6 +25,8 @@ const MAX_REPORT_DELAY: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct ByHandWatch {
     signal: Option<(Signal, Time)>,
+    /// When the save that may answer it began and ended. Some trainers first end their epoch.
+    save: Option<(Time, Time)>,
     last_exit_at: Option<Time>,
     /// The signal that a trainer has exited on, and when it did.
     answered: Option<(Signal, Time)>,
@@ -32,7 +35,22 @@ pub struct ByHandWatch {
 impl ByHandWatch {
     pub fn on_signal(&mut self, context: &Context, signal: Signal, sent_at: Time) {
         self.signal = Some((signal, sent_at));
+        self.save = None;
         self.look_for_answer(context);
+    }
+
+    /// Takes the attempt's latest save. A trainer that gets to a second one has trained on.
+    pub fn on_save(&mut self, context: &Context, save: &Save) {
+        let Some((_, sent_at)) = self.signal else {
+            return;
+        };
+        let is_second = self
+            .save
+            .is_some_and(|(began_at, _)| sent_at < began_at && began_at < save.began_at);
+        if !is_second {
+            self.save = Some((save.began_at, save.ended_at));
+            self.look_for_answer(context);
+        }
     }
 
     /// Returns whether the trainers are ending because of a signal, so that this is no crash.
@@ -68,10 +86,12 @@ impl ByHandWatch {
     }
 
     fn look_for_answer(&mut self, context: &Context) {
-        if let (Some((signal, sent_at)), Some(exit_at)) = (self.signal, self.last_exit_at)
-            && sent_at.since(exit_at) <= MAX_REPORT_DELAY
-            && exit_at.since(sent_at) <= answer_time(context)
-        {
+        let (Some((signal, sent_at)), Some(exit_at)) = (self.signal, self.last_exit_at) else {
+            return;
+        };
+        let saved_at = self.save.map_or(sent_at, |(_, ended_at)| ended_at);
+        let is_soon = exit_at.since(saved_at.max(sent_at)) <= answer_time(context);
+        if is_soon && sent_at.since(exit_at) <= MAX_REPORT_DELAY {
             self.answered.get_or_insert((signal, exit_at));
         }
     }

@@ -77,7 +77,12 @@ impl Attempt {
                 self.was_delayed = true;
             }
             Report::Active => self.reasons.stall.on_activity(context.now()),
-            Report::Saw(sight) => self.observer.on_sight(context, rank, sight),
+            Report::Saw(sight) => {
+                self.observer.on_sight(context, rank, sight);
+                if let Some(save) = self.observer.saves.last() {
+                    self.reasons.teardown.by_hand.on_save(context, save);
+                }
+            }
             Report::Exited(exit) => {
                 let answers_signal = self.reasons.teardown.by_hand.on_trainer_exit(context);
                 let news = self.reasons.on_trainer_exit(&mut self.ranks, rank, exit);
