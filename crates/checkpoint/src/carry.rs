@@ -11,6 +11,7 @@ use fs_err as fs;
 use slurmline_core::files;
 use slurmline_core::glob::Pattern;
 use slurmline_core::options::Options;
+use slurmline_core::report::Silent;
 use slurmline_core::store::{CODE_DIR, META_DIR, RunDir};
 use walkdir::WalkDir;
 
@@ -19,6 +20,7 @@ use crate::copy::copy;
 use crate::disk::{self, name_of, parent_of};
 use crate::error::NoCheckpoint;
 use crate::inventory::Inventory;
+use crate::last_good::Replacements;
 use crate::ledger::Ledger;
 use crate::names::Tier;
 use crate::pointer::Pointer;
@@ -74,7 +76,14 @@ pub fn carry_run(
     if disk::exists(&RunDir::new(run_dir).carried())? {
         return Ok(());
     }
-    let inventory = Search::new(old_dir, options)?.inventory()?;
+    let last_good = Search::new(old_dir, options)?.last_good();
+    // Only the old run knows of the copies, and the new one will use the same directory.
+    if last_good.is_outside_run_dir() {
+        last_good.put_back(&Silent)?;
+        last_good.restore(&Silent)?;
+    }
+    let mut inventory = last_good.originals()?;
+    let replacements = last_good.as_if_restored(&mut inventory)?;
     if had_checkpoint && inventory.chosen().is_none() {
         return Err(NoCheckpoint::SourceGone.explained(
             format!("{} has no complete checkpoint", old_dir.display()),
@@ -86,11 +95,15 @@ pub fn carry_run(
         old_dir,
         checkpoint_dir: Search::new(run_dir, options)?.dir,
         ledger: Ledger::read(run_dir)?,
+        replacements: &replacements,
     };
     // An absolute --checkpoint-dir is the same place for both runs, and needs no copy.
     if let Some(chosen) = inventory.chosen()
         && resume.checkpoint_dir.starts_with(resume.ledger.run_dir())
     {
+        for damaged in replacements.keys() {
+            resume.carry_as(damaged, damaged)?;
+        }
         let mut carried = inventory.heads();
         carried.retain(|one| belongs_with(one, chosen, old_dir, &inventory));
         for checkpoint in &carried {
@@ -147,12 +160,20 @@ struct Resume<'a> {
     checkpoint_dir: PathBuf,
     /// Of the new run.
     ledger: Ledger,
+    /// What stands in for the damaged checkpoints of the old run.
+    replacements: &'a Replacements,
 }
 
 impl Resume<'_> {
+    /// Carries `source`, or what stands in for it, to the place of `path`. Both are the old run's.
+    fn carry_as(&mut self, source: &Path, path: &Path) -> Result<()> {
+        let source = self.replacements.get(source).map_or(source, |it| it);
+        carry(source, &self.new_path(path), &mut self.ledger)
+    }
+
     fn carry_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         for path in checkpoint.files().iter().rev() {
-            carry(path, &self.new_path(path), &mut self.ledger)?;
+            self.carry_as(path, path)?;
         }
         Ok(())
     }
@@ -162,8 +183,7 @@ impl Resume<'_> {
     fn restore_fixed_names(&mut self, chosen: &Checkpoint, inventory: &Inventory) -> Result<()> {
         for incomplete in &inventory.incomplete {
             if repair::can_restore(incomplete, chosen, &inventory.conventions) {
-                let target = self.new_path(&incomplete.path);
-                carry(&chosen.path, &target, &mut self.ledger)?;
+                self.carry_as(&chosen.path, &incomplete.path)?;
             }
         }
         Ok(())

@@ -39,6 +39,9 @@ pub enum Flaw {
     /// A JSON file with a bracket that is not closed.
     #[error("its JSON is cut short")]
     CutJson,
+    /// Compared with its last good copy, it is missing, shorter, or only partly rewritten.
+    #[error("its last save did not end")]
+    CutSave,
     /// It lacks a file that its convention requires.
     #[error("it has no {name}")]
     Lacks {

@@ -28,7 +28,7 @@ pub struct Pointer {
     /// It is a symbolic link, not a text file.
     pub is_link: bool,
     /// How it names its target. `None` if it names none.
-    spelling: Option<Spelling>,
+    pub spelling: Option<Spelling>,
     ends_with_newline: bool,
 }
 

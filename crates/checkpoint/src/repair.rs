@@ -31,6 +31,19 @@ pub fn repair(dir: &Path, inventory: &Inventory, reporter: &dyn Reporter) -> Res
     Ok(())
 }
 
+/// Moves every incomplete checkpoint and every broken pointer aside. Deletes nothing.
+pub fn move_all_aside(inventory: &Inventory, reporter: &dyn Reporter) -> Result<()> {
+    for incomplete in &inventory.incomplete {
+        move_aside(incomplete, reporter)?;
+    }
+    for pointer in &inventory.broken_pointers {
+        let aside = store::incomplete_checkpoint_dir(&pointer.path);
+        fs::create_dir_all(&aside)?;
+        fs::rename(&pointer.path, aside.join(name_of(&pointer.path)))?;
+    }
+    Ok(())
+}
+
 /// Whether `incomplete` has a fixed name, under which a copy of `complete` could stand in for it.
 pub fn can_restore(
     incomplete: &Checkpoint,

@@ -8,6 +8,7 @@ use slurmline_core::options::Options;
 use slurmline_core::report::Reporter;
 
 use crate::inventory::Inventory;
+use crate::last_good::LastGood;
 use crate::names::{Conventions, Selection};
 use crate::stored::Stored;
 use crate::{finished, repair};
@@ -58,6 +59,8 @@ impl Search {
     }
 
     /// Finds the newest usable checkpoint of each family, and all that is newer. Changes nothing.
+    ///
+    /// A damaged checkpoint that has a last good copy is passed over, and the copy is listed.
     pub fn inventory(&self) -> Result<Inventory> {
         self.take(false)
     }
@@ -99,6 +102,9 @@ impl Search {
     /// If no checkpoint is complete, it fails with [`crate::NoCheckpoint::OnlyIncomplete`] and
     /// changes nothing, so that no later start can take the run for a new one.
     pub fn repair(&self, reporter: &dyn Reporter) -> Result<Inventory> {
+        let last_good = self.last_good();
+        last_good.put_back(reporter)?;
+        last_good.restore(reporter)?;
         let inventory = self.inventory()?;
         if inventory.passed_over.is_empty() {
             return Ok(inventory);
@@ -107,11 +113,24 @@ impl Search {
         self.inventory()
     }
 
+    /// Moves all the incomplete checkpoints and broken pointers aside, so that the run is new.
+    pub fn start_over(&self, reporter: &dyn Reporter) -> Result<()> {
+        repair::move_all_aside(&self.full_inventory()?, reporter)
+    }
+
+    /// The last good copies of these checkpoints.
+    pub fn last_good(&self) -> LastGood {
+        let run_dir = self.run_dir.as_deref();
+        LastGood::new(&self.dir, run_dir, self.pattern.clone(), &self.conventions)
+    }
+
     fn take(&self, is_exhaustive: bool) -> Result<Inventory> {
         let stored = self.stored()?;
         let mut context = stored.context(&self.conventions, Selection::of(self.pattern.as_ref()));
         context.is_exhaustive = is_exhaustive;
-        Inventory::take(&self.dir, context)
+        let mut inventory = Inventory::take(&self.dir, context)?;
+        self.last_good().stand_in(&mut inventory)?;
+        Ok(inventory)
     }
 
     fn stored(&self) -> Result<Stored> {

@@ -10,6 +10,7 @@ use crate::checkpoint::Checkpoint;
 use crate::disk::{self, name_of};
 use crate::error::NoCheckpoint;
 use crate::inventory::Inventory;
+use crate::last_good::LastGood;
 use crate::names::{Conventions, Name, Selection, Tier};
 use crate::pointer::Pointer;
 use crate::scan::{self, Context};
@@ -38,12 +39,13 @@ pub fn resolve_source(path: &Path, conventions: &Conventions) -> Result<Checkpoi
         return require_complete(target, context);
     }
     if may_hold_checkpoints(path, conventions)? {
-        let inventory = Inventory::take(path, context)?;
+        let mut inventory = Inventory::take(path, context)?;
+        LastGood::new(path, None, None, conventions).stand_in(&mut inventory)?;
         // A model and its optimizer are the pieces of the directory that they are in.
         let is_piece = |one: &Checkpoint| one.tier == Tier::Possible && one.number.is_none();
         if let Some(chosen) = inventory.chosen()
             && chosen.is_training_state
-            && !is_piece(chosen)
+            && (!is_piece(chosen) || chosen.path.starts_with(RunDir::new(path).last_good()))
         {
             return Ok(chosen.clone());
         }

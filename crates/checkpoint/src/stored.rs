@@ -10,6 +10,7 @@ use crate::names::{Conventions, Rules, Selection};
 use crate::scan::Context;
 
 /// What was carried into a run, and what was found in its files before the running attempt.
+#[derive(Default)]
 pub struct Stored {
     pub ledger: Ledger,
     pub checker: Checker,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use slurmline_checkpoint::Search;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::run::Run;
@@ -38,45 +39,55 @@ impl NotLoaded {
             .rposition(|attempt| attempt.observed.loaded == Some(false))?;
         let start = &attempts[position].start;
         let offered = start.checkpoint.clone()?;
-        let kept = kept_for(run, &attempts[..position], start.attempt);
-        Some(Self::new(run, start.attempt, offered, kept, state))
+        let mut report = Self::new(run, start.attempt, offered);
+        if let Some(dir) = kept_for(run, &attempts[..position], start.attempt) {
+            report.kept = Some(report.kept_in(run, dir, state));
+        }
+        Some(report)
     }
 
-    /// The report on one attempt. `kept` is the directory with the copy.
-    pub fn new(
-        run: &Run,
-        attempt: u32,
-        offered: PathBuf,
-        kept: Option<PathBuf>,
-        state: State,
-    ) -> Self {
+    /// The report on one attempt, with no copy yet.
+    pub fn new(run: &Run, attempt: u32, offered: PathBuf) -> Self {
         Self {
             attempt,
             likely_fix: resume_hint::likely_fix(run, &offered),
-            kept: kept.map(|dir| Kept {
-                command: command_to_continue(run, &dir, &offered, state),
-                dir,
-            }),
+            kept: None,
             offered,
+        }
+    }
+
+    /// Describes the copy in `dir`, for a job that is in `state`.
+    pub fn kept_in(&self, run: &Run, dir: PathBuf, state: State) -> Kept {
+        Kept {
+            command: command_to_continue(run, &dir, &self.offered, state),
+            dir,
         }
     }
 
     /// The report in words, one fact on each line.
     pub fn lines(&self) -> Vec<String> {
+        // In a rank's log, a line that starts with "attempt" opens a new attempt.
         let mut lines = vec![
             format!(
-                "attempt {} began to save without loading {}, so it probably started from zero",
-                self.attempt,
-                self.offered.display()
+                "the trainer began to save without loading {}, so attempt {} probably started \
+                 from zero",
+                self.offered.display(),
+                self.attempt
             ),
             format!("likely cause: {}", self.likely_fix),
         ];
-        if let Some(Kept { dir, command }) = &self.kept {
-            let dir = dir.display();
-            lines.push(format!("the earlier checkpoint is kept in {dir}"));
-            lines.push(format!("to continue from it: {command}"));
-        }
+        lines.extend(self.kept.iter().flat_map(Kept::lines));
         lines
+    }
+}
+
+impl Kept {
+    /// Where it is and how to use it, one fact on each line.
+    pub fn lines(&self) -> Vec<String> {
+        vec![
+            format!("the earlier checkpoint is kept in {}", self.dir.display()),
+            format!("to continue from it: {}", self.command),
+        ]
     }
 }
 
@@ -98,6 +109,16 @@ pub fn kept_for(run: &Run, earlier: &[Attempt], number: u32) -> Option<PathBuf> 
         .find(|dir| dir.is_dir())
 }
 
+/// The directory to resume `run` from, if `--require-resume` has stopped it and its supervisor did
+/// not live to put the earlier checkpoint back.
+pub(crate) fn still_to_put_back(run: &Run) -> Result<Option<PathBuf>> {
+    match slurmline_checkpoint::pending_put_back(&run.dir)? {
+        // The next job puts it back into a directory that it shares.
+        Some(dir) if shared_checkpoint_dir(run).is_none() => Ok(Some(dir)),
+        _ => Ok(None),
+    }
+}
+
 fn command_to_continue(run: &Run, kept: &Path, offered: &Path, state: State) -> String {
     let id = run.id;
     let mut command = String::new();
@@ -107,7 +128,7 @@ fn command_to_continue(run: &Run, kept: &Path, offered: &Path, state: State) -> 
     command += &match shared_checkpoint_dir(run) {
         // Every job of the training uses this directory, so nothing is carried into it.
         Some(dir) => format!(
-            "cp -a --backup=numbered {}/. {} && slurm-resume {id}",
+            "cp -a --backup=numbered {}/* {} && slurm-resume {id}",
             shell::quoted(kept),
             shell::quoted(&dir)
         ),
@@ -124,15 +145,10 @@ fn command_to_continue(run: &Run, kept: &Path, offered: &Path, state: State) -> 
 
 /// The job's `--checkpoint-dir`, if that is outside its run directory.
 fn shared_checkpoint_dir(run: &Run) -> Option<PathBuf> {
-    let dir = Search::new(&run.dir, run.options().ok()?).ok()?.dir;
-    if is_inside(&dir, &run.dir) {
-        None
+    let search = Search::new(&run.dir, run.options().ok()?).ok()?;
+    if search.last_good().is_outside_run_dir() {
+        Some(search.dir)
     } else {
-        Some(dir)
+        None
     }
-}
-
-fn is_inside(path: &Path, dir: &Path) -> bool {
-    let below = path.strip_prefix(dir);
-    below.is_ok_and(|below| !below.starts_with(".."))
 }

@@ -13,6 +13,7 @@
 //! an older release queued go on using the same files, so a name must never change.
 
 mod index;
+mod kept;
 mod node;
 mod run_dir;
 mod run_root;
@@ -20,6 +21,7 @@ mod submission;
 mod temporary;
 
 pub use index::{IndexDir, new_gpu_claim};
+pub use kept::{CopyDir, put_back_order};
 pub use node::{StageDir, StageRoot, owner_of_stage_entry, removing_path, unfinished_copy_path};
 pub use run_dir::{CODE_DIR, INCOMPLETE_DIR, META_DIR, RunDir, incomplete_checkpoint_dir};
 pub use run_root::{

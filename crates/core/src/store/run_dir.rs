@@ -80,9 +80,24 @@ impl<'a> RunDir<'a> {
         self.in_meta("carried.json")
     }
 
+    /// The directory of the last good copies, each of which is a [`CopyDir`](super::CopyDir).
+    pub fn last_good(self) -> PathBuf {
+        self.in_meta("last-good")
+    }
+
+    /// An unused name for a last good copy.
+    pub fn new_last_good_copy(self) -> PathBuf {
+        self.last_good().join(Uuid::now_v7().to_string())
+    }
+
+    /// The directory that holds every [`not_loaded`](Self::not_loaded) directory.
+    pub fn all_not_loaded(self) -> PathBuf {
+        self.in_meta("not-loaded")
+    }
+
     /// The directory that keeps what an attempt of `job` was offered and did not load.
     pub fn not_loaded(self, job: JobId, attempt: u32) -> PathBuf {
-        self.in_meta("not-loaded").join(format!("{job}.{attempt}"))
+        self.all_not_loaded().join(format!("{job}.{attempt}"))
     }
 
     /// What was found when the files that the running attempt may load were checked.

@@ -13,6 +13,7 @@ use super::options::ResumeOptions;
 use super::replace::replace_option;
 use super::start::Start;
 use super::{names, start};
+use crate::not_loaded;
 
 /// The options that belonged to the old job's submission, and not to its training.
 const NOT_INHERITED: [Key; 7] = [
@@ -42,6 +43,11 @@ pub fn continuing(
     {
         spec.options.set_run_dir(RunDirPattern::exactly(dir));
     }
+    let kept = match (&options.from, run) {
+        (None, Some(run)) if !options.in_place => not_loaded::still_to_put_back(run)?,
+        _ => None,
+    };
+    let old_dir = kept.as_ref().or(old_dir);
     // Where the old job started from counts only if it left no checkpoint.
     let old_resume_from = spec.options.take_text(Key::ResumeFrom);
     apply_changes(&mut spec, old, options, reporter)?;

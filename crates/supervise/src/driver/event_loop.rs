@@ -13,7 +13,6 @@ use slurmline_core::units::TimeSpan;
 
 use super::batch_log::BatchLog;
 use super::host::Host;
-use super::keeper::Keeper;
 use super::launcher::Launcher;
 use super::run_directory::RunDirectory;
 use crate::inbox::{Inbox, spawn_thread};
@@ -29,7 +28,6 @@ struct Driver {
     inbox: Inbox<Input>,
     host: Arc<dyn Host>,
     directory: Arc<RunDirectory>,
-    keeper: Keeper,
     log: BatchLog,
     /// The latest attempt's.
     launcher: Option<Launcher>,
@@ -51,10 +49,10 @@ pub fn supervise(
     let machine = new_machine(&run, &*host, &history)?;
     let log = BatchLog::start(output);
     let inbox = Inbox::new();
+    let directory = RunDirectory::new(run, host.owner(), log.clone(), inbox.mailer())?;
     let mut driver = Driver {
-        keeper: Keeper::start(inbox.mailer()),
         inbox,
-        directory: Arc::new(RunDirectory::new(run, host.owner(), log.clone())?),
+        directory: Arc::new(directory),
         host,
         log,
         launcher: None,
@@ -139,8 +137,8 @@ impl Driver {
                     directory.scan(host.restart_count(), id, request, |news| mailer.send(news))
                 });
             }
-            Effect::KeepCopy => self.keeper.keep_copy(),
-            Effect::ReportNotLoaded => self.keeper.report_not_loaded(),
+            Effect::KeepCopy => directory.keeper().keep_copy(),
+            Effect::ReportNotLoaded => directory.keeper().report_not_loaded(),
             Effect::FindMpiAbort => {
                 inbox.run_in_background(move || directory.find_mpi_abort(host.task_count()));
             }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use slurmline_checkpoint::{self as checkpoint, Search, WatchList};
+use slurmline_checkpoint::{self as checkpoint, Inventory, NoCheckpoint, Search, WatchList};
 use slurmline_core::job::Settings;
 use slurmline_core::options::{Options, Rendezvous};
 use slurmline_core::report::Reporter;
@@ -13,6 +13,7 @@ use slurmline_core::{fail, files, paths, placeholder, store, text};
 use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
 
+use super::keeper::{Keeper, Offer};
 use crate::machine::{PrepareRequest, ReadyAttempt};
 use crate::plan::{self, Plan, PlanInputs};
 
@@ -23,6 +24,7 @@ pub struct Preparer<'a> {
     pub search: &'a Search,
     pub owner: &'a Owner,
     pub log: &'a dyn Reporter,
+    pub keeper: &'a Keeper,
 }
 
 /// The directory for the file that a job's ranks meet at. `None` unless they meet at a file.
@@ -46,8 +48,10 @@ impl Preparer<'_> {
         if let Some(code) = &code {
             self.lay_out(code)?;
         }
+        self.keeper.before_prepare();
         self.carry_checkpoint()?;
-        let inventory = self.search.repair(self.log)?;
+        let inventory = self.repair(request)?;
+        self.hold_offered(request, &inventory);
         // A full disk must not keep the attempt from starting.
         if let Err(error) = self.search.remember_loadable(&inventory) {
             self.log
@@ -75,6 +79,33 @@ impl Preparer<'_> {
             owner: self.owner.to_string(),
         });
         Ok((ready, plan))
+    }
+
+    fn repair(&self, request: PrepareRequest) -> Result<Inventory> {
+        match self.search.repair(self.log) {
+            Err(failure)
+                if request.may_start_over
+                    && failure.downcast_ref() == Some(&NoCheckpoint::OnlyIncomplete) =>
+            {
+                self.log
+                    .note("the first save was cut, so the training starts from zero");
+                self.search.start_over(self.log)?;
+                self.search.repair(self.log)
+            }
+            other => other,
+        }
+    }
+
+    /// Opens the checkpoint's files now. After the launch, that would look like the trainer's load.
+    fn hold_offered(&self, request: PrepareRequest, inventory: &Inventory) {
+        let Some(chosen) = inventory.chosen() else {
+            return;
+        };
+        self.keeper.hold(Offer {
+            attempt: request.attempt,
+            checkpoint: chosen.path.clone(),
+            files: self.search.last_good().offer(inventory),
+        });
     }
 
     fn lay_out(&self, code: &Code<'_>) -> Result<()> {

@@ -10,8 +10,10 @@ use slurmline_core::{error, files};
 use slurmline_jobs::owner::Owner;
 
 use super::batch_log::BatchLog;
+use super::keeper::Keeper;
 use super::mpi_abort;
 use super::prepare::{self, Preparer};
+use crate::inbox::Mailer;
 use crate::machine::{Input, Preparation, PrepareRequest, ScanId, ScanReport, ScanRequest};
 use crate::plan::Plan;
 use crate::storage;
@@ -26,19 +28,26 @@ pub struct RunDirectory {
     search: Search,
     owner: Owner,
     log: BatchLog,
+    keeper: Keeper,
     /// The plan of the attempt that was prepared last, until it is launched.
     plan: Mutex<Option<Plan>>,
 }
 
 impl RunDirectory {
-    pub fn new(run: Run, owner: Owner, log: BatchLog) -> Result<Self> {
+    pub fn new(run: Run, owner: Owner, log: BatchLog, mailer: Mailer<Input>) -> Result<Self> {
+        let search = Search::new(&run.dir, run.options()?)?;
         Ok(Self {
-            search: Search::new(&run.dir, run.options()?)?,
+            keeper: Keeper::start(run.clone(), search.last_good(), log.clone(), mailer),
+            search,
             run,
             owner,
             log,
             plan: Mutex::new(None),
         })
+    }
+
+    pub fn keeper(&self) -> &Keeper {
+        &self.keeper
     }
 
     pub fn cancellation(&self) -> Option<Cancel> {
@@ -82,6 +91,9 @@ impl RunDirectory {
         if let Ok(Some(_)) = self.search.finished() {
             tell(Input::FinishedFile);
         }
+        if request.was_killed_while_writing {
+            self.keeper.on_killed_while_writing();
+        }
         let report = self.try_scan(request.baseline.as_ref());
         Input::Scanned(id, report.map_err(|failure| error::one_line(&failure)))
     }
@@ -97,7 +109,14 @@ impl RunDirectory {
         }
         let result = match self.own_history(restart) {
             Ok(None) => return Input::Superseded,
-            Ok(Some(mut history)) => history.append_at(time, event),
+            Ok(Some(mut history)) => {
+                match &event {
+                    Event::Seen(seen) if seen.loaded == Some(true) => self.keeper.on_loaded(),
+                    Event::Final(outcome) => self.keeper.on_job_ended(outcome.state),
+                    _ => {}
+                }
+                history.append_at(time, event)
+            }
             Err(failure) => Err(failure),
         };
         Input::Recorded(result.map_err(|failure| error::one_line(&failure)))
@@ -128,6 +147,7 @@ impl RunDirectory {
             search: &self.search,
             owner: &self.owner,
             log: &self.log,
+            keeper: &self.keeper,
         };
         let (ready, plan) = preparer.prepare(request)?;
         self.replace_plan(Some(plan));

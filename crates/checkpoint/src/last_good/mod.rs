@@ -1,0 +1,18 @@
+//! The last good copy of a checkpoint that its trainer overwrites in place.
+//!
+//! A kill in such a save destroys the only checkpoint. So each one is copied into the run's
+//! `slurmline/last-good/`, and that copy takes its place if it turns out damaged.
+
+mod compare;
+mod damage;
+mod file_set;
+mod keep;
+mod not_loaded;
+mod place;
+mod restore;
+mod stored;
+
+pub(crate) use damage::Replacements;
+pub use keep::Offered;
+pub use not_loaded::pending_put_back;
+pub use place::LastGood;
