@@ -29,7 +29,7 @@ fn the_job_runs_its_snapshot_in_the_same_directory_and_so_does_its_resume() {
     assert_eq!(s.ok("find sub runs/.slurmline -name checkpoints"), "");
 
     s.stderr(&format!("slurm-resume {id} | slurm-submit --wait"), 3);
-    assert_eq!(s.ok("slurm-logs last -n 1"), "old code/sub images");
+    assert_eq!(s.output("last"), "old code/sub images");
     let checkpoint = s.status("last", "attempts.0.checkpoint");
     assert!(checkpoint.ends_with("/code/sub/checkpoints/step_1.ckpt"));
 
@@ -37,7 +37,7 @@ fn the_job_runs_its_snapshot_in_the_same_directory_and_so_does_its_resume() {
         "slurm-resume last | slurm-snapshot - | slurm-submit --wait",
         3,
     );
-    assert_eq!(s.ok("slurm-logs last -n 1"), "new code/sub images");
+    assert_eq!(s.output("last"), "new code/sub images");
 }
 
 #[test]

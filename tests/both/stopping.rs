@@ -38,12 +38,18 @@ fn a_crash_is_retried_from_the_newest_complete_checkpoint() {
 #[test]
 fn with_only_incomplete_checkpoints_the_job_fails_rather_than_start_from_zero() {
     let s = sandbox();
+    s.script(
+        "train",
+        "cd $SLURMLINE_RUN_DIR
+         if [ $SLURMLINE_ATTEMPT = 0 ]; then echo weights > checkpoint.pth; exit 3; fi
+         cat checkpoint.pth; : > checkpoint.pth; exit 3",
+    );
     s.says(
-        "slurm-submit --retries 3 --wait -- bash -c ': > {run_dir}/checkpoint.pth; exit 3'",
+        "slurm-submit --retries 3 --keep-last-good=false --wait -- ./train",
         1,
         "only incomplete checkpoints",
     );
-    s.ends("last", "crashed: failed 1");
+    s.ends("last", "crashed crashed: failed 1");
 }
 
 #[test]

@@ -166,7 +166,7 @@ fn every_kind_of_unfinished_run_is_resumed_from_its_checkpoint() {
         let new = s.ok(&format!(
             "slurm-resume {old} | slurm-submit --backend local --wait"
         ));
-        assert_eq!(s.ok(&format!("slurm-logs {new} -n 1")), last_line, "{name}");
+        assert_eq!(s.output(&new), last_line, "{name}");
         assert_eq!(s.status(&new, "name"), format!("{name}_resumed_from_{old}"));
         assert_eq!(s.status(&new, "run_id"), s.status(&old, "run_id"));
     }
@@ -202,7 +202,7 @@ fn saved_records_of_jobs_to_submit_are_accepted() {
         let logs = s.ok(&format!(
             "slurm-submit --backend local < ~/records/{name}.jsonl > ~/ids
              slurm-wait < ~/ids > /dev/null || true
-             for id in $(cat ~/ids); do slurm-logs $id -n 1; done"
+             for id in $(cat ~/ids); do slurm-logs $id | grep -vF '[slurmline]' | tail -n 1; done"
         ));
         assert_eq!(logs, last_lines, "{name}");
     }
