@@ -199,7 +199,7 @@ impl Rules<'_> {
     /// As [`Self::is_data`], in a directory that is a checkpoint. There, `data.pt` is the state of
     /// the data loader.
     pub fn is_data_beside_state(&self, text: &str) -> bool {
-        self.is_data(text) && !self.conventions.special().loader_states.matches(text)
+        self.is_data(text) && !self.conventions.special().states_inside.matches(text)
     }
 
     /// Whether a file inside a directory is anything but data, a picture, a log or settings.

@@ -68,7 +68,7 @@ pub struct SpecialNames {
     pub slots: Names,
     pub padded_directory: String,
     pub parts: Names,
-    pub loader_states: Names,
+    pub states_inside: Names,
 }
 
 /// The conventions that are in force for a job. The default is the built-in ones.

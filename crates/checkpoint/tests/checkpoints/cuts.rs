@@ -44,6 +44,7 @@ const TRAINERS: &[(&str, &str, usize)] = &[
       scheduler.pt,rng_state.pth,trainer_state.json}", 0),
     ("checkpoint-N", "checkpoint-N/{model.pt,optimizer.pt}", NEVER),
     ("step_N", "step_N/{model_N.pt,optimizer_N.pt}", NEVER),
+    ("step_N", "step_N/{shard_0.pt,shard_1.pt}", NEVER),
     ("g--val_loss=2.10-step=N-consumed_samples=N.0-last",
      "g--val_loss=2.10-step=N-consumed_samples=N.0-last/{weights/common.pt,weights/__0_0.distcp,\
       weights/.metadata,weights/metadata.json}", 0),
