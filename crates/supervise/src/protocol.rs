@@ -19,7 +19,7 @@ pub const CUT_OFF_AFTER: Duration = Duration::from_secs(2);
 pub const STORAGE_RETRY_TIME: Duration = Duration::from_secs(600);
 
 /// Files of a save that are written with shorter pauses than this make one [`Burst`].
-pub const BURST_END_PAUSE: Duration = Duration::from_millis(100);
+pub const BURST_END_PAUSE: Duration = Duration::from_millis(50);
 
 /// Starts every report, which tells them from whatever a task prolog or a container prints.
 const REPORT_PREFIX: &str = "slurmline-report ";

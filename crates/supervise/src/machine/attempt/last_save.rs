@@ -76,6 +76,10 @@ impl LastSaveWatch {
         if self.decision == Decision::Stop {
             return;
         }
+        // By its first save a trainer has its handlers. To ask now takes no time from the last.
+        if is_enabled(context, observer) && observer.saves.last().is_some() {
+            self.can_be_warned(context, Time::default());
+        }
         self.decision = match last_save_before_limit(context, observer) {
             Some(saved_at) => self.decide(context, observer, saved_at),
             None => Decision::TrainOn,
@@ -125,7 +129,7 @@ impl LastSaveWatch {
             if observer.saves.told_at.is_some() {
                 return Decision::TrainOn;
             }
-            trains_on = self.can_be_warned(context, saved_at).map(|can| !can);
+            trains_on = self.can_be_warned(context, Time::default()).map(|can| !can);
         }
         if trains_on == Some(false) {
             return Decision::TrainOn;

@@ -23,6 +23,9 @@ use crate::protocol::{Order, Sight, fit_in_report};
 /// a log that is written all the time costs nothing.
 const READ_INTERVAL: Duration = Duration::from_millis(40);
 
+/// The same during a save, whose end is awaited.
+const READ_INTERVAL_IN_SAVE: Duration = Duration::from_millis(10);
+
 /// The handle on the thread.
 pub struct Watcher {
     requests: Sender<Request>,
@@ -107,8 +110,11 @@ fn watch(
         if !tracker.is_watching_loads() {
             events.stop_watching_loads();
         }
-        let pause = tracker.sleep_time().unwrap_or(READ_INTERVAL);
-        wait(&[bell], Some(pause.min(READ_INTERVAL)))?;
+        let pause = match tracker.sleep_time() {
+            Some(_) => READ_INTERVAL_IN_SAVE,
+            None => READ_INTERVAL,
+        };
+        wait(&[bell], Some(pause))?;
     }
 }
 

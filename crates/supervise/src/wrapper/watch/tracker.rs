@@ -265,7 +265,7 @@ mod tests {
     fn a_burst_ends_once_its_files_are_closed_and_nothing_follows() {
         let cases = [
             ("+a 900", "Writing"),
-            ("+a 900 -a 50 +optim -optim 200", "Writing wrote:2"),
+            ("+a 900 -a 30 +optim -optim 200", "Writing wrote:2"),
             ("+tmp -tmp =a 200", "Writing wrote:1"),
             (
                 "+a -a 200 +optim -optim 200",
