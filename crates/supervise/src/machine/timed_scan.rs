@@ -23,16 +23,11 @@ impl TimedScan {
         }
     }
 
-    /// Takes the scan's result, if it has come.
-    pub fn collect(&mut self, context: &mut Context) {
+    /// Whether the scan has answered, or has been waited for long enough.
+    pub fn is_over(&mut self, context: &mut Context) -> bool {
         if self.result.is_none() {
             self.result = context.take_scan_result(self.id);
         }
-    }
-
-    /// Whether the scan has answered, or has been waited for long enough.
-    pub fn is_over(&mut self, context: &mut Context) -> bool {
-        self.collect(context);
         self.result.is_some() || context.is_due(self.give_up_at)
     }
 
@@ -41,12 +36,9 @@ impl TimedScan {
         self.result.as_ref()?.as_ref().ok()
     }
 
-    /// Why there is no report.
-    pub fn problem(&self) -> Option<&str> {
-        match &self.result {
-            Some(Ok(_)) => None,
-            Some(Err(error)) => Some(error),
-            None => Some("looking for checkpoints takes too long"),
-        }
+    /// What the scan found, or why there is no report.
+    pub fn outcome(&self) -> Result<ScanReport, String> {
+        let too_slow = || Err("looking for checkpoints takes too long".to_owned());
+        self.result.clone().unwrap_or_else(too_slow)
     }
 }

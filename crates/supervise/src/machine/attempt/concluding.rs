@@ -21,30 +21,30 @@ const MAX_DOUBT_TIME: Duration = Duration::from_secs(10);
 
 const QUERY_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// Asks the scheduler and looks at the checkpoints, both at once.
+/// Asks the scheduler and looks at the checkpoints.
 #[derive(Debug)]
 pub struct Concluding {
     began_at: Time,
     query_at: Time,
-    pub scan: TimedScan,
+    scan: Option<TimedScan>,
 }
 
 impl Concluding {
-    pub fn start(context: &mut Context, request: ScanRequest) -> Self {
+    pub fn start(context: &Context) -> Self {
         Self {
             began_at: context.now(),
             query_at: context.now(),
-            scan: TimedScan::start(context, request, MAX_SCAN_WAIT),
+            scan: None,
         }
     }
 
-    /// Whether `verdict`, which follows from what is known now, can be made final.
-    pub fn is_settled(&mut self, context: &mut Context, verdict: EndCause) -> bool {
-        let scheduler_is_settled = self.is_scheduler_settled(context, verdict);
-        self.scan.is_over(context) && scheduler_is_settled
+    /// The look at the checkpoints, which the first call starts with `request`.
+    pub fn scan(&mut self, context: &mut Context, request: ScanRequest) -> &mut TimedScan {
+        (self.scan).get_or_insert_with(|| TimedScan::start(context, request, MAX_SCAN_WAIT))
     }
 
-    fn is_scheduler_settled(&mut self, context: &mut Context, verdict: EndCause) -> bool {
+    /// Whether the scheduler has had its say on `verdict`, which follows from what is known now.
+    pub fn is_scheduler_settled(&mut self, context: &mut Context, verdict: EndCause) -> bool {
         let may_be_node_failure = match verdict {
             EndCause::Crashed | EndCause::Requeued => true,
             EndCause::Cancelled => context.cancel.is_none(),

@@ -5,7 +5,7 @@ use slurmline_core::history::{AttemptEnd, EndCause};
 use super::phases::{Attempt, AttemptPhase};
 use super::verdict::{Facts, verdict};
 use crate::machine::context::Context;
-use crate::machine::messages::ScanReport;
+use crate::machine::messages::{ScanReport, ScanRequest};
 
 impl Attempt {
     /// The attempt's end, once the last evidence is in or has been waited for long enough.
@@ -19,8 +19,19 @@ impl Attempt {
         let AttemptPhase::Concluding(concluding) = &mut self.phase else {
             return None;
         };
-        concluding.scan.collect(context);
-        let scan = concluding.scan.report().cloned();
+        let mut scan = None;
+        // The nodes' last news says whether a save was cut.
+        if has_all_sights {
+            let request = ScanRequest {
+                baseline: self.baseline.clone(),
+                was_killed_while_writing: self.observer.was_stopped_while_writing()
+                    && !self.ranks.all_succeeded(),
+            };
+            let timed_scan = concluding.scan(context, request);
+            if timed_scan.is_over(context) {
+                scan = Some(timed_scan.outcome());
+            }
+        }
         let facts = Facts {
             cause: request.map(|request| request.cause),
             // Where Slurm signals whole process trees, its TERM has reached the trainers.
@@ -35,19 +46,20 @@ impl Attempt {
         };
         let cause = verdict(facts);
         let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);
-        if !concluding.is_settled(context, cause)
+        if !concluding.is_scheduler_settled(context, cause)
             || self.reasons.teardown.is_asking(context)
             || is_blame_open
-            || !has_all_sights
             || is_reporting
         {
             return None;
         }
-        if let Some(problem) = concluding.scan.problem() {
+        let scan = scan?;
+        if let Err(problem) = &scan {
             context.log(format!(
                 "cannot tell whether the attempt made progress: {problem}"
             ));
         }
+        let scan = scan.ok();
         let mut end = self.reasons.explain(cause, &self.ranks);
         if cause == EndCause::Timeout && facts.all_succeeded && !facts.were_told {
             end.detail = Some("it exited 0 without the file that --until names".to_owned());

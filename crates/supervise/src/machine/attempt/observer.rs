@@ -85,7 +85,11 @@ impl Observer {
             }
             Sight::Directory(dir) if self.watchers.len() > 1 => context.send(Order::Watch(dir)),
             Sight::Directory(_) => {}
-            Sight::Writing => self.saves.on_writing(now, rank),
+            Sight::Writing => {
+                // The news of a trainer's death can overtake that of its last write.
+                self.was_stopped_while_writing |= self.has_stopped();
+                self.saves.on_writing(now, rank);
+            }
             Sight::Wrote(burst) => {
                 self.saves.on_wrote(now, rank, burst);
                 context.allow_for_saves(&self.saves.with_latest().pattern);

@@ -13,7 +13,7 @@ use super::reasons::Reasons;
 use super::stop::{StopRequest, Urgency};
 use crate::clock::Time;
 use crate::machine::context::{Context, MAX_START_UP_TIME};
-use crate::machine::messages::{Effect, ScanRequest};
+use crate::machine::messages::Effect;
 use crate::machine::policy::{NOT_LOADED, is_crash};
 use crate::machine::preparing::Launch;
 use crate::protocol::Order;
@@ -36,7 +36,7 @@ pub struct Attempt {
     number: u32,
     pub(super) phase: AttemptPhase,
     /// The newest checkpoint at its start.
-    baseline: Option<ProgressMark>,
+    pub(super) baseline: Option<ProgressMark>,
     pub(super) launched_at: Time,
     pub(super) was_delayed: bool,
     pub(super) ranks: Ranks,
@@ -294,14 +294,9 @@ impl Attempt {
         self.start_concluding(context);
     }
 
-    fn start_concluding(&mut self, context: &mut Context) {
+    fn start_concluding(&mut self, context: &Context) {
         self.observer.on_stopped(context.now(), false);
-        let request = ScanRequest {
-            baseline: self.baseline.clone(),
-            was_killed_while_writing: self.observer.was_stopped_while_writing()
-                && !self.ranks.all_succeeded(),
-        };
-        self.phase = AttemptPhase::Concluding(Concluding::start(context, request));
+        self.phase = AttemptPhase::Concluding(Concluding::start(context));
     }
 }
 
