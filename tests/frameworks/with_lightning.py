@@ -17,9 +17,11 @@ class Model(lightning.LightningModule):
 
     def on_train_start(self):
         print(f"starts at step {self.global_step}")
+        # Too slow to finish in one time limit, and quick once resumed, however busy the machine is.
+        self.pause = 0.2 if self.global_step == 0 else 0
 
     def training_step(self, batch):
-        time.sleep(0.2)
+        time.sleep(self.pause)
         return self.layer(batch).square().mean()
 
     def configure_optimizers(self):

@@ -8,9 +8,11 @@ import transformers
 class Slowly(transformers.TrainerCallback):
     def on_train_begin(self, args, state, control, **_):
         print(f"starts at step {state.global_step}")
+        # Too slow to finish in one time limit, and quick once resumed, however busy the machine is.
+        self.pause = 0.2 if state.global_step == 0 else 0
 
     def on_step_end(self, *_, **__):
-        time.sleep(0.2)
+        time.sleep(self.pause)
 
 
 parser = transformers.HfArgumentParser(transformers.TrainingArguments)
