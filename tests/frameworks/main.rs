@@ -50,10 +50,11 @@ fn lightning_under_hydra_restarts_exactly_once_per_limit() {
     let id = submit(&s, &format!("-N 2 {LIMIT} {LIGHTNING}"));
     s.ends(&id, "timeout finished: finished 0");
     s.ok(&format!("scontrol show job {id} | grep Restarts=1"));
-    assert!(
-        s.status(&id, "attempts.1.checkpoint")
-            .contains("hpc_ckpt_1")
-    );
+    // Lightning trains on until its requeue takes effect, and may end an epoch and save again.
+    let offered = s.status(&id, "attempts.1.checkpoint");
+    let at_warning = format!("runs/{id}/hpc_ckpt_1.ckpt");
+    assert!(s.has(&at_warning));
+    s.ok(&format!("test ! '{offered}' -ot {at_warning}"));
     assert_resumed_once(&s, &id);
 }
 
