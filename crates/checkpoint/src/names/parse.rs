@@ -116,6 +116,30 @@ impl Name {
         found.any(|word| word.len() > 1 || self.words.len() == 1)
     }
 
+    /// Whether it has a word for data that does not just describe something else, as `image` does
+    /// in `image_classifier`.
+    pub fn says_data(&self, words: &Words) -> bool {
+        let says_little = [
+            &words.neutral,
+            &words.counter,
+            &words.rank,
+            &words.label,
+            &words.numbered,
+            &words.latest,
+            &words.r#final,
+            &words.extra,
+        ];
+        // The last word that means something is what the name is about.
+        let mut has_subject = false;
+        for word in self.words.iter().rev() {
+            if words.data.has(word) && !(has_subject && words.topic.has(word)) {
+                return true;
+            }
+            has_subject |= !says_little.iter().any(|list| list.has(word));
+        }
+        false
+    }
+
     /// Whether each of its words is in one of `lists`.
     pub fn has_only(&self, lists: &[&WordList]) -> bool {
         let is_listed = |word: &String| lists.iter().any(|list| list.has(word));
@@ -204,12 +228,32 @@ fn unannounced_step(tokens: &[Token], words: &Words) -> Option<u64> {
 
 fn tokens(stem: &str, words: &Words) -> Vec<Token> {
     let mut tokens = split(stem);
+    join_conversions(&mut tokens, words);
     for index in 0..tokens.len() {
         if tokens[index].kind == Kind::Free {
             tokens[index].kind = kind_of_number(&tokens, index, words);
         }
     }
     tokens
+}
+
+/// Makes one word of `img2img` and `data2vec`, where the 2 stands for "to".
+fn join_conversions(tokens: &mut Vec<Token>, words: &Words) {
+    let is_conversion = |three: &[Token]| {
+        let [from, two, to] = three else {
+            return false;
+        };
+        let is_plain = |it: &Token| it.kind == Kind::Word && !words.counter.has(&it.text);
+        let is_unbroken = from.range.end == two.range.start && two.range.end == to.range.start;
+        let has_topic = words.topic.has(&from.text) || words.topic.has(&to.text);
+        two.text == "2" && is_unbroken && has_topic && is_plain(from) && is_plain(to)
+    };
+    while let Some(index) = tokens.windows(3).position(is_conversion) {
+        let to = tokens.remove(index + 2);
+        let two = tokens.remove(index + 1);
+        tokens[index].text.extend([two.text, to.text]);
+        tokens[index].range.end = to.range.end;
+    }
 }
 
 fn split(stem: &str) -> Vec<Token> {

@@ -30,6 +30,8 @@ pub enum Place {
     Checkpoints,
     /// Such as `best`.
     Extra,
+    /// Such as `eval_ablation`, which is as likely the name of an experiment as of data.
+    Unclear,
     /// Such as `cifar_data`, which may also be the name of an experiment.
     MaybeData,
     /// Such as `samples`.
@@ -53,8 +55,10 @@ impl Place {
             Self::Checkpoints
         } else if name.has(&words.data) && is_only_data(&name, conventions) {
             Self::Data
-        } else if name.has(&words.data) && !matches!(self, Self::Data | Self::Checkpoints) {
+        } else if name.says_data(words) && !matches!(self, Self::Data | Self::Checkpoints) {
             Self::MaybeData
+        } else if name.has(&words.data) && matches!(self, Self::Root | Self::Plain) {
+            Self::Unclear
         } else if matches!(self, Self::Root | Self::Checkpoints) {
             Self::Plain
         } else {
@@ -73,18 +77,20 @@ impl Place {
         let says_model = name.says_model(words);
 
         // In `epoch3-eval_loss0.25`, the word belongs to the metric.
-        let says_data = name.has(&words.data) && !(name.has_metric && is_numbered);
-        let is_piece = name.has_rank && (says_model || says_checkpoint);
-        if says_data && !is_piece && !is_declared {
+        let has_data_word = name.has(&words.data) && !(name.has_metric && is_numbered);
+        let speaks_for_itself = says_checkpoint || says_model;
+        let is_piece = name.has_rank && speaks_for_itself;
+        let may_be_data = has_data_word && !is_piece && !is_declared;
+        if may_be_data && name.says_data(words) {
             let ends_with_data = name.words.last().is_some_and(|word| words.data.has(word));
-            if is_only_data(name, conventions) || !(is_numbered || says_checkpoint || says_model) {
+            if is_only_data(name, conventions) || !(is_numbered || says_latest || speaks_for_itself)
+            {
                 return None;
             }
-            if ends_with_data || !(says_checkpoint || says_model) {
+            if ends_with_data || !speaks_for_itself {
                 return Some(Tier::Doubtful);
             }
         }
-        let speaks_for_itself = says_checkpoint || says_model;
         if self == Self::Data {
             return (speaks_for_itself || says_latest).then_some(Tier::Doubtful);
         }
@@ -98,7 +104,10 @@ impl Place {
         let only_counts = [&words.counter, &words.neutral, &words.rank, &words.label];
         let is_step = name.has(&words.counter) && name.has_only(&only_counts);
         let is_numbered_state = is_numbered && (says_model || is_step || self == Self::Checkpoints);
-        if is_declared || says_checkpoint || says_latest || is_numbered_state {
+        let is_unclear = may_be_data || (self == Self::Unclear && !says_latest && !is_declared);
+        if is_unclear && !speaks_for_itself && (is_numbered || says_latest) {
+            Some(Tier::Possible)
+        } else if is_declared || says_checkpoint || says_latest || is_numbered_state {
             Some(Tier::Named)
         } else if is_numbered {
             Some(Tier::Possible)

@@ -193,7 +193,7 @@ impl Rules<'_> {
         let says_state = [&words.checkpoint, &words.network, &words.state, &words.part]
             .iter()
             .any(|list| name.has(list));
-        extension == Extension::Report || (name.has(&words.data) && !says_state)
+        extension == Extension::Report || (name.says_data(words) && !says_state)
     }
 
     /// As [`Self::is_data`], in a directory that is a checkpoint. There, `data.pt` is the state of
@@ -212,9 +212,12 @@ impl Rules<'_> {
         let words = conventions.words();
         let (_, suffix, extension) = conventions.split(text);
         let as_part = conventions.all().find_map(|entry| {
-            let is_of_files = !entry.files.is_empty();
             let steps = entry.parts.steps(text);
-            steps.or_else(|| entry.requires.steps(text).filter(|_| is_of_files))
+            // What a convention of directories requires is inside them.
+            if steps.is_some() || entry.files.is_empty() {
+                return steps;
+            }
+            entry.requires.steps(text)
         });
         let as_checkpoint = conventions
             .all()
@@ -230,7 +233,8 @@ impl Rules<'_> {
         let says_checkpoint = name.has(&words.checkpoint);
         let says_model = name.says_model(words);
         // `ckpt_optim=adam` names a setting, and `model_and_optimizer` is whole.
-        let says_part = name.has(&words.part) && !name.has(&words.network) && !text.contains('=');
+        let is_whole = name.has(&words.network) || name.has(&words.joining) || text.contains('=');
+        let says_part = name.has(&words.part) && !is_whole;
         let is_part = as_part.is_some()
             || (!is_users && (says_part || conventions.special().parts.matches(text)));
         match (as_part, as_checkpoint) {

@@ -47,6 +47,8 @@ pub struct Words {
     pub extra: WordList,
     pub averaged: WordList,
     pub data: WordList,
+    pub topic: WordList,
+    pub joining: WordList,
     pub neutral: WordList,
     pub counter: WordList,
     pub rank: WordList,

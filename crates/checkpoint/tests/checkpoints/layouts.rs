@@ -96,6 +96,28 @@ fn a_missing_file_is_no_proof_where_the_trainer_does_not_always_write_it() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn a_word_for_data_may_describe_a_model_or_an_experiment() {
+    assert_chosen(&[
+        ("image_classifier.pt", "image_classifier.pt"),
+        ("data2vec_last.pt", "data2vec_last.pt"),
+        ("img2img_epoch5.pt", "stats.pt img2img_epoch5.pt"),
+        ("text_embedding_latest.pth", "text_embedding_latest.pth"),
+        ("image_classifier_epoch5.pt", "image_classifier_epoch5.pt vocab.pt"),
+        ("runs/eval_ablation/epoch_5.pt", "runs/eval_ablation/epoch_5.pt vocab.pt"),
+        ("text2image/step_5", "text2image/step_5/model.pt"),
+        ("epoch_5", "epoch_5/image_proj.pt"),
+        ("step_5", "step_5/embedding.pt"),
+        ("ckpt-4", "ckpt-4/learned_embeds.bin | ckpt-5/learned_embeds.bin!"),
+        ("ckpt-4", "ckpt-4/{unet.pt,image_proj.pt} | ckpt-5/unet.pt ckpt-5/image_proj.pt!"),
+        ("checkpoint_with_optimizer.pt", "checkpoint_with_optimizer.pt model.pt"),
+        // Such a name may still be data.
+        ("step_4.pt", "step_4.pt | eval_cifar/step_5.pt sample_grid_5.pt sample_grid_last.pt"),
+        ("model.pt", "model.pt features_resnet_5.pt eval_cifar_preds_5.pt cifar_data/5.pt"),
+    ]);
+}
+
+#[test]
 fn fixed_names_of_different_saves_come_last_and_are_not_moved() {
     let text = "last/{model.pt,optimizer.pt} | last/model.pt";
     let alone = layout(text);
