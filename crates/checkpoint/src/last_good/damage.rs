@@ -152,9 +152,13 @@ impl LastGood {
     }
 
     fn newer_twin(&self, restored: &Checkpoint, inventory: &Inventory) -> Option<PathBuf> {
+        let size = |it: &Checkpoint| it.checked.iter().map(|file| file.stat.size).sum::<u64>();
+        // Many trainers number only their weights. An optimizer's state is at least as large again.
+        let least_size = size(restored) / 4 * 3;
         let usable = inventory.complete.iter();
         usable
             .filter(|it| it.number.is_some() && it.modified > restored.modified)
+            .filter(|it| size(it) >= least_size)
             .find(|it| repair::can_restore(restored, it, &self.conventions))
             .map(|twin| twin.path.clone())
     }

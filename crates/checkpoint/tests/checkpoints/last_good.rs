@@ -194,6 +194,19 @@ fn the_later_of_the_copy_and_a_numbered_twin_is_restored() {
 }
 
 #[test]
+fn numbered_weights_do_not_take_the_place_of_the_whole_state() {
+    let run = new_run();
+    let path = run.path().join("checkpoint.pth");
+    let state = COMPLETE.replace("weights", &"weights and optimizer ".repeat(5));
+    write(&path, &state, 1);
+    save(&run, &["1epoch.pth"], 2);
+    keep(&run);
+    write(&path, CUT, 3);
+    search(&run).repair(&Silent).unwrap();
+    assert_eq!(fs::read_to_string(path).unwrap(), state);
+}
+
+#[test]
 fn a_restore_that_was_killed_between_its_renames_is_completed() {
     let run = kept(FILES, &[1]);
     save(&run, FILES, 2);
