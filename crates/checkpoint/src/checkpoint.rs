@@ -175,13 +175,28 @@ pub fn end_of_first_save(mut files: Vec<Stat>) -> Option<i64> {
     files.sort_by_key(|stat| stat.modified);
     let mut end = files.first()?.modified;
     for stat in files {
-        let seconds = SAVE_SECONDS + (stat.size / SLOWEST_BYTES_PER_SECOND) as i64;
-        if stat.modified.saturating_sub(end) / disk::NANOSECONDS > seconds {
+        if is_of_later_save(stat, end) {
             break;
         }
         end = stat.modified;
     }
     Some(end)
+}
+
+/// The time of the first of `files` that may be of the same save as the newest.
+pub fn start_of_last_save(mut files: Vec<Stat>) -> Option<i64> {
+    files.sort_by_key(|stat| stat.modified);
+    let mut pairs = files.windows(2);
+    match pairs.rfind(|pair| is_of_later_save(pair[1], pair[0].modified)) {
+        Some(pair) => Some(pair[1].modified),
+        None => Some(files.first()?.modified),
+    }
+}
+
+/// Whether `file` was written too long after `time` to be of the same save.
+fn is_of_later_save(file: Stat, time: i64) -> bool {
+    let seconds = SAVE_SECONDS + (file.size / SLOWEST_BYTES_PER_SECOND) as i64;
+    file.modified.saturating_sub(time) / disk::NANOSECONDS > seconds
 }
 
 /// Whether `files` were written too far apart to be of one save.

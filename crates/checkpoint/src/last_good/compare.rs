@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::file_set::Stats;
 use super::stored::{Contents, CopiedFile, StoredCopy};
-use crate::disk;
 use crate::integrity::{Checker, Finding};
+use crate::{checkpoint, disk};
 
 /// Files with these extensions may be written by a trainer's first save only.
 const SETTINGS_EXTENSIONS: &[&str] = &[
     "json", "yaml", "yml", "toml", "txt", "md", "log", "csv", "py", "model", "jinja",
 ];
+
+/// The files of one save may end this many nanoseconds apart, in any order.
+const MAX_DISORDER: i64 = 60 * disk::NANOSECONDS;
 
 /// Whether a save has rewritten or removed some of the files that every save writes, and not all.
 ///
@@ -71,7 +74,12 @@ pub fn is_out_of_order(copy: &Contents, now: &Stats) -> bool {
         return false;
     };
     // Ranks that write side by side end in any order, but within about the length of a save.
-    let tolerance = last.0.saturating_sub(first.0).saturating_mul(2);
+    let save_length = last.0.saturating_sub(first.0);
+    // They may have ended together by chance. A gap that is small beside the time since then is
+    // not the time between two saves.
+    let since_copy = last.1.saturating_sub(last.0);
+    let small_gap = MAX_DISORDER.min(since_copy / 10);
+    let tolerance = save_length.saturating_mul(2).max(small_gap);
     let mut newest = i64::MIN;
     for (_, time) in times {
         if time.saturating_add(tolerance) < newest {
@@ -105,13 +113,20 @@ pub fn learn(previous: Option<&Contents>, now: &Stats) -> BTreeMap<PathBuf, Copi
 
 /// The files that every save is known or likely to write.
 fn regular_files(copy: &Contents) -> impl Iterator<Item = (&PathBuf, &CopiedFile)> {
-    copy.files.iter().filter(|(path, file)| {
-        let is_the_checkpoint = *path == copy.checkpoint();
+    let is_best = |path: &Path| {
         // Early in a training each save is the best one, and later it is not.
-        let is_best = disk::name_of(path).to_lowercase().contains("best");
+        path != copy.checkpoint() && disk::name_of(path).to_lowercase().contains("best")
+    };
+    let is_state = move |path: &Path| {
         let extension = path.extension().unwrap_or_default();
         let is_settings = SETTINGS_EXTENSIONS.iter().any(|known| extension == *known);
-        let is_likely = is_the_checkpoint || !is_settings;
-        (is_the_checkpoint || !is_best) && file.in_every_save.unwrap_or(is_likely)
+        path == copy.checkpoint() || !(is_settings || is_best(path))
+    };
+    let state = copy.files.iter().filter(|(path, _)| is_state(path));
+    let start = checkpoint::start_of_last_save(state.map(|(_, file)| file.stat).collect());
+    copy.files.iter().filter(move |(path, file)| {
+        // A frozen network, for example, is written once.
+        let is_likely = is_state(path) && Some(file.stat.modified) >= start;
+        !is_best(path) && file.in_every_save.unwrap_or(is_likely)
     })
 }

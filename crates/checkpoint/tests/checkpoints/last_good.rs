@@ -162,6 +162,35 @@ fn a_file_that_not_every_save_writes_does_not_undo_a_save() {
 }
 
 #[test]
+fn a_file_that_was_old_when_it_was_first_copied_does_not_undo_a_save() {
+    for [frozen, trained] in [
+        ["last.ckpt/teacher.pt", "last.ckpt/student.pt"],
+        ["teacher_last.pt", "student_last.pt"],
+    ] {
+        let run = new_run();
+        save(&run, &[frozen], 1);
+        save(&run, &[trained], 1000);
+        keep(&run);
+        save(&run, &[trained], 2000);
+        assert_resumes_from(&run, &[trained], 2000);
+    }
+}
+
+#[test]
+fn ranks_that_end_a_save_in_another_order_do_not_undo_it() {
+    let ranks = ["ckpt_rank0.pt", "ckpt_rank1.pt"];
+    let run = new_run();
+    save(&run, &ranks[..1], 10);
+    save(&run, &ranks[1..], 11);
+    keep(&run);
+    save(&run, &ranks[1..], 600);
+    save(&run, &ranks[..1], 605);
+    let last_good = search(&run).last_good();
+    last_good.note_killed_while_writing().unwrap();
+    assert_resumes_from(&run, &ranks[..1], 605);
+}
+
+#[test]
 fn a_shorter_file_of_an_unknown_format_is_cut_only_if_its_writer_was_killed() {
     let run = new_run();
     let path = run.path().join("ckpt.pt");
