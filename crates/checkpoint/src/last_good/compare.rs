@@ -47,6 +47,13 @@ pub fn is_partly_new(copy: &Contents, now: &Stats, earlier: Option<&Stats>) -> b
     (unchanged > 0 && rewritten > 0) || missing > added.count()
 }
 
+/// Whether each file is as it was `before` a restore, or as in the `copy`: no one else has written.
+pub fn is_mix_of(before: &Stats, copy: &Contents, now: &Stats) -> bool {
+    let copied = copy.stats();
+    now.iter()
+        .all(|(path, stat)| before.get(path) == Some(stat) || copied.get(path) == Some(stat))
+}
+
 /// Whether a file has shrunk whose format has no end mark, or any other way to show a cut.
 pub fn has_shorter_unchecked_file(copy: &StoredCopy, now: &Stats) -> io::Result<bool> {
     for (path, file) in regular_files(&copy.contents) {

@@ -142,10 +142,12 @@ impl LastGood {
         }
         let earlier = match copy.note()? {
             Some(Note::WholeAtEnd) => return Ok(false),
-            Some(Note::Restoring) => return Ok(true),
+            Some(Note::Restoring(before)) if compare::is_mix_of(&before, &copy.contents, &now) => {
+                return Ok(true);
+            }
             Some(Note::Cut(stats)) if stats == now => return Ok(true),
             Some(Note::Doubted(stats)) => Some(stats),
-            Some(Note::Cut(_)) | None => None,
+            Some(Note::Cut(_) | Note::Restoring(_)) | None => None,
         };
         Ok(!disk::exists(&original)?
             || compare::is_partly_new(&copy.contents, &now, earlier.as_ref()))

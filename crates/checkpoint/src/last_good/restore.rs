@@ -21,7 +21,7 @@ impl LastGood {
             return Ok(());
         }
         for Damaged { copy, twin, .. } in self.damaged(&self.originals()?)? {
-            copy.set_note(&Note::Restoring)?;
+            copy.set_note(&Note::Restoring(self.original_stats(&copy)?))?;
             let original = self.original(&copy);
             let source = if let Some(twin) = twin {
                 replace(&original, &twin, reporter)?;
@@ -34,7 +34,7 @@ impl LastGood {
             reporter.note(&format!("restored {} from {source}", original.display()));
         }
         for copy in self.copies()? {
-            if copy.note()? == Some(Note::Restoring) {
+            if matches!(copy.note()?, Some(Note::Restoring(_))) {
                 copy.remove_note()?;
             }
         }

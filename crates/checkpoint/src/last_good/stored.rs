@@ -50,8 +50,8 @@ pub enum Note {
     Cut(Stats),
     /// These files were not copied, because a save may have been under way.
     Doubted(Stats),
-    /// A restore has begun and not ended.
-    Restoring,
+    /// A restore has begun with these files in place, and has not ended.
+    Restoring(Stats),
     /// It was whole when its job ended. If it has been removed or rearranged, the user did that.
     WholeAtEnd,
 }

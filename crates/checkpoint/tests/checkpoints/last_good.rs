@@ -235,11 +235,28 @@ fn numbered_weights_do_not_take_the_place_of_the_whole_state() {
     assert_eq!(fs::read_to_string(path).unwrap(), state);
 }
 
+/// Cuts the second save of [`FILES`], and begins a restore that fails before its first rename.
+fn begin_restore(run: &TempDir) {
+    save(run, FILES, 2);
+    write(&run.path().join(FILES[0]), CUT, 2);
+    let obstacle = run.path().join(".slurmline-torn");
+    fs::write(&obstacle, "").unwrap();
+    search(run).repair(&Silent).unwrap_err();
+    fs::remove_file(obstacle).unwrap();
+}
+
+#[test]
+fn what_is_saved_after_a_failed_restore_is_not_replaced() {
+    let run = kept(FILES, &[1]);
+    begin_restore(&run);
+    save(&run, FILES, 3);
+    assert_resumes_from(&run, FILES, 3);
+}
+
 #[test]
 fn a_restore_that_was_killed_between_its_renames_is_completed() {
     let run = kept(FILES, &[1]);
-    save(&run, FILES, 2);
-    fs::write(copies(&run)[0].join("note.json"), r#""restoring""#).unwrap();
+    begin_restore(&run);
     let temporary = run.path().join(format!(".tmp-{}", "0".repeat(32)));
     write(&temporary.join(FILES[0]), CUT, 3);
     fs::remove_file(run.path().join(FILES[0])).unwrap();
