@@ -11,6 +11,7 @@ use crate::checkpoint::Checkpoint;
 use crate::copy::copy;
 use crate::disk::name_of;
 use crate::error::NoCheckpoint;
+use crate::integrity::Finding;
 use crate::inventory::Inventory;
 use crate::names::{Conventions, Tier};
 use crate::pointer::Pointer;
@@ -113,9 +114,15 @@ fn replace_incomplete(
 fn move_aside(incomplete: &Checkpoint, reporter: &dyn Reporter) -> Result<()> {
     let aside = store::incomplete_checkpoint_dir(&incomplete.path);
     fs::create_dir_all(&aside)?;
-    fs::rename(&incomplete.path, aside.join(incomplete.name()))?;
-    for part in &incomplete.parts {
-        fs::rename(part, aside.join(name_of(part)))?;
+    // The file that shows the flaw goes last. After a kill, the rest would else pass for complete.
+    let is_cut = |path: &Path| {
+        let mut files = incomplete.checked.iter();
+        files.any(|file| file.path == path && matches!(file.finding, Finding::Incomplete(_)))
+    };
+    let mut paths = incomplete.saved_files();
+    paths.sort_by_cached_key(|path| (is_cut(path), *path == incomplete.path));
+    for path in paths {
+        fs::rename(&path, aside.join(name_of(&path)))?;
     }
     reporter.note(&format!(
         "moved the incomplete checkpoint {} to {}",
@@ -135,4 +142,33 @@ fn fix_pointer(pointer: &Pointer, inventory: &Inventory, reporter: &dyn Reporter
         reporter.note(&format!("pointed {path} at {}", target.name()));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use slurmline_core::report::Silent;
+
+    use super::*;
+    use crate::names::Selection;
+    use crate::stored::Stored;
+
+    #[test]
+    fn a_move_that_stops_half_way_leaves_nothing_that_looks_usable() {
+        for cut in [0, 2] {
+            let dir = tempfile::tempdir().unwrap();
+            let path = |rank| dir.path().join(format!("ckpt_5_rank{rank}.pt"));
+            for rank in 0..4 {
+                fs::write(path(rank), if rank == cut { "" } else { "weights" }).unwrap();
+            }
+            let stored = Stored::default();
+            let conventions = Conventions::default();
+            let context = stored.context(&conventions, Selection::Known);
+            let inventory = Inventory::take(dir.path(), context).unwrap();
+            // Its rename fails, which stops the move as a kill would.
+            fs::remove_file(path(1)).unwrap();
+            move_all_aside(&inventory, &Silent).unwrap_err();
+            let inventory = Inventory::take(dir.path(), context).unwrap();
+            assert!(inventory.chosen().is_none(), "{cut}");
+        }
+    }
 }
