@@ -6,8 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use fs_err as fs;
 use slurmline_core::files::optional;
 use slurmline_core::store::{META_DIR, RunDir};
 
@@ -234,11 +236,25 @@ impl Walk<'_> {
             // A running trainer removes its old checkpoints while we look.
             match optional(self.subdirectory(candidate, earlier, beside, site)) {
                 Ok(settles) => is_settled |= settles.unwrap_or_default(),
-                Err(error) if links::is_someone_elses(path, &error, self.context.rules) => {}
+                Err(error) if self.may_pass_over(candidate, &error)? => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    /// Whether `error`, which came from `candidate` or from below it, is no reason to stop. A file
+    /// that cannot be read in a directory of our own may be the only checkpoint.
+    fn may_pass_over(&self, candidate: &Candidate, error: &io::Error) -> io::Result<bool> {
+        if !links::is_someone_elses(&candidate.path, error, self.context.rules) {
+            return Ok(false);
+        }
+        let is_closed = fs::read_dir(&candidate.path).is_err();
+        if is_closed && matches!(candidate.kind, DirectoryKind::Other | DirectoryKind::Number) {
+            return Ok(true);
+        }
+        let owner = disk::metadata(&candidate.path)?.map(|metadata| metadata.uid());
+        Ok(owner != Some(rustix::process::geteuid().as_raw()))
     }
 
     /// Checks a directory that is a checkpoint, and searches any other. Returns whether older ones

@@ -1,8 +1,10 @@
 //! A file that cannot be read gives an error, and never an answer.
 
 use std::fmt::Debug;
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
 
 use anyhow::Result;
 use rustix::io::Errno;
@@ -66,4 +68,36 @@ fn an_unreadable_final_model_is_not_unfinished() {
     )
     .unwrap();
     assert_is_eio(search_until(&linking, "*final").finished());
+}
+
+#[test]
+fn a_checkpoint_that_we_may_not_read_is_not_missing_but_a_closed_directory_is_skipped() {
+    // Root may read any file, so it runs this test again without that right.
+    if rustix::process::geteuid().is_root() && std::env::var_os("WITHOUT_RIGHTS").is_none() {
+        let output = Command::new("setpriv")
+            .args(["--bounding-set=-all", "--inh-caps=-all"])
+            .arg(std::env::current_exe().unwrap())
+            .arg("a_checkpoint_that_we_may_not_read")
+            .env("WITHOUT_RIGHTS", "1")
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(text.contains("ok. 1 passed"), "{output:?}");
+        return;
+    }
+
+    let files = ["out/ckpt.pt", "step_5/model.pt", "private/x"];
+    let dir = tree(&files.map(|name| (name, COMPLETE)));
+    for (name, is_error) in [
+        ("out/ckpt.pt", true),
+        ("step_5/model.pt", true),
+        ("step_5", true),
+        ("private", false),
+    ] {
+        let path = dir.path().join(name);
+        fs::set_permissions(&path, Permissions::from_mode(0o000)).unwrap();
+        let result = search(&dir).inventory();
+        fs::set_permissions(&path, Permissions::from_mode(0o700)).unwrap();
+        assert_eq!(result.is_err(), is_error, "{name}");
+    }
 }
