@@ -8,7 +8,7 @@ use slurmline_core::store::META_DIR;
 
 use super::parse::{Name, mask_numbers};
 use super::place::{Place, Tier};
-use super::table::{Conventions, Extension, needs_only_name};
+use super::table::{Conventions, Extension, Words, needs_only_name};
 
 /// The conventions of a search, and which checkpoints it is for.
 #[derive(Clone, Copy)]
@@ -180,8 +180,7 @@ impl Rules<'_> {
     pub fn says_state(&self, text: &str) -> bool {
         let words = self.conventions.words();
         let name = Name::parse(text, self.conventions);
-        let lists = [&words.checkpoint, &words.network, &words.state, &words.part];
-        let is_piece = name.has_rank || lists.iter().any(|list| name.has(list));
+        let is_piece = name.has_rank || has_state_word(&name, words);
         is_piece && self.conventions.extension(text).is_binary() && !self.is_data(text)
     }
 
@@ -190,16 +189,28 @@ impl Rules<'_> {
         let extension = self.conventions.extension(text);
         let words = self.conventions.words();
         let name = Name::parse(text, self.conventions);
-        let says_state = [&words.checkpoint, &words.network, &words.state, &words.part]
-            .iter()
-            .any(|list| name.has(list));
-        extension == Extension::Report || (name.says_data(words) && !says_state)
+        // `image_proj.pt` may be a network, and `pred_masks.npy` is not.
+        let says_data = if extension == Extension::Weights {
+            name.says_data(words)
+        } else {
+            name.has(&words.data)
+        };
+        extension == Extension::Report || (says_data && !has_state_word(&name, words))
     }
 
     /// As [`Self::is_data`], in a directory that is a checkpoint. There, `data.pt` is the state of
     /// the data loader.
     pub fn is_data_beside_state(&self, text: &str) -> bool {
         self.is_data(text) && !self.conventions.special().states_inside.matches(text)
+    }
+
+    /// Whether a file inside a checkpoint may be data, so that nothing follows if it is missing.
+    pub fn may_be_data_beside_state(&self, text: &str) -> bool {
+        let words = self.conventions.words();
+        let name = Name::parse(text, self.conventions);
+        let is_unclear =
+            name.has(&words.data) && !name.says_data(words) && !has_state_word(&name, words);
+        is_unclear || self.is_data_beside_state(text)
     }
 
     /// Whether a file inside a directory is anything but data, a picture, a log or settings.
@@ -300,6 +311,12 @@ impl Rules<'_> {
         let is_one_name = !self.written().contains(['*', '?', '[', '{']);
         is_one_name || name.has(&words.part) || name.has(&words.rank)
     }
+}
+
+/// Whether `name` has a word for a checkpoint, a model or a part of one.
+fn has_state_word(name: &Name, words: &Words) -> bool {
+    let lists = [&words.checkpoint, &words.network, &words.state, &words.part];
+    lists.iter().any(|list| name.has(list))
 }
 
 /// Gives `name` the order that a convention which matches it says.

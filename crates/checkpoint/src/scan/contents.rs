@@ -122,7 +122,7 @@ impl Contents {
                 && !file
                     .relative
                     .split('/')
-                    .any(|part| rules.is_data_beside_state(part))
+                    .any(|part| rules.may_be_data_beside_state(part))
         };
         let files: Vec<_> = self.files.iter().filter(is_saved).collect();
         let end = checkpoint::end_of_first_save(files.iter().map(|file| file.stat).collect());

@@ -112,6 +112,8 @@ fn a_word_for_data_may_describe_a_model_or_an_experiment() {
         ("ckpt-4", "ckpt-4/{unet.pt,image_proj.pt} | ckpt-5/unet.pt ckpt-5/image_proj.pt!"),
         ("checkpoint_with_optimizer.pt", "checkpoint_with_optimizer.pt model.pt"),
         // Such a name may still be data.
+        ("", "epoch_5/pred_masks.npy"),
+        ("ckpt-5", "ckpt-4/{unet.pt,eval_cifar.json,sample_grid.pt} | ckpt-5/unet.pt"),
         ("step_4.pt", "step_4.pt | eval_cifar/step_5.pt sample_grid_5.pt sample_grid_last.pt"),
         ("model.pt", "model.pt features_resnet_5.pt eval_cifar_preds_5.pt cifar_data/5.pt"),
     ]);
