@@ -156,6 +156,16 @@ fn the_next_handler_is_tried_if_no_save_begins() {
 }
 
 #[test]
+fn a_periodic_save_just_after_the_warning_is_not_taken_for_its_answer() {
+    let mut scenario = two_attempts();
+    scenario.trainer.listening = Listening::SavesOnSecondHandler;
+    scenario.trainer.save_interval = Some(30.0);
+    for run in ends_on_both(&scenario, FINISHES_AFTER_ONE_LIMIT) {
+        assert!(resumed_from(&run) > 90);
+    }
+}
+
+#[test]
 fn after_a_save_that_was_too_slow_for_the_warning_it_comes_earlier() {
     let mut scenario = two_attempts();
     scenario.job.warn = Some(10);

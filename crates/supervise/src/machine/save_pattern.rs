@@ -56,6 +56,12 @@ pub fn interval(pattern: &SavePattern) -> Option<Duration> {
     duration(longest * INTERVAL_MARGIN + (longest - shortest))
 }
 
+/// The shortest time to expect from the start of one save to the start of the next.
+pub fn shortest_interval(pattern: &SavePattern) -> Option<Duration> {
+    let samples = pattern.intervals.iter().chain(&pattern.first_saves);
+    duration(samples.copied().reduce(f64::min)? / DURATION_MARGIN)
+}
+
 /// The longest time to expect from a trainer's start to its first save.
 pub fn first_save(pattern: &SavePattern) -> Option<Duration> {
     interval(pattern)?;

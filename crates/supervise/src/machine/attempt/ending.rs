@@ -24,7 +24,7 @@ impl Attempt {
         if has_all_sights {
             let request = ScanRequest {
                 baseline: self.baseline.clone(),
-                was_killed_while_writing: self.observer.was_stopped_while_writing()
+                was_killed_while_writing: self.observer.was_stopped_in_save()
                     && !self.ranks.all_succeeded(),
             };
             let timed_scan = concluding.scan(context, request);

@@ -50,8 +50,9 @@ impl Escalation {
         }
         let time_given = deadline.since(*self.warned_at.get_or_insert(context.now()));
         let saves = &observer.saves;
-        let is_answered = saves.told_at.is_some_and(|at| saves.has_begun_since(at));
-        if is_answered || saves.is_under_way(context) {
+        let has_saved = saves.told_at.is_some_and(|at| saves.has_begun_since(at));
+        // A save that was due anyway does not show that the trainer has heard the warning.
+        if saves.is_writing() || (has_saved && !saves.was_latest_due()) {
             return;
         }
         let known = saves.with_latest().pattern;
@@ -74,6 +75,8 @@ impl Escalation {
         // Many handlers for TERM only exit, which would cost the save that is about to come.
         let next_save_fits = saves.next_save_fits(context, deadline, request.save_deadline);
         if !self.has_tried_term
+            && !has_saved
+            && !saves.is_under_way(context)
             && next_save_fits != Some(true)
             && context.is_confirmed_due(deadline - term_lead)
         {

@@ -125,8 +125,9 @@ impl Observer {
         self.stopped_at.is_some()
     }
 
-    pub fn was_stopped_while_writing(&self) -> bool {
-        self.was_stopped_while_writing
+    /// Whether the training stopped with a file of a save open, or between two of them.
+    pub fn was_stopped_in_save(&self) -> bool {
+        self.was_stopped_while_writing || self.saves.lacks_files()
     }
 
     /// Whether the trainers on `node_count` nodes can start without their load being missed, or
@@ -238,7 +239,8 @@ impl Observer {
         }
         // A checkpoint that no node saw being written, as behind a new link.
         let has_missed_saves = tally.count == 0 && scan.is_some_and(|scan| scan.progress);
-        if self.sees_all && !has_missed_saves {
+        let is_doubtful = cause == EndCause::Finished && self.saves.is_count_doubtful();
+        if self.sees_all && !has_missed_saves && !is_doubtful {
             observed.saves = Some(tally.count);
             let saved_at = tally.last.as_ref().map(|save| save.ended_at);
             if cause != EndCause::Finished {

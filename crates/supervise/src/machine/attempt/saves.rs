@@ -56,6 +56,8 @@ pub struct Saves {
     temporary: Option<(Time, Time)>,
     latest: Option<Save>,
     earlier: Tally,
+    /// Some were forgotten when a checkpoint with a clearer name came.
+    has_forgotten: bool,
     /// What was known before this attempt.
     inherited: SavePattern,
 }
@@ -95,6 +97,7 @@ impl Saves {
         if burst.role == Role::Named && self.best_role() == Some(Role::Possible) {
             // What came before was data with the name of a possible checkpoint.
             self.latest = None;
+            self.has_forgotten = true;
             self.forget_earlier();
         }
         if !self.continues_latest(rank, burst, began_at) {
@@ -132,6 +135,15 @@ impl Saves {
         }
     }
 
+    /// Whether a periodic save was due when the latest one began.
+    pub fn was_latest_due(&self) -> bool {
+        let due_after = pattern::shortest_interval(&self.earlier.pattern);
+        match (&self.latest, self.earlier.last_periodic_at, due_after) {
+            (Some(save), Some(before), Some(interval)) => save.began_at.since(before) >= interval,
+            _ => false,
+        }
+    }
+
     /// Whether a save is being written, or more of its files are to be expected.
     pub fn is_under_way(&self, context: &mut Context) -> bool {
         self.is_writing() || self.settles_at().is_some_and(|time| !context.is_due(time))
@@ -160,6 +172,12 @@ impl Saves {
     /// Whether the last thing written was not yet a checkpoint, so that a cut there spoils none.
     pub fn ends_with_temporary(&self) -> bool {
         self.temporary.is_some()
+    }
+
+    /// Whether the forgotten ones may have been saves after all, and the only one since then the
+    /// final weights.
+    pub fn is_count_doubtful(&self) -> bool {
+        self.has_forgotten && self.earlier.count == 0
     }
 
     /// The latest save that wrote a checkpoint. It may still be under way.
