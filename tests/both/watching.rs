@@ -89,6 +89,36 @@ fn saves_are_seen_in_new_directories_and_under_temporary_names_and_data_is_not()
 }
 
 #[test]
+fn saves_are_seen_beside_many_pictures_and_a_temporary_file_that_stays_open() {
+    let s = sandbox();
+    s.script(
+        "train",
+        "mkdir $SLURMLINE_RUN_DIR/exp; cd $SLURMLINE_RUN_DIR/exp; sleep .3
+         exec > log.tmp
+         for n in $(seq 400); do echo x > picture_$n.png; done
+         for step in 1 2 3; do echo loss; sleep .4; echo $step > checkpoint.pth; done",
+    );
+    let id = s.ok("slurm-submit -- ./train");
+    s.ends(&id, "finished: finished 0");
+    assert_eq!(s.status(&id, "attempts.0.saves"), "3");
+}
+
+#[test]
+fn other_weights_that_are_written_before_the_load_are_no_first_save() {
+    let s = sandbox();
+    s.script(
+        "train",
+        "cd $SLURMLINE_RUN_DIR
+         echo words > vocab.pt; sleep .5
+         if [ $SLURMLINE_ATTEMPT = 1 ]; then exec cat model.pt; fi
+         echo weights > model.pt; sleep .5; exit 3",
+    );
+    let id = s.ok("slurm-submit --retries 1 --require-resume -- ./train");
+    s.ends(&id, "crashed finished: finished 0");
+    assert_eq!(s.status(&id, "attempts.1.loaded"), "true");
+}
+
+#[test]
 fn a_trainer_with_no_handler_is_stopped_at_its_last_save_and_redoes_no_step() {
     let s = sandbox();
     let limit = short_limit(&s);

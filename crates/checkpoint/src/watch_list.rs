@@ -26,6 +26,8 @@ pub struct WatchList {
     pub loadable: Vec<PathBuf>,
     /// The role of the checkpoint that the attempt is offered.
     pub offered_role: Option<Role>,
+    /// The slots of that checkpoint's files.
+    pub offered_slots: Vec<String>,
     glob: Option<String>,
     #[serde(default)]
     conventions: Conventions,
@@ -40,15 +42,17 @@ impl WatchList {
             directories: directories(root, inventory),
             loadable: loadable.map(|file| file.path.clone()).collect(),
             offered_role: None,
+            offered_slots: Vec::new(),
             glob: glob.map(str::to_owned),
             conventions: inventory.conventions.clone(),
         };
         if let (Some(chosen), Ok(classifier)) = (inventory.chosen(), list.classifier()) {
             let paths = chosen.checked.iter().map(|file| &file.path);
             let files = paths.filter_map(|path| classifier.file(disk::relative_to(path, root)));
+            let (roles, slots): (Vec<_>, _) = files.map(|file| (file.role, file.slot)).unzip();
             // A checkpoint from `--resume-from` may have any name.
-            let role = files.map(|file| file.role).max();
-            list.offered_role = Some(role.unwrap_or(Role::Possible));
+            list.offered_role = Some(roles.into_iter().max().unwrap_or(Role::Possible));
+            list.offered_slots = slots;
         }
         list
     }

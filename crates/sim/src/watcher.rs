@@ -14,7 +14,7 @@ pub fn start(world: &mut World, id: TaskId) {
     let mut sight = Sight::Blind("no watches left".to_owned());
     if world.scenario.site.can_watch {
         let offered = world.disk.checkpoint.map(|_| Role::Named);
-        world.task(id).tracker = Some(Process::new(Tracker::new(offered), world.now));
+        world.task(id).tracker = Some(Process::new(Tracker::new(offered, Vec::new()), world.now));
         sight = Sight::Watching;
     }
     world.after(0.0, Event::Report(id, Report::Saw(sight)));

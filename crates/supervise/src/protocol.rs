@@ -132,8 +132,11 @@ pub enum Sight {
     SavesWithoutLoad,
     /// A directory was made. Its path is relative to the checkpoint directory.
     Directory(PathBuf),
-    /// A burst of writes has begun.
-    Writing,
+    /// A burst of writes has begun, or has got its first file that is not temporary.
+    Writing {
+        /// All its files have temporary names.
+        is_temporary: bool,
+    },
     /// It has ended.
     Wrote(Burst),
     /// Answers [`Order::Flush`].

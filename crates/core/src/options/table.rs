@@ -230,6 +230,11 @@ impl Options {
         self.until.as_deref().or(self.finished.as_deref())
     }
 
+    /// Whether the user lets Slurm requeue the job.
+    pub fn allows_requeue(&self) -> bool {
+        !self.sbatch.iter().any(|option| option == "--no-requeue")
+    }
+
     /// Whether a checkpoint that is overwritten in place is to be copied.
     pub fn keeps_last_good(&self) -> bool {
         self.keep_last_good.unwrap_or(true)

@@ -33,7 +33,7 @@ fn check_fixed_dir(job: &Job, dir: &Path) -> Result<()> {
         fail!(
             "the trainer starts in its --run-dir {}, where a rehearsal would write too",
             dir.display(),
-            hint = "rehearse without --run-dir, and give that to slurm-submit"
+            hint = "use a --run-dir of its own, and give the trainer {{run_dir}} as its output directory"
         );
     }
     if let Some(path) = named_paths(job).iter().find(|path| is_inside(path)) {

@@ -47,7 +47,7 @@ impl Proof {
             checkpoint,
             warned_by,
             first_save_seconds: pattern.first_saves.last().copied(),
-            save_seconds: pattern.durations.into_iter().reduce(f64::max),
+            save_seconds: (pattern.durations.into_iter().chain(pattern.answers)).reduce(f64::max),
             start_seconds: loading.observed.load_seconds,
             warning_seconds: warning_time(real.warn, real.time.and_then(TimeSpan::limit)),
             needs_term: saves_on_term && real.warn_signal == WarnSignal::Auto,

@@ -119,7 +119,7 @@ pub fn essential(options: &Options, log: &Path) -> Vec<String> {
         "--open-mode=append".to_owned(),
         format!("--signal=B:USR1@{warning_time}"),
     ];
-    if !options.sbatch.iter().any(|option| option == "--no-requeue") {
+    if options.allows_requeue() {
         arguments.push("--requeue".to_owned());
     }
     arguments

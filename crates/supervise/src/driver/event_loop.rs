@@ -82,7 +82,8 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
             requires_resume: options.require_resume,
             is_rehearsal: run.submission.rehearsal,
         },
-        stops_after_save: options.stop_after_save == StopAfterSave::Auto,
+        stops_after_save: options.stop_after_save == StopAfterSave::Auto
+            && options.allows_requeue(),
         keeps_last_good: options.keeps_last_good(),
         needs_finished_file: options.until.is_some(),
         stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),

@@ -24,7 +24,7 @@ pub struct Config {
     pub master_port: Option<u16>,
     /// How often the job may restart.
     pub budget: Budget,
-    /// `--stop-after-save` is not `never`.
+    /// `--stop-after-save` is not `never`, and the job may be requeued.
     pub stops_after_save: bool,
     /// The value of `--keep-last-good`.
     pub keeps_last_good: bool,

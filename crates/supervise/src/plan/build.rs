@@ -31,9 +31,9 @@ pub struct PlanInputs<'a> {
 pub fn build(inputs: PlanInputs<'_>) -> Plan {
     let spec = &inputs.run.job.spec;
     let options = &inputs.settings.options;
-    let mut resume_args = missing_defaults(&options.default_arg, &spec.command);
+    let mut added_args = missing_defaults(&options.default_arg, &spec.command);
     if inputs.checkpoint.is_some() {
-        resume_args.extend_from_slice(&options.resume_arg);
+        added_args.extend_from_slice(&options.resume_arg);
     }
     let mut params = Vec::new();
     for name in spec.params.keys() {
@@ -44,7 +44,7 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         command: command
             .map(|word| redirect_to_code(&inputs, word))
             .collect(),
-        resume_args,
+        added_args,
         env: options.env.clone(),
         cwd: working_dir(&inputs),
         setup: options.setup.clone(),

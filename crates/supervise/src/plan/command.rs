@@ -119,6 +119,6 @@ impl Expander<'_> {
 
     fn resume_args(&self) -> Vec<String> {
         let expand = |argument: &String| placeholder::expand(argument, |name| self.value(name));
-        self.plan.resume_args.iter().map(expand).collect()
+        self.plan.added_args.iter().map(expand).collect()
     }
 }

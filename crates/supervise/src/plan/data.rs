@@ -14,7 +14,7 @@ use slurmline_tree::stage::{Scratch, Source};
 pub struct Plan {
     pub command: Vec<String>,
     /// The `--default-arg`s that the command lacks, and with a checkpoint the `--resume-arg`s.
-    pub resume_args: Vec<String>,
+    pub added_args: Vec<String>,
     pub env: Vec<Pair>,
     pub cwd: String,
     /// The `--setup` lines. Only the debug back end, which has no batch script, runs them here.

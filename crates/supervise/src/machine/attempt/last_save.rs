@@ -148,7 +148,9 @@ impl LastSaveWatch {
             Some(report) => report.progress && !report.is_latest_cut,
             None => tally.last.is_some_and(|save| save.role == Role::Named),
         };
-        let interval = save_pattern::interval(&tally.pattern).unwrap_or_default();
+        let training_time = saved_at.since(observer.saves.started_at);
+        let interval =
+            save_pattern::interval(&tally.pattern).unwrap_or(training_time / tally.count.max(1));
         let exit_wait = (interval / EXIT_WAIT_SHARE).min(MAX_EXIT_WAIT);
         // After the final weights may come an evaluation, which no later attempt would repeat.
         if !is_checkpoint || context.has_finished_file {
@@ -192,7 +194,12 @@ fn last_save_before_limit(context: &mut Context, observer: &Observer) -> Option<
     }
     let limit = context.limit_times()?;
     let saves = &observer.saves;
-    let saved_at = saves.last()?.ended_at;
+    let save = saves.last()?;
+    // Weights that are written once, and not called a checkpoint, are probably the final ones.
+    if save.role != Role::Named && saves.without_latest().pattern.files.is_empty() {
+        return None;
+    }
+    let saved_at = save.ended_at;
     let is_last = match saves.next_save_fits(context, limit.deadline, limit.save_deadline) {
         Some(fits) => !fits,
         None => saved_at >= limit.warn_at,

@@ -85,10 +85,10 @@ impl Observer {
             }
             Sight::Directory(dir) if self.watchers.len() > 1 => context.send(Order::Watch(dir)),
             Sight::Directory(_) => {}
-            Sight::Writing => {
+            Sight::Writing { is_temporary } => {
                 // The news of a trainer's death can overtake that of its last write.
                 self.was_stopped_while_writing |= self.has_stopped();
-                self.saves.on_writing(now, rank);
+                self.saves.on_writing(now, rank, is_temporary);
             }
             Sight::Wrote(burst) => {
                 self.saves.on_wrote(now, rank, burst);
@@ -195,7 +195,7 @@ impl Observer {
 
     /// Records what is new, so that status shows it and the supervisor's death cannot lose it.
     pub fn record_news(&mut self, context: &mut Context) {
-        let has_seen_nothing = !self.saves.has_begun_since(self.saves.started_at);
+        let has_seen_nothing = !self.saves.has_seen_writes();
         if (has_seen_nothing && self.loaded().is_none()) || !context.journal.is_written() {
             return;
         }
@@ -238,7 +238,10 @@ impl Observer {
             tally.pattern.files = self.saves.without_latest().pattern.files;
         }
         // A checkpoint that no node saw being written, as behind a new link.
-        let has_missed_saves = tally.count == 0 && scan.is_some_and(|scan| scan.progress);
+        let has_missed_saves = scan.is_some_and(|scan| {
+            (scan.progress && tally.count == 0)
+                || (scan.is_latest_cut && !self.saves.has_seen_writes())
+        });
         let is_doubtful = cause == EndCause::Finished && self.saves.is_count_doubtful();
         if self.sees_all && !has_missed_saves && !is_doubtful {
             observed.saves = Some(tally.count);
@@ -285,7 +288,10 @@ impl Observer {
         };
         let was_too_slow = cause == EndCause::Timeout && self.was_killed && is_cut;
         match answer_time {
-            Some(time) if !self.was_killed && !is_cut => remember(&mut known.answers, time),
+            Some(time) if !self.was_killed && !is_cut => {
+                remember(&mut known.answers, time);
+                known.outlives_warning = false;
+            }
             // How much longer it would have taken is unknown.
             Some(time) if was_too_slow => remember(&mut known.answers, 2.0 * time),
             _ if cause == EndCause::Timeout => known.outlives_warning = self.was_killed,

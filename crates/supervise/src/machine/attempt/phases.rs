@@ -49,6 +49,8 @@ pub struct Attempt {
     pub(super) reasons: Reasons,
     pub(super) observer: Observer,
     escalation: Escalation,
+    /// When an order was first held back for a save.
+    sparing_since: Option<Time>,
     has_started_trainers: bool,
     /// Until when to wait for [`Effect::ReportNotLoaded`], while that is under way.
     pub(super) report_deadline: Option<Time>,
@@ -86,6 +88,7 @@ impl Attempt {
             reasons: Reasons::new(context, launch.ready.mark),
             observer: Observer::new(context),
             escalation: Escalation::default(),
+            sparing_since: None,
             has_started_trainers: false,
             report_deadline: None,
         }
@@ -135,8 +138,7 @@ impl Attempt {
         context.emit(Effect::ReportNotLoaded);
         self.report_deadline = Some(context.deadline_within(MAX_REPORT_WAIT));
         if context.config.budget.requires_resume {
-            let detail = format!("{NOT_LOADED}, and --require-resume is set");
-            self.reasons.set_fault(EndCause::Crashed, &detail);
+            self.reasons.set_fault(EndCause::Crashed, NOT_LOADED);
         }
     }
 
@@ -253,7 +255,13 @@ impl Attempt {
         urgency: Urgency,
     ) -> bool {
         if self.observer.saves.is_under_way(context) {
-            return !context.is_due(request.save_deadline);
+            let mut deadline = request.save_deadline;
+            let since = *self.sparing_since.get_or_insert(context.now());
+            // The other half is for a trainer that saves on TERM.
+            if urgency < Urgency::Kill && self.observer.saves.is_writing_only_temporary() {
+                deadline = since + deadline.since(since) / 2;
+            }
+            return !context.is_due(deadline);
         }
         let grace_began_at = context.allocation.state_changed_at();
         let last_save = &mut self.reasons.last_save;

@@ -122,7 +122,7 @@ impl RehearsalWatch {
             && let Some(pattern) = &mut observed.pattern
         {
             let time = save_pattern::seconds(save.ended_at.since(told_at));
-            save_pattern::remember(&mut pattern.durations, time);
+            save_pattern::remember(&mut pattern.answers, time);
         }
     }
 

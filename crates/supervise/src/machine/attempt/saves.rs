@@ -52,6 +52,9 @@ pub struct Saves {
     pub told_at: Option<Time>,
     /// Since when each node is writing, by the rank that watches it.
     writing: BTreeMap<u32, Time>,
+    /// Those of them that have written only temporary files so far.
+    writing_temporary: BTreeSet<u32>,
+    has_seen_writes: bool,
     /// When the latest burst began and ended, if it wrote only temporary files.
     temporary: Option<(Time, Time)>,
     latest: Option<Save>,
@@ -72,8 +75,14 @@ impl Saves {
         saves
     }
 
-    pub fn on_writing(&mut self, now: Time, rank: u32) {
-        self.writing.insert(rank, now);
+    pub fn on_writing(&mut self, now: Time, rank: u32, is_temporary: bool) {
+        self.has_seen_writes = true;
+        self.writing.entry(rank).or_insert(now);
+        if is_temporary {
+            self.writing_temporary.insert(rank);
+        } else {
+            self.writing_temporary.remove(&rank);
+        }
     }
 
     /// No more will be heard of the node that `rank` watches.
@@ -125,6 +134,16 @@ impl Saves {
     /// Whether some node has a file of a save open, or has only just closed one.
     pub fn is_writing(&self) -> bool {
         !self.writing.is_empty()
+    }
+
+    /// Whether all that is being written has a temporary name. It may be no save at all.
+    pub fn is_writing_only_temporary(&self) -> bool {
+        let is_temporary = |rank| self.writing_temporary.contains(rank);
+        self.is_writing() && self.writing.keys().all(is_temporary)
+    }
+
+    pub fn has_seen_writes(&self) -> bool {
+        self.has_seen_writes
     }
 
     /// Whether anything that may be a save has begun after `time`.

@@ -9,10 +9,15 @@ use std::time::Instant;
 use rustix::fs::inotify::{self, WatchFlags};
 
 /// How many directories of each [`Kind`] are watched at most.
-const MAX_DIRECTORIES: usize = 256;
+const MAX_DIRECTORIES: usize = 512;
+
+/// Of the containers whose paths differ only in their digits, such as a data set's classes, this
+/// many are watched. So they leave room for others.
+const MAX_ALIKE: usize = 32;
 
 /// A directory holds data once this many files that are no checkpoint have come in quick succession.
-const MAX_NOISE: f64 = 300.0;
+/// A save there would be missed, so this is far more than a trainer's pictures and settings come to.
+const MAX_NOISE: f64 = 10_000.0;
 
 /// A directory may get this many such files in a second for ever.
 const TOLERATED_NOISE_RATE: f64 = 2.0;
@@ -40,6 +45,8 @@ pub struct Directories<'a> {
     /// Those of [`Kind::Checkpoint`], oldest first.
     checkpoints: VecDeque<i32>,
     container_count: usize,
+    /// How many containers there have been, by their paths without digits.
+    alike: HashMap<String, usize>,
 }
 
 struct Directory {
@@ -58,6 +65,7 @@ impl<'a> Directories<'a> {
             watched: HashMap::new(),
             checkpoints: VecDeque::new(),
             container_count: 0,
+            alike: HashMap::new(),
         }
     }
 
@@ -67,7 +75,7 @@ impl<'a> Directories<'a> {
 
     /// Starts to watch `path`. False if there is no room for it.
     pub fn add(&mut self, path: &Path, kind: Kind) -> io::Result<bool> {
-        if kind == Kind::Container && self.container_count >= MAX_DIRECTORIES {
+        if kind == Kind::Container && !self.has_room_for(path) {
             return Ok(false);
         }
         let watch = inotify::add_watch(self.inotify, path, EVENTS)?;
@@ -84,7 +92,10 @@ impl<'a> Directories<'a> {
         };
         self.watched.insert(watch, directory);
         match kind {
-            Kind::Container => self.container_count += 1,
+            Kind::Container => {
+                self.container_count += 1;
+                *self.alike.entry(without_digits(path)).or_default() += 1;
+            }
             Kind::Checkpoint => self.checkpoints.push_back(watch),
         }
         if self.checkpoints.len() > MAX_DIRECTORIES {
@@ -134,4 +145,13 @@ impl<'a> Directories<'a> {
             self.remove(watch);
         }
     }
+
+    fn has_room_for(&self, container: &Path) -> bool {
+        let alike = self.alike.get(&without_digits(container));
+        self.container_count < MAX_DIRECTORIES && alike.is_none_or(|count| *count < MAX_ALIKE)
+    }
+}
+
+fn without_digits(path: &Path) -> String {
+    path.to_string_lossy().replace(char::is_numeric, "")
 }

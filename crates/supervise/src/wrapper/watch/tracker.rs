@@ -47,11 +47,14 @@ pub struct WrittenFile {
 pub struct Tracker {
     clock: Clock,
     sights: Vec<Sight>,
-    /// The role of the checkpoint that was offered.
-    offered: Option<Role>,
+    /// The slots of the checkpoint that was offered.
+    offered_slots: Vec<String>,
     /// There is a checkpoint whose name says so. Files that merely might be one are then data.
     knows_named: bool,
-    open: BTreeSet<PathBuf>,
+    /// The files that are open, and since when those with a temporary name are.
+    open: BTreeMap<PathBuf, Option<Time>>,
+    /// Files with a temporary name that have stayed open through a save, and so are none.
+    lasting: BTreeSet<PathBuf>,
     burst: Option<OpenBurst>,
     /// The slots that the latest save has filled, before the open burst.
     filled: BTreeSet<String>,
@@ -71,9 +74,9 @@ struct OpenBurst {
 
 impl Tracker {
     /// For an attempt that was offered a checkpoint with the role `offered`, if any.
-    pub fn new(offered: Option<Role>) -> Self {
+    pub fn new(offered: Option<Role>, offered_slots: Vec<String>) -> Self {
         Self {
-            offered,
+            offered_slots,
             knows_named: offered == Some(Role::Named),
             has_reported_load: offered.is_none(),
             ..Self::default()
@@ -89,7 +92,8 @@ impl Tracker {
             FileEvent::Writing(file) => self.on_write(file, true),
             FileEvent::Appeared(file) => self.on_write(file, false),
             FileEvent::Closed(path) => {
-                if self.open.remove(&path)
+                self.lasting.remove(&path);
+                if self.open.remove(&path).is_some()
                     && let Some(burst) = &mut self.burst
                 {
                     burst.last_event_at = self.clock.now();
@@ -124,33 +128,51 @@ impl Tracker {
 
     fn on_write(&mut self, file: WrittenFile, is_open: bool) {
         let SavedFile { role, slot } = file.kind;
-        if role == Role::Possible && self.knows_named {
+        if (role == Role::Possible && self.knows_named) || self.lasting.contains(&file.path) {
             return;
         }
         self.knows_named |= role == Role::Named;
-        self.has_begun_to_save |= role >= Role::Possible.max(self.offered.unwrap_or(role));
+        // Other weights, such as a vocabulary, may be written before the load.
+        self.has_begun_to_save |=
+            role == Role::Named || (role == Role::Possible && self.offered_slots.contains(&slot));
+        if role >= Role::Possible {
+            self.ignore_lasting_files();
+        }
         // The same file of the next step: these saves follow each other with no pause.
         let same_slot = self.burst.as_ref().and_then(|it| it.files.get(&slot));
         if self.open.is_empty() && same_slot.is_some_and(|path| *path != file.path) {
             self.end_burst();
         }
         let now = self.clock.now();
-        let burst = self.burst.get_or_insert_with(|| {
-            self.sights.push(Sight::Writing);
-            OpenBurst {
-                last_event_at: now,
-                role,
-                files: BTreeMap::new(),
-            }
+        let is_temporary = role == Role::Temporary;
+        let was_temporary = self.burst.as_ref().map(|it| it.role == Role::Temporary);
+        if was_temporary.is_none_or(|was_temporary| was_temporary && !is_temporary) {
+            self.sights.push(Sight::Writing { is_temporary });
+        }
+        let burst = self.burst.get_or_insert(OpenBurst {
+            last_event_at: now,
+            role,
+            files: BTreeMap::new(),
         });
         burst.last_event_at = now;
         burst.role = burst.role.max(role);
-        if role != Role::Temporary {
+        if !is_temporary {
             burst.files.insert(slot, file.path.clone());
         }
         if is_open {
-            self.open.insert(file.path);
+            (self.open.entry(file.path)).or_insert(is_temporary.then_some(now));
         }
+    }
+
+    /// Stops following the temporary files that were opened well before the checkpoint that is
+    /// being written, such as a `log.tmp`. Those of other ranks' saves are renamed soon, and count then.
+    fn ignore_lasting_files(&mut self) {
+        let now = self.clock.now();
+        let is_lasting = |_: &PathBuf, since: &mut Option<Time>| {
+            since.is_some_and(|since| now.since(since) > BURST_END_PAUSE)
+        };
+        let lasting = self.open.extract_if(.., is_lasting);
+        self.lasting.extend(lasting.map(|(path, _)| path));
     }
 
     fn burst_end(&self) -> Option<Time> {
@@ -209,7 +231,7 @@ mod tests {
     /// `-x` closes it and `=x` renames a file to it; `o`, `m` and `c` open, modify and close the
     /// offered checkpoint; a number lets that many milliseconds pass.
     fn reports(offered: Option<Role>, script: &str) -> String {
-        let mut tracker = Tracker::new(offered);
+        let mut tracker = Tracker::new(offered, vec!["weights".to_owned()]);
         let mut time = Duration::ZERO;
         let mut seen = Vec::new();
         for word in script.split(' ') {
@@ -234,7 +256,7 @@ mod tests {
         let role = match name {
             "tmp" => Role::Temporary,
             "optim" => Role::Companion,
-            "data" => Role::Possible,
+            "data" | "weights" => Role::Possible,
             _ => Role::Named,
         };
         let slot = name.replace(char::is_numeric, "");
@@ -257,6 +279,8 @@ mod tests {
         match sight {
             Sight::Wrote(burst) if burst.repeats => format!("again:{}", burst.files),
             Sight::Wrote(burst) => format!("wrote:{}", burst.files),
+            Sight::Writing { is_temporary: true } => "Temporary".to_owned(),
+            Sight::Writing { .. } => "Writing".to_owned(),
             other => format!("{other:?}"),
         }
     }
@@ -266,7 +290,11 @@ mod tests {
         let cases = [
             ("+a 900", "Writing"),
             ("+a 900 -a 30 +optim -optim 200", "Writing wrote:2"),
-            ("+tmp -tmp =a 200", "Writing wrote:1"),
+            ("+tmp -tmp =a 200", "Temporary Writing wrote:1"),
+            (
+                "+tmp 900 +a -a +tmp 200 +tmp 200",
+                "Temporary Writing wrote:1",
+            ),
             (
                 "+a -a 200 +optim -optim 200",
                 "Writing wrote:1 Writing wrote:1",
@@ -299,5 +327,8 @@ mod tests {
         for (script, expected) in cases {
             assert_eq!(reports(Some(Role::Named), script), expected, "{script}");
         }
+        let unnamed = Some(Role::Possible);
+        assert_eq!(reports(unnamed, "+data o c"), "Writing Loaded");
+        assert_eq!(reports(unnamed, "+weights o c"), "Writing SavesWithoutLoad");
     }
 }
