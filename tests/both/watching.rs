@@ -104,6 +104,28 @@ fn saves_are_seen_beside_many_pictures_and_a_temporary_file_that_stays_open() {
 }
 
 #[test]
+fn a_save_behind_a_new_link_gets_to_end_with_its_sidecar() {
+    let s = sandbox();
+    s.script(
+        "train",
+        "cd $SLURMLINE_RUN_DIR
+         mkdir ~/elsewhere; ln -s ~/elsewhere checkpoints; sleep .5
+         for step in $(seq 99); do
+             echo $step > checkpoints/ckpt.pt
+             { echo saving $step >&2; sleep 1.5; echo $step; } > checkpoints/progress.json
+             sleep 1
+         done",
+    );
+    let id = s.ok("slurm-submit -- ./train");
+    s.until_logged(&id, "saving 2");
+    s.ok(&format!("slurm-cancel --save {id}"));
+    s.ends(&id, "cancelled: cancelled 1");
+    let step = s.read("../elsewhere/ckpt.pt");
+    assert_eq!(s.read("../elsewhere/progress.json"), step);
+    assert_eq!(s.status(&id, "attempts.0.saves"), step.trim());
+}
+
+#[test]
 fn other_weights_that_are_written_before_the_load_are_no_first_save() {
     let s = sandbox();
     s.script(

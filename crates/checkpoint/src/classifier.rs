@@ -10,12 +10,16 @@ use crate::disk::{name_of, parent_of};
 use crate::names::{
     self, Conventions, DirectoryKind, Extension, Mask, Place, Rules, Selection, Tier,
 };
+use crate::scan;
 
 /// What a name says about a file that is being written, from the least to the most.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// It may be renamed to a checkpoint, or into one.
     Temporary,
+    /// Its name says nothing, but it may hold state: `state.json`, `loader.pkl`. It belongs to a
+    /// save if it is written with each, and not in between.
+    Sidecar,
     /// It is written with a checkpoint and is none by itself: a pointer, an optimizer, best weights.
     Companion,
     /// It is a checkpoint, or in one, if nothing has a better name.
@@ -101,6 +105,11 @@ impl Classifier {
         }
     }
 
+    /// Whether a link at `path`, relative to the root, may lead to where the trainer saves.
+    pub fn may_lead_to_saves(&self, path: &Path) -> bool {
+        scan::may_lead_to_output(&name_of(path), self.rules()) && self.may_hold_saves(path)
+    }
+
     fn rules(&self) -> Rules<'_> {
         Rules {
             conventions: &self.conventions,
@@ -170,8 +179,17 @@ impl Classifier {
             return Some(Role::Companion);
         }
         let Some(file) = rules.file(parent, name, place) else {
-            let is_temporary = place != Place::Data && conventions.is_temporary(name);
-            return (is_temporary && !rules.is_data(name)).then_some(Role::Temporary);
+            if place == Place::Data || rules.is_data(name) {
+                return None;
+            }
+            if conventions.is_temporary(name) {
+                return Some(Role::Temporary);
+            }
+            let may_hold_state = matches!(
+                conventions.extension(name),
+                Extension::General | Extension::Settings
+            );
+            return (may_hold_state && !rules.skips(name)).then_some(Role::Sidecar);
         };
         if rules.skips(name) {
             return Some(Role::Temporary);

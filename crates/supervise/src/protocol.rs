@@ -132,10 +132,10 @@ pub enum Sight {
     SavesWithoutLoad,
     /// A directory was made. Its path is relative to the checkpoint directory.
     Directory(PathBuf),
-    /// A burst of writes has begun, or has got its first file that is not temporary.
+    /// A burst of writes has begun, or has got its first file that is surely part of a save.
     Writing {
-        /// All its files have temporary names.
-        is_temporary: bool,
+        /// All its files are temporary ones or sidecars.
+        is_doubtful: bool,
     },
     /// It has ended.
     Wrote(Burst),

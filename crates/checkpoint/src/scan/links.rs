@@ -84,7 +84,7 @@ fn is_pointer_name(name: &str, rules: Rules) -> bool {
 }
 
 /// Other links out of a run lead to data sets, whose `.pt` files are no checkpoints.
-fn may_lead_to_output(name: &str, rules: Rules) -> bool {
+pub fn may_lead_to_output(name: &str, rules: Rules) -> bool {
     rules.is_users_choice()
         || rules.conventions.special().output_links.matches(name)
         || mentions_checkpoint(name, rules)

@@ -15,5 +15,6 @@ mod walk;
 
 pub use contents::Contents;
 pub use context::{Context, Found, Incomplete};
+pub use links::may_lead_to_output;
 pub use single::{check_one, is_one_checkpoint};
 pub use walk::scan;

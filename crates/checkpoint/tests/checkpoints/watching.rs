@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use slurmline_checkpoint::Role::{Companion, Named, Possible, Temporary};
+use slurmline_checkpoint::Role::{Companion, Named, Possible, Sidecar, Temporary};
 use slurmline_checkpoint::{Classifier, Inventory, WatchList};
 
 use crate::fixture::search;
@@ -25,6 +25,7 @@ fn each_name_has_its_role() {
             Some(Named),
             "step-5/__0_0.distcp any/__0_0.distcp step_5/model.pt 0/checkpoint.pth",
         ),
+        (Some(Sidecar), "args.json out/loader.pkl"),
         (Some(Possible), "gpt_5.pt model.pt 00017.pt 10/default/d"),
         (
             Some(Companion),

@@ -45,7 +45,11 @@ impl Closing {
         }
         let mut closing = Self::new(context, &outcome);
         if matches!(outcome.state, State::Failed | State::Timeout) {
-            context.log(format!("to continue it: slurm-resume {id} | slurm-submit"));
+            let last_loaded = context.ends.last().and_then(|end| end.observed.loaded);
+            context.log(match last_loaded {
+                Some(false) => format!("`slurm-status {id}` says how to continue it"),
+                _ => format!("to continue it: slurm-resume {id} | slurm-submit"),
+            });
             // With no room for a reason on the disk, the exit code is all that can carry one.
             closing.exit_code_if_unrecorded = UNRECORDED_FAILURE_EXIT_CODE;
         }

@@ -85,10 +85,10 @@ impl Observer {
             }
             Sight::Directory(dir) if self.watchers.len() > 1 => context.send(Order::Watch(dir)),
             Sight::Directory(_) => {}
-            Sight::Writing { is_temporary } => {
+            Sight::Writing { is_doubtful } => {
                 // The news of a trainer's death can overtake that of its last write.
                 self.was_stopped_while_writing |= self.has_stopped();
-                self.saves.on_writing(now, rank, is_temporary);
+                self.saves.on_writing(now, rank, is_doubtful);
             }
             Sight::Wrote(burst) => {
                 self.saves.on_wrote(now, rank, burst);
@@ -185,9 +185,9 @@ impl Observer {
             return self.was_offered_checkpoint.then_some(launched_at);
         };
         // Until it is known how many files a save has, what there is has to do.
-        let knows_files = !self.saves.without_latest().pattern.files.is_empty();
+        let lacks_files = self.saves.lacks_files() && self.saves.is_under_way(context);
         // The copy's own reads would look like a load.
-        if self.is_load_open() || (knows_files && self.saves.is_under_way(context)) {
+        if self.is_load_open() || lacks_files {
             return None;
         }
         Some(save.ended_at)

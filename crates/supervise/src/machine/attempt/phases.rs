@@ -258,7 +258,7 @@ impl Attempt {
             let mut deadline = request.save_deadline;
             let since = *self.sparing_since.get_or_insert(context.now());
             // The other half is for a trainer that saves on TERM.
-            if urgency < Urgency::Kill && self.observer.saves.is_writing_only_temporary() {
+            if urgency < Urgency::Kill && self.observer.saves.is_writing_doubtful() {
                 deadline = since + deadline.since(since) / 2;
             }
             return !context.is_due(deadline);

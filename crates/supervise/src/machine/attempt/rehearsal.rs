@@ -4,9 +4,11 @@
 
 use std::time::Duration;
 
+use slurmline_checkpoint::Role;
 use slurmline_core::history::{AttemptEnd, EndCause, Observed};
 
 use super::observer::Observer;
+use super::saves::Save;
 use super::stop::{StopRequest, Urgency};
 use crate::clock::Time;
 use crate::machine::context::{Context, MAX_START_UP_TIME};
@@ -141,7 +143,10 @@ impl RehearsalWatch {
 
     fn ask_when_ready(&mut self, context: &mut Context, observer: &Observer) {
         let saves = &observer.saves;
-        if saves.last().is_some() {
+        // Weights with no clear name may be a vocabulary, until they are written again.
+        let is_checkpoint =
+            |save: &Save| save.role == Role::Named || saves.without_latest().count > 0;
+        if saves.last().is_some_and(is_checkpoint) {
             self.interrupt_after_save(context, observer);
             return;
         }

@@ -52,8 +52,8 @@ pub struct Saves {
     pub told_at: Option<Time>,
     /// Since when each node is writing, by the rank that watches it.
     writing: BTreeMap<u32, Time>,
-    /// Those of them that have written only temporary files so far.
-    writing_temporary: BTreeSet<u32>,
+    /// Those of them that have written only temporary files and sidecars so far.
+    writing_doubtful: BTreeSet<u32>,
     has_seen_writes: bool,
     /// When the latest burst began and ended, if it wrote only temporary files.
     temporary: Option<(Time, Time)>,
@@ -75,13 +75,13 @@ impl Saves {
         saves
     }
 
-    pub fn on_writing(&mut self, now: Time, rank: u32, is_temporary: bool) {
+    pub fn on_writing(&mut self, now: Time, rank: u32, is_doubtful: bool) {
         self.has_seen_writes = true;
         self.writing.entry(rank).or_insert(now);
-        if is_temporary {
-            self.writing_temporary.insert(rank);
+        if is_doubtful {
+            self.writing_doubtful.insert(rank);
         } else {
-            self.writing_temporary.remove(&rank);
+            self.writing_doubtful.remove(&rank);
         }
     }
 
@@ -110,6 +110,10 @@ impl Saves {
             self.forget_earlier();
         }
         if !self.continues_latest(rank, burst, began_at) {
+            // Settings, initial weights or the best ones, which come between saves.
+            if burst.role < Role::Possible && !burst.repeats {
+                return;
+            }
             self.earlier = self.with_latest();
             self.latest = None;
         }
@@ -136,10 +140,10 @@ impl Saves {
         !self.writing.is_empty()
     }
 
-    /// Whether all that is being written has a temporary name. It may be no save at all.
-    pub fn is_writing_only_temporary(&self) -> bool {
-        let is_temporary = |rank| self.writing_temporary.contains(rank);
-        self.is_writing() && self.writing.keys().all(is_temporary)
+    /// Whether what is being written may be no save at all.
+    pub fn is_writing_doubtful(&self) -> bool {
+        let is_doubtful = |rank| self.writing_doubtful.contains(rank);
+        self.is_writing() && self.writing.keys().all(is_doubtful)
     }
 
     pub fn has_seen_writes(&self) -> bool {
@@ -176,7 +180,7 @@ impl Saves {
         match pattern::usual_files(known) {
             // A save that was asked for may have other files than the periodic ones.
             _ if save.was_asked_for => Some(save.ended_at + file_wait.max(DEFAULT_FILE_WAIT)),
-            Some(usual) if save.files >= usual => None,
+            Some(usual) if save.files >= usual && save.role >= Role::Possible => None,
             _ => Some(save.ended_at + file_wait),
         }
     }

@@ -148,19 +148,43 @@ impl<'a> Events<'a> {
             }
         }
         let Some(file) = file else {
+            if is_new && self.is_link_to_saves(&path) {
+                self.on_new_directory(path, news)?;
+            }
             return Ok(());
         };
         news.events.push(if flags.contains(ReadFlags::MODIFY) {
             FileEvent::Writing(file)
         } else if !is_new {
             FileEvent::Closed(path)
-        } else if flags.contains(ReadFlags::CREATE) && is_empty_file(&path) {
+        } else if flags.contains(ReadFlags::CREATE)
+            && (file.kind.role == Role::Sidecar || is_empty_file(&path))
+        {
             // A link is created too, and is never closed.
             FileEvent::Writing(file)
         } else {
             FileEvent::Appeared(file)
         });
         Ok(())
+    }
+
+    /// Whether `path` is a link such as `checkpoints`, to a directory somewhere else.
+    fn is_link_to_saves(&self, path: &Path) -> bool {
+        let has_right_name = self.root.starts_with(path)
+            || (path.extension().is_none()
+                && (path.strip_prefix(&self.root))
+                    .is_ok_and(|relative| self.classifier.may_lead_to_saves(relative)));
+        if !has_right_name || !path.is_symlink() {
+            return false;
+        }
+        // One that leads to a directory beside or above it would show that a second time.
+        match (path.canonicalize(), path.with_file_name("").canonicalize()) {
+            (Ok(target), Ok(parent)) => {
+                self.root.starts_with(path)
+                    || !(target.starts_with(&parent) || parent.starts_with(&target))
+            }
+            _ => false,
+        }
     }
 
     /// Watches `dir`, and makes up for what has happened in it before that.
@@ -179,6 +203,8 @@ impl<'a> Events<'a> {
         news.directories.push(dir);
         for entry in entries.take(MAX_LISTED_ENTRIES).flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.on_new_directory(entry.path(), news)?;
+            } else if self.is_link_to_saves(&entry.path()) {
                 self.on_new_directory(entry.path(), news)?;
             } else if let Some(file) = self.classify(&entry.path()) {
                 news.events.push(FileEvent::Appeared(file));

@@ -7,6 +7,7 @@
 mod directories;
 mod events;
 mod loads;
+mod sidecars;
 mod thread;
 mod tracker;
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use slurmline_checkpoint::{Role, SavedFile};
 
 use super::loads::{Loads, ReadEvent};
+use super::sidecars::Sidecars;
 use crate::clock::{Clock, Now, Time};
 use crate::protocol::{BURST_END_PAUSE, Burst, Sight};
 
@@ -51,13 +52,15 @@ pub struct Tracker {
     offered_slots: Vec<String>,
     /// There is a checkpoint whose name says so. Files that merely might be one are then data.
     knows_named: bool,
-    /// The files that are open, and since when those with a temporary name are.
+    /// The files that are open, and since when those are that may be no part of a save.
     open: BTreeMap<PathBuf, Option<Time>>,
-    /// Files with a temporary name that have stayed open through a save, and so are none.
+    /// Such files that have stayed open through a save, and so are none.
     lasting: BTreeSet<PathBuf>,
     burst: Option<OpenBurst>,
     /// The slots that the latest save has filled, before the open burst.
     filled: BTreeSet<String>,
+    sidecars: Sidecars,
+    has_written_checkpoint: bool,
     loads: Loads,
     has_begun_to_save: bool,
     /// The supervisor has been told whether the load or a save came first.
@@ -131,11 +134,17 @@ impl Tracker {
         if (role == Role::Possible && self.knows_named) || self.lasting.contains(&file.path) {
             return;
         }
+        let is_new_write = !self.open.contains_key(&file.path);
+        if role == Role::Sidecar && is_new_write && !self.sidecars.may_be_in_save(&slot) {
+            return;
+        }
         self.knows_named |= role == Role::Named;
         // Other weights, such as a vocabulary, may be written before the load.
         self.has_begun_to_save |=
             role == Role::Named || (role == Role::Possible && self.offered_slots.contains(&slot));
         if role >= Role::Possible {
+            self.has_written_checkpoint = true;
+            self.sidecars.on_checkpoint();
             self.ignore_lasting_files();
         }
         // The same file of the next step: these saves follow each other with no pause.
@@ -144,10 +153,10 @@ impl Tracker {
             self.end_burst();
         }
         let now = self.clock.now();
-        let is_temporary = role == Role::Temporary;
-        let was_temporary = self.burst.as_ref().map(|it| it.role == Role::Temporary);
-        if was_temporary.is_none_or(|was_temporary| was_temporary && !is_temporary) {
-            self.sights.push(Sight::Writing { is_temporary });
+        let is_doubtful = role < Role::Companion;
+        let was_doubtful = self.burst.as_ref().map(|it| it.role < Role::Companion);
+        if was_doubtful.is_none_or(|was_doubtful| was_doubtful && !is_doubtful) {
+            self.sights.push(Sight::Writing { is_doubtful });
         }
         let burst = self.burst.get_or_insert(OpenBurst {
             last_event_at: now,
@@ -156,15 +165,15 @@ impl Tracker {
         });
         burst.last_event_at = now;
         burst.role = burst.role.max(role);
-        if !is_temporary {
+        if role != Role::Temporary {
             burst.files.insert(slot, file.path.clone());
         }
         if is_open {
-            (self.open.entry(file.path)).or_insert(is_temporary.then_some(now));
+            (self.open.entry(file.path)).or_insert(is_doubtful.then_some(now));
         }
     }
 
-    /// Stops following the temporary files that were opened well before the checkpoint that is
+    /// Stops following the doubtful files that were opened well before the checkpoint that is
     /// being written, such as a `log.tmp`. Those of other ranks' saves are renamed soon, and count then.
     fn ignore_lasting_files(&mut self) {
         let now = self.clock.now();
@@ -205,7 +214,10 @@ impl Tracker {
             repeats,
             ended_ago: self.clock.now().since(burst.last_event_at),
         }));
-        self.filled.extend(burst.files.into_keys());
+        // The settings that a trainer writes as it starts are no save.
+        if self.has_written_checkpoint || burst.role > Role::Sidecar {
+            self.filled.extend(burst.files.into_keys());
+        }
     }
 
     fn report_load(&mut self) {
@@ -255,6 +267,7 @@ mod tests {
         let (verb, name) = word.split_at(1);
         let role = match name {
             "tmp" => Role::Temporary,
+            "meta" => Role::Sidecar,
             "optim" => Role::Companion,
             "data" | "weights" => Role::Possible,
             _ => Role::Named,
@@ -279,7 +292,7 @@ mod tests {
         match sight {
             Sight::Wrote(burst) if burst.repeats => format!("again:{}", burst.files),
             Sight::Wrote(burst) => format!("wrote:{}", burst.files),
-            Sight::Writing { is_temporary: true } => "Temporary".to_owned(),
+            Sight::Writing { is_doubtful: true } => "Doubtful".to_owned(),
             Sight::Writing { .. } => "Writing".to_owned(),
             other => format!("{other:?}"),
         }
@@ -289,11 +302,16 @@ mod tests {
     fn a_burst_ends_once_its_files_are_closed_and_nothing_follows() {
         let cases = [
             ("+a 900", "Writing"),
+            ("+a -a +meta 900 -meta 200", "Writing wrote:2"),
+            (
+                "+meta -meta 200 +meta -meta 200 +a -a +meta 200",
+                "Doubtful wrote:1 Writing wrote:1",
+            ),
             ("+a 900 -a 30 +optim -optim 200", "Writing wrote:2"),
-            ("+tmp -tmp =a 200", "Temporary Writing wrote:1"),
+            ("+tmp -tmp =a 200", "Doubtful Writing wrote:1"),
             (
                 "+tmp 900 +a -a +tmp 200 +tmp 200",
-                "Temporary Writing wrote:1",
+                "Doubtful Writing wrote:1",
             ),
             (
                 "+a -a 200 +optim -optim 200",
