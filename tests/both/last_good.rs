@@ -47,6 +47,7 @@ fn a_retry_after_a_kill_in_the_third_save_resumes_from_the_second() {
     assert_eq!(s.status(&id, "attempts.1.loaded"), "true");
     let original = format!("cat runs/{id}/.slurmline-torn/*/ckpt.pt");
     assert_eq!(s.ok(&original), "weights");
+    assert!(s.log(&id).contains("from its last good copy"));
     assert!(!s.has(&format!("runs/{id}/slurmline/last-good")));
 }
 

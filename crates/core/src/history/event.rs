@@ -82,7 +82,7 @@ pub struct ProgressMark {
     pub family: String,
     /// The step or epoch in the checkpoint's name.
     pub number: Option<u64>,
-    /// When the checkpoint was last written.
+    /// When the checkpoint was last written, in nanoseconds since the epoch.
     pub modified: i64,
 }
 
@@ -198,6 +198,13 @@ impl AttemptEnd {
             (Some(failure), None) => Some(failure.to_string()),
             (None, detail) => detail.clone(),
         }
+    }
+}
+
+impl ProgressMark {
+    /// When the checkpoint was last written, in seconds since the epoch.
+    pub fn seconds(&self) -> f64 {
+        self.modified as f64 / 1e9
     }
 }
 

@@ -7,6 +7,7 @@ mod keeper;
 mod launcher;
 mod mpi_abort;
 mod prepare;
+mod repairs;
 mod run_directory;
 
 pub use event_loop::supervise;

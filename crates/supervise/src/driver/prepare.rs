@@ -14,6 +14,7 @@ use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
 
 use super::keeper::{Keeper, Offer};
+use super::repairs::Repairs;
 use crate::machine::{PrepareRequest, ReadyAttempt};
 use crate::plan::{self, Plan, PlanInputs};
 
@@ -50,7 +51,8 @@ impl Preparer<'_> {
         }
         self.keeper.before_prepare();
         self.carry_checkpoint()?;
-        let inventory = self.repair(request)?;
+        let repairs = Repairs::new(self.log);
+        let inventory = self.repair(request, &repairs)?;
         self.hold_offered(request, &inventory);
         // A full disk must not keep the attempt from starting.
         if let Err(error) = self.search.remember_loadable(&inventory) {
@@ -75,22 +77,21 @@ impl Preparer<'_> {
             checkpoint,
             watch_list: WatchList::new(&self.search.dir, glob, &inventory),
             rendezvous_file: self.new_rendezvous_file()?.as_deref(),
-            description: ready.description.clone(),
+            description: repairs.added_to(&ready.description),
             owner: self.owner.to_string(),
         });
         Ok((ready, plan))
     }
 
-    fn repair(&self, request: PrepareRequest) -> Result<Inventory> {
-        match self.search.repair(self.log) {
+    fn repair(&self, request: PrepareRequest, log: &dyn Reporter) -> Result<Inventory> {
+        match self.search.repair(log) {
             Err(failure)
                 if request.may_start_over
                     && failure.downcast_ref() == Some(&NoCheckpoint::OnlyIncomplete) =>
             {
-                self.log
-                    .note("the first save was cut, so the training starts from zero");
-                self.search.start_over(self.log)?;
-                self.search.repair(self.log)
+                log.note("the first save was cut, so the training starts from zero");
+                self.search.start_over(log)?;
+                self.search.repair(log)
             }
             other => other,
         }

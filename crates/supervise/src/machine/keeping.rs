@@ -3,8 +3,8 @@
 use super::messages::Effect;
 use crate::clock::{Clock, Time};
 
-/// After a copy comes a pause of this many times its length, so copying takes 5% of the time.
-const PAUSE_PER_COPY: u32 = 19;
+/// A copy begins only while those before it have taken at most this part of the time: 5%.
+const TIME_SHARE: u32 = 20;
 
 /// Paces the copies of one supervisor. One runs at a time.
 #[derive(Debug, Default)]
@@ -13,6 +13,7 @@ pub struct Keeping {
     copying_since: Option<Time>,
     /// The latest copy holds what was saved up to this time.
     covers: Option<Time>,
+    /// When the time spent on copies so far is down to its share of the supervisor's age.
     next_at: Time,
 }
 
@@ -30,7 +31,7 @@ impl Keeping {
 
     pub fn on_copied(&mut self, now: Time) {
         if let Some(since) = self.copying_since.take() {
-            self.next_at = now + now.since(since) * PAUSE_PER_COPY;
+            self.next_at = self.next_at + now.since(since) * TIME_SHARE;
         }
     }
 }

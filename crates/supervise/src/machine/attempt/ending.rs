@@ -64,7 +64,7 @@ impl Attempt {
         if cause == EndCause::Timeout && facts.all_succeeded && !facts.were_told {
             end.detail = Some("it exited 0 without the file that --until names".to_owned());
         }
-        *end.observed = self.observer.conclude(cause, scan.as_ref());
+        *end.observed = self.observer.conclude(&context.clock, cause, scan.as_ref());
         if let Some(rehearsal) = &self.reasons.rehearsal {
             rehearsal.add_answer_time(&self.observer, &mut end.observed);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use slurmline_core::history::{EndCause, Event, Observed, SavePattern};
 
 use super::saves::Saves;
-use crate::clock::Time;
+use crate::clock::{Clock, Time};
 use crate::machine::context::Context;
 use crate::machine::messages::ScanReport;
 use crate::machine::save_pattern::{remember, seconds};
@@ -227,7 +227,7 @@ impl Observer {
     }
 
     /// What goes into the history for an attempt that has ended with `cause`.
-    pub fn conclude(&self, cause: EndCause, scan: Option<&ScanReport>) -> Observed {
+    pub fn conclude(&self, clock: &Clock, cause: EndCause, scan: Option<&ScanReport>) -> Observed {
         let mut observed = self.observed_load();
         let is_cut = cause != EndCause::Finished && self.is_latest_save_cut(scan);
         let mut tally = self.saves.with_latest();
@@ -245,7 +245,14 @@ impl Observer {
         let is_doubtful = cause == EndCause::Finished && self.saves.is_count_doubtful();
         if self.sees_all && !has_missed_saves && !is_doubtful {
             observed.saves = Some(tally.count);
-            let saved_at = tally.last.as_ref().map(|save| save.ended_at);
+            let mut saved_at = tally.last.as_ref().map(|save| save.ended_at);
+            // A cut save may have destroyed the one before it, whose copy was not made.
+            if is_cut && let Some(scan) = scan {
+                let usable = scan.mark.as_ref().map(|mark| clock.time_of(mark.seconds()));
+                saved_at = saved_at
+                    .min(usable)
+                    .filter(|at| *at > self.saves.started_at);
+            }
             if cause != EndCause::Finished {
                 let lost = |at: Time| at.since(saved_at.unwrap_or(self.saves.started_at));
                 observed.lost_seconds = self.stopped_at.map(lost).map(seconds);

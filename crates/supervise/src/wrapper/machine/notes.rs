@@ -21,14 +21,14 @@ pub fn created_stop_file() -> Effect {
 }
 
 pub fn no_one_to_warn() -> Effect {
-    let message = "cannot ask for a save yet: no trainer has a handler for USR1 or USR2";
+    let message = "cannot ask for a save: so far, no trainer has a handler for USR1 or USR2";
     Effect::Log(message.to_owned())
 }
 
 pub fn no_one_for_named_signal(signal: Signal) -> Effect {
     let signal = signal_name(signal);
     Effect::Log(format!(
-        "cannot ask for a save yet: there is no trainer to send {signal} to"
+        "cannot ask for a save: so far, there is no trainer to send {signal} to"
     ))
 }
 

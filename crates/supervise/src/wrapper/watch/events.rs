@@ -202,9 +202,8 @@ impl<'a> Events<'a> {
         };
         news.directories.push(dir);
         for entry in entries.take(MAX_LISTED_ENTRIES).flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                self.on_new_directory(entry.path(), news)?;
-            } else if self.is_link_to_saves(&entry.path()) {
+            let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_directory || self.is_link_to_saves(&entry.path()) {
                 self.on_new_directory(entry.path(), news)?;
             } else if let Some(file) = self.classify(&entry.path()) {
                 news.events.push(FileEvent::Appeared(file));
