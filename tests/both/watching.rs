@@ -126,6 +126,17 @@ fn a_save_behind_a_new_link_gets_to_end_with_its_sidecar() {
 }
 
 #[test]
+fn a_link_that_is_made_again_before_the_load_is_no_first_save() {
+    let s = sandbox();
+    let link = "mkdir -p ~/elsewhere; ln -sfn ~/elsewhere $SLURMLINE_RUN_DIR/checkpoints; sleep .5";
+    let counter = COUNTER.replace("RUN_DIR", "RUN_DIR/checkpoints");
+    s.script("train", &format!("{link}\n{counter}"));
+    let id = s.ok("slurm-submit --retries 1 --resume-arg=--resume -- ./train");
+    s.ends(&id, "crashed finished: finished 0");
+    assert_eq!(s.status(&id, "attempts.1.loaded"), "true");
+}
+
+#[test]
 fn other_weights_that_are_written_before_the_load_are_no_first_save() {
     let s = sandbox();
     s.script(

@@ -149,7 +149,7 @@ impl<'a> Events<'a> {
         }
         let Some(file) = file else {
             if is_new && self.is_link_to_saves(&path) {
-                self.on_new_directory(path, news)?;
+                self.on_new_link(path, news)?;
             }
             return Ok(());
         };
@@ -187,6 +187,14 @@ impl<'a> Events<'a> {
         }
     }
 
+    /// Watches what `link` leads to. The files there are not new, and so are no save.
+    fn on_new_link(&mut self, link: PathBuf, news: &mut News) -> Result<()> {
+        let mut behind = News::default();
+        self.on_new_directory(link, &mut behind)?;
+        news.directories.append(&mut behind.directories);
+        Ok(())
+    }
+
     /// Watches `dir`, and makes up for what has happened in it before that.
     fn on_new_directory(&mut self, dir: PathBuf, news: &mut News) -> Result<()> {
         let is_wanted = match dir.strip_prefix(&self.root) {
@@ -202,9 +210,10 @@ impl<'a> Events<'a> {
         };
         news.directories.push(dir);
         for entry in entries.take(MAX_LISTED_ENTRIES).flatten() {
-            let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            if is_directory || self.is_link_to_saves(&entry.path()) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 self.on_new_directory(entry.path(), news)?;
+            } else if self.is_link_to_saves(&entry.path()) {
+                self.on_new_link(entry.path(), news)?;
             } else if let Some(file) = self.classify(&entry.path()) {
                 news.events.push(FileEvent::Appeared(file));
             }

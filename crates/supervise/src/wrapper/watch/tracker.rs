@@ -4,7 +4,7 @@
 //! several bursts, on several nodes, so it is the supervisor that puts saves together.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use slurmline_checkpoint::{Role, SavedFile};
@@ -147,9 +147,7 @@ impl Tracker {
             self.sidecars.on_checkpoint();
             self.ignore_lasting_files();
         }
-        // The same file of the next step: these saves follow each other with no pause.
-        let same_slot = self.burst.as_ref().and_then(|it| it.files.get(&slot));
-        if self.open.is_empty() && same_slot.is_some_and(|path| *path != file.path) {
+        if self.open.is_empty() && self.starts_next_save(&slot, &file.path) {
             self.end_burst();
         }
         let now = self.clock.now();
@@ -171,6 +169,19 @@ impl Tracker {
         if is_open {
             (self.open.entry(file.path)).or_insert(is_doubtful.then_some(now));
         }
+    }
+
+    /// Whether this file belongs to another save than those of the open burst, although no pause
+    /// has come between them.
+    fn starts_next_save(&self, slot: &str, path: &Path) -> bool {
+        let Some(burst) = &self.burst else {
+            return false;
+        };
+        if let Some(earlier_path) = burst.files.get(slot) {
+            return earlier_path != path;
+        }
+        let continues_latest = !burst.files.keys().any(|slot| self.filled.contains(slot));
+        self.filled.contains(slot) && continues_latest && !burst.files.is_empty()
     }
 
     /// Stops following the doubtful files that were opened well before the checkpoint that is
@@ -302,6 +313,10 @@ mod tests {
     fn a_burst_ends_once_its_files_are_closed_and_nothing_follows() {
         let cases = [
             ("+a 900", "Writing"),
+            (
+                "+a -a 200 +optim -optim +a -a 200",
+                "Writing wrote:1 Writing wrote:1 Writing again:1",
+            ),
             ("+a -a +meta 900 -meta 200", "Writing wrote:2"),
             (
                 "+meta -meta 200 +meta -meta 200 +a -a +meta 200",
