@@ -7,13 +7,8 @@ use anyhow::Result;
 
 use crate::checkpoint::Checkpoint;
 use crate::disk;
-use crate::names::Extension;
+use crate::names::{self, Extension};
 use crate::scan::{self, Contents, Context};
-
-/// An empty file with one of these extensions, or with none, is a marker.
-const MARKER_EXTENSIONS: &[&str] = &[
-    "done", "finished", "complete", "flag", "ok", "marker", "txt",
-];
 
 /// The first path under `dir` that the context selects, and that the run itself wrote to its end.
 pub fn find(dir: &Path, context: Context) -> Result<Option<PathBuf>> {
@@ -61,9 +56,7 @@ fn holds_weights(checkpoint: &Checkpoint, context: Context) -> io::Result<bool> 
 
 /// Whether `path` is empty on purpose: `touch DONE` is a marker, an empty `model_final.npz` is not.
 fn is_marker(path: &Path) -> io::Result<bool> {
-    if let Some(extension) = path.extension()
-        && !MARKER_EXTENSIONS.iter().any(|known| extension == *known)
-    {
+    if path.extension().is_some() && !names::has_marker_extension(&disk::name_of(path)) {
         return Ok(false);
     }
     let metadata = disk::metadata(path)?;

@@ -42,6 +42,9 @@ pub enum Flaw {
     /// Compared with its last good copy, it is missing, shorter, or only partly rewritten.
     #[error("its last save did not end")]
     CutSave,
+    /// Its writer was killed, and it is clearly shorter than the same file of the save before.
+    #[error("its save was killed, and it is shorter than the one before")]
+    Shorter,
     /// It lacks a file that its convention requires.
     #[error("it has no {name}")]
     Lacks {

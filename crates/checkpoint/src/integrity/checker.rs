@@ -79,6 +79,13 @@ impl Checker {
         files::replace(&path, serde_json::to_vec(&all)?)
     }
 
+    /// Stores a verdict that the file's own bytes do not show. It holds while the file has `stat`.
+    pub fn add(&mut self, path: &Path, stat: Stat, verdict: Finding) -> Result<()> {
+        self.stored.insert(self.key(path), Stored { stat, verdict });
+        let path = RunDir::new(&self.run_dir).checked();
+        files::replace(&path, serde_json::to_vec(&self.stored)?)
+    }
+
     fn key(&self, path: &Path) -> String {
         paths::text(disk::relative_to(path, &self.run_dir))
     }

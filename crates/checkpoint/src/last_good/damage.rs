@@ -38,7 +38,7 @@ impl LastGood {
                 copy.set_note(&Note::Cut(now))?;
             }
         }
-        Ok(())
+        self.note_short_numbered_files()
     }
 
     /// Notes which checkpoints are whole, now that no trainer will write to them. One of those
@@ -150,7 +150,8 @@ impl LastGood {
             Some(Note::Cut(_) | Note::Restoring(_)) | None => None,
         };
         Ok(!disk::exists(&original)?
-            || compare::is_partly_new(&copy.contents, &now, earlier.as_ref()))
+            || compare::is_partly_new(&copy.contents, &now, earlier.as_ref())
+            || compare::is_new_disorder(&copy.contents, &now, earlier.as_ref()))
     }
 
     fn newer_twin(&self, restored: &Checkpoint, inventory: &Inventory) -> Option<PathBuf> {

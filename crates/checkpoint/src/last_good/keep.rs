@@ -190,6 +190,9 @@ fn may_be_in_a_save(previous: &StoredCopy, now: &Stats) -> Result<bool> {
     if earlier.is_none() && compare::has_shorter_unchecked_file(previous, now)? {
         return Ok(true);
     }
+    if compare::is_new_disorder(&previous.contents, now, earlier.as_ref()) {
+        return Ok(true);
+    }
     // Only files that were seen in every save count, or nothing could be learnt of the others.
     let mut known = previous.contents.clone();
     for file in known.files.values_mut() {

@@ -10,6 +10,7 @@ mod keep;
 mod not_loaded;
 mod place;
 mod restore;
+mod short;
 mod stored;
 
 pub(crate) use damage::Replacements;

@@ -36,8 +36,24 @@ pub struct FileName {
     pub tier: Tier,
     /// It is saved with a checkpoint, and is none by itself.
     pub is_part: bool,
+    /// It is a small file that belongs to a checkpoint beside it, if there is one.
+    pub is_sidecar: bool,
     /// The search is for files like it. Others can only belong to such a file.
     pub is_selected: bool,
+}
+
+impl FileName {
+    /// A sidecar that is no checkpoint by itself.
+    pub fn sidecar(text: &str, conventions: &Conventions) -> Self {
+        Self {
+            text: text.to_owned(),
+            name: Name::parse(text, conventions),
+            tier: Tier::Extra,
+            is_part: true,
+            is_sidecar: true,
+            is_selected: false,
+        }
+    }
 }
 
 /// What its name says about a directory.
@@ -88,11 +104,15 @@ impl Rules<'_> {
         let is_chosen = self.is_users_choice() && self.selects(&parent.join(text));
         let mut file = match self.file_by_conventions(text, place) {
             Some(file) => file,
+            None if place != Place::Data && self.conventions.is_sidecar(text) => {
+                FileName::sidecar(text, self.conventions)
+            }
             None if is_chosen => FileName {
                 text: text.to_owned(),
                 name: Name::parse(text, self.conventions),
                 tier: Tier::Possible,
                 is_part: false,
+                is_sidecar: false,
                 is_selected: true,
             },
             None => return None,
@@ -105,7 +125,7 @@ impl Rules<'_> {
         }
         if is_chosen {
             file.tier = self.tier_of_chosen(&file.name, place);
-            file.is_part = file.is_part && !self.asks_for_parts();
+            file.is_part = file.is_part && !file.is_sidecar && !self.asks_for_parts();
         }
         Some(file)
     }
@@ -181,7 +201,7 @@ impl Rules<'_> {
         let words = self.conventions.words();
         let name = Name::parse(text, self.conventions);
         let is_piece = name.has_rank || has_state_word(&name, words);
-        is_piece && self.conventions.extension(text).is_binary() && !self.is_data(text)
+        is_piece && self.conventions.extension(text).is_binary() && !self.is_data_beside_state(text)
     }
 
     /// Whether a file inside a directory is by its name data, a picture or a log.
@@ -260,8 +280,10 @@ impl Rules<'_> {
             Tier::Extra
         } else {
             let is_numbered_model = says_model && name.number().is_some();
+            let plain = [&words.state, &words.network, &words.neutral, &words.latest];
+            let is_only_state = name.has(&words.state) && name.has_only(&plain);
             if extension == Extension::General
-                && !(is_declared || says_checkpoint || is_numbered_model)
+                && !(is_declared || says_checkpoint || is_numbered_model || is_only_state)
             {
                 return None;
             }
@@ -273,6 +295,8 @@ impl Rules<'_> {
             name,
             tier,
             is_part,
+            // `state.pkl` is the checkpoint where there is no other.
+            is_sidecar: tier == Tier::Weights && conventions.says_sidecar(text),
             is_selected: true,
         })
     }

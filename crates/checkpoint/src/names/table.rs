@@ -18,11 +18,14 @@ struct Table {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Extensions {
     weights: Vec<String>,
     general: Vec<String>,
     settings: Vec<String>,
     reports: Vec<String>,
+    written_once: Vec<String>,
+    markers: Vec<String>,
 }
 
 /// Which list of the table's `[extensions]` a name's extension is in.
@@ -44,6 +47,7 @@ pub struct Words {
     pub network: WordList,
     pub state: WordList,
     pub part: WordList,
+    pub sidecar: WordList,
     pub extra: WordList,
     pub averaged: WordList,
     pub data: WordList,
@@ -202,6 +206,18 @@ impl Extension {
     pub fn is_binary(self) -> bool {
         matches!(self, Self::Weights | Self::General)
     }
+}
+
+/// Whether a file in a checkpoint may, by its extension, be written by the first save only.
+pub fn may_be_written_once(name: &str) -> bool {
+    let extensions = &BUILT_IN.extensions.written_once;
+    extensions.iter().any(|end| name.ends_with(end))
+}
+
+/// Whether an empty file is, by its extension, empty on purpose.
+pub fn has_marker_extension(name: &str) -> bool {
+    let extensions = &BUILT_IN.extensions.markers;
+    extensions.iter().any(|end| name.ends_with(end))
 }
 
 /// Whether a directory is of the convention by its name alone.

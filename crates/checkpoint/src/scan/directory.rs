@@ -148,7 +148,8 @@ fn is_to_open(file: &File, conventions: &[&Convention], context: Context) -> boo
     if conventions.iter().any(is_required) && (file.stat.size > 0 || is_json) {
         return true;
     }
-    rules.conventions.extension(&file.name).is_binary()
+    let is_sidecar = is_json && rules.conventions.says_sidecar(&file.name);
+    (is_sidecar || rules.conventions.extension(&file.name).is_binary())
         && !rules.conventions.is_temporary(&file.name)
         && !file
             .relative

@@ -13,8 +13,8 @@ use super::saves::{Family, Save};
 use crate::checkpoint::{self, Checked, Checkpoint};
 use crate::disk::{self, name_of};
 use crate::flaw::Flaw;
-use crate::integrity::Finding;
-use crate::names::{self, Conventions, Mask, Tier};
+use crate::integrity::{Finding, Stat};
+use crate::names::{self, Conventions, FileName, Mask, Tier};
 use crate::parallel;
 
 /// How many saves of a family are measured, to see the work of a trainer that went back.
@@ -98,10 +98,21 @@ pub fn check_save(
     context: Context,
 ) -> io::Result<Checked> {
     let conventions = context.rules.conventions;
+    let (save, strays) = without_strays(save, listing)?;
+    let save = &save;
+    let mut before = Vec::new();
+    for save in earlier {
+        before.push(without_strays(save, listing)?.0);
+    }
     let mut files = Vec::new();
+    let mut stats = Vec::new();
     for file in save.files() {
         let path = listing.dir.join(&file.text);
         let metadata = fs::metadata(&path)?;
+        // A sidecar that is written again is no new save.
+        if stats.is_empty() || !file.is_sidecar {
+            stats.push(Stat::from(&metadata));
+        }
         files.push(Measured {
             path,
             stat: (&metadata).into(),
@@ -113,7 +124,7 @@ pub fn check_save(
     let mut checkpoint = Checkpoint::new(&files[0].path, lead.name.clone(), lead.tier);
     checkpoint.is_training_state |= context.rules.is_users_choice();
     checkpoint.parts = files[1..].iter().map(|file| file.path.clone()).collect();
-    let stats: Vec<_> = files.iter().map(|file| file.stat).collect();
+    checkpoint.companions = strays.iter().map(|it| listing.dir.join(&it.text)).collect();
     checkpoint.modified = stats.iter().map(|it| it.modified).max().unwrap_or_default();
     checkpoint.carried = context.ledger.is_copy(&checkpoint.path, stats[0].modified);
     checkpoint.is_first = earlier.is_empty();
@@ -133,10 +144,42 @@ pub fn check_save(
     let flaw = flaw_of_files(&checkpoint)
         .or_else(|| marker_beside(&lead.text, listing, conventions))
         .or_else(|| missing_required(save, conventions))
-        .or_else(|| missing_part(save, earlier, conventions));
+        .or_else(|| missing_part(save, &before, conventions));
     let mut findings = checkpoint.checked.iter().map(|file| &file.finding);
     let is_proven = findings.all(|finding| *finding == Finding::Complete);
     Ok(Checked::new(checkpoint, flaw, is_proven))
+}
+
+/// `save` without the sidecars that were written long before or after it, and those. They may be
+/// settings from the training's start, or the results of an evaluation.
+fn without_strays(save: &Save, listing: &Listing) -> io::Result<(Save, Vec<FileName>)> {
+    let mut save = save.clone();
+    let mut strays = Vec::new();
+    let is_sidecar = |file: &mut FileName| file.is_sidecar;
+    let sidecars: Vec<_> = save.parts.extract_if(.., is_sidecar).collect();
+    if sidecars.is_empty() {
+        return Ok((save, strays));
+    }
+    let stat_of = |file: &FileName| {
+        let metadata = disk::metadata(&listing.dir.join(&file.text));
+        metadata.map(|metadata| metadata.as_ref().map(Stat::from))
+    };
+    let mut stats = Vec::new();
+    for file in save.files() {
+        stats.extend(stat_of(file)?);
+    }
+    for sidecar in sidecars {
+        let Some(own) = stat_of(&sidecar)? else {
+            continue;
+        };
+        let is_far = |other: &Stat| checkpoint::are_far_apart(vec![own, *other]);
+        if stats.iter().all(is_far) {
+            strays.push(sidecar);
+        } else {
+            save.parts.push(sidecar);
+        }
+    }
+    Ok((save, strays))
 }
 
 /// The flaw of the first file of `checkpoint` that has one.

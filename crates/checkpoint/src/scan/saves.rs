@@ -1,10 +1,10 @@
 //! Sorting the files of one directory into saves, and the saves into families, by name alone.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use crate::names::{self, FileName, Place, Rules, Tier};
+use crate::names::{self, Extension, FileName, Place, Rules, Tier};
 
 /// More files than this whose names differ only in their numbers are data, unless they say otherwise.
 const MAX_OF_ONE_NAME: usize = 1000;
@@ -90,7 +90,22 @@ pub fn candidates(names: &[String], parent: &Path, place: Place, rules: Rules) -
             files.push(file);
         }
     }
+    add_namesakes(&mut files, names, rules);
     files
+}
+
+/// Adds the sidecars among `names` that only a checkpoint of the same stem shows to be such.
+fn add_namesakes(files: &mut Vec<FileName>, names: &[String], rules: Rules) {
+    let conventions = rules.conventions;
+    let stem_of = |file: &FileName| conventions.split(&file.text).0.to_owned();
+    let stems: HashSet<_> = files.iter().map(stem_of).collect();
+    let known: HashSet<_> = files.iter().map(|file| file.text.clone()).collect();
+    for name in names {
+        let (stem, _, extension) = conventions.split(name);
+        if extension == Extension::Settings && stems.contains(stem) && !known.contains(name) {
+            files.push(FileName::sidecar(name, conventions));
+        }
+    }
 }
 
 /// The families that `files`, which are in one directory, make up.
@@ -190,6 +205,7 @@ fn saves(mut files: Vec<FileName>, rules: Rules) -> Vec<Save> {
             .filter_map(|it| words.network.position(it));
         let order = (!file.is_selected, file.name.has_rank, is_model.min());
         (
+            file.is_sidecar,
             file.is_part,
             is_averaged(file, rules),
             order,
@@ -200,6 +216,13 @@ fn saves(mut files: Vec<FileName>, rules: Rules) -> Vec<Save> {
     let mut by_key = HashMap::new();
     let mut by_number: HashMap<Option<u64>, Vec<usize>> = HashMap::new();
     for file in files {
+        if file.is_sidecar
+            && let Some(same_step) = by_number.get(&file.name.number())
+            && let Some(index) = owner_of_sidecar(&file, same_step, &saves, rules)
+        {
+            saves[index].parts.push(file);
+            continue;
+        }
         if file.is_part {
             let same_step = by_number.get(&file.name.number());
             let same_step = same_step.map(Vec::as_slice).unwrap_or_default();
@@ -268,6 +291,33 @@ fn owner(part: &FileName, same_step: &[usize], saves: &[Save], rules: Rules) -> 
         (Some((index, only)), None) if !only.name.has(&words.r#final) => Some(index),
         _ => None,
     }
+}
+
+/// Which of the saves at `same_step` the file `sidecar` belongs to.
+fn owner_of_sidecar(
+    sidecar: &FileName,
+    same_step: &[usize],
+    saves: &[Save],
+    rules: Rules,
+) -> Option<usize> {
+    let conventions = rules.conventions;
+    let words = conventions.words();
+    let is_namesake = |index: &usize| {
+        let mut files = saves[*index].files();
+        files.any(|file| conventions.is_namesake(&sidecar.text, &file.text))
+    };
+    let is_state = |index: &usize| {
+        let lead = &saves[*index].lead;
+        let is_model = lead.tier == Tier::Weights && lead.name.says_model(words);
+        (is_model || lead.tier >= Tier::Possible) && !lead.name.has(&words.r#final)
+    };
+    let mut owner = same_step.iter().copied().find(is_namesake);
+    if owner.is_none() && conventions.says_sidecar(&sidecar.text) {
+        let states = same_step.iter().copied().filter(is_state);
+        owner = states.max_by_key(|index| saves[*index].lead.tier);
+    }
+    // What the user chose must not vanish into something that they did not.
+    owner.filter(|index| saves[*index].lead.is_selected || !sidecar.is_selected)
 }
 
 /// Which of the saves at `same_step` is most surely the state of a training.

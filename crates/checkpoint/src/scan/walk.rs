@@ -311,7 +311,8 @@ impl Walk<'_> {
             DirectoryKind::Temporary => true,
             // `eval/checkpoint-500` holds the results for that checkpoint.
             DirectoryKind::Certain if place == Place::Data && !rules.is_users_choice() => {
-                says_state()
+                let is_state = |name: &String| rules.says_state(name) && !rules.is_data(name);
+                listing.files.iter().any(is_state)
             }
             DirectoryKind::Certain => true,
             _ if rules.is_users_choice() => false,

@@ -67,6 +67,8 @@ fn a_name_that_says_checkpoint_outranks_a_number_and_data_is_none() {
         ("", "preds_epoch1.pt samples/step_5.pt data/1.pt"),
         ("synthetic_data/step_5.pt", "synthetic_data/step_5.pt synthetic_data/best.pt"),
         ("data/checkpoints/500.pt", "data/checkpoints/500.pt data/7.pt"),
+        ("step_40", "step_40/{shard_0.pt,shard_1.pt} | gpt_50.pt"),
+        ("", "embeddings/checkpoint-40/{shard_0.pt,shard_1.pt}"),
         ("run1_tmp/ckpt.pt", "run1_tmp/ckpt.pt"),
         ("last/model.pt", "last/{model.pt,optimizer.pt} best/{model.pt,optimizer.pt}"),
     ]);

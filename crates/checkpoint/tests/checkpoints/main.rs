@@ -8,6 +8,7 @@ mod cuts;
 mod finishing;
 mod fixture;
 mod formats;
+mod kills;
 mod last_good;
 mod layouts;
 mod opening;
