@@ -41,6 +41,8 @@ pub struct Checkpoint {
     pub(crate) is_directory: bool,
     /// Its family has no earlier save.
     pub(crate) is_first: bool,
+    /// When the file before it in its family was written, if there is one.
+    pub(crate) previous_modified: Option<i64>,
     /// What it shares with the other saves of its family in its directory.
     pub(crate) series: String,
 }
@@ -146,6 +148,7 @@ impl Checkpoint {
             is_mixed: false,
             is_directory: false,
             is_first: false,
+            previous_modified: None,
         }
     }
 }

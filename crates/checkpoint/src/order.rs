@@ -84,12 +84,16 @@ pub fn obey_latest_pointer(
 }
 
 /// A periodic copy is saved just after the fixed name, but the fixed name is what the trainer
-/// reads. So a fixed name counts as being as new as its newest copy.
+/// reads. So a fixed name counts as being as new as its newest copy or export.
 fn time_with_copies(fixed: &Timed, all: &[Timed], conventions: &Conventions) -> i64 {
     let mut time = fixed.time;
     if fixed.checkpoint.is_fixed {
         for other in all {
-            if other.time > time && is_copy_of(&other.checkpoint, &fixed.checkpoint, conventions) {
+            let (numbered, fixed) = (&other.checkpoint, &fixed.checkpoint);
+            if other.time > time
+                && (is_copy_of(numbered, fixed, conventions)
+                    || is_export_of(numbered, fixed, conventions))
+            {
                 time = other.time;
             }
         }
@@ -101,6 +105,24 @@ fn is_copy_of(numbered: &Checkpoint, fixed: &Checkpoint, conventions: &Conventio
     fixed.is_fixed
         && numbered.is_beside(fixed)
         && conventions.is_copy_of(&numbered.name(), &fixed.name())
+}
+
+/// Whether `numbered` is only weights, as `policy_45.pt` is beside `checkpoint.pth`. It is not if
+/// `fixed` has not been saved since the numbered file before it.
+fn is_export_of(numbered: &Checkpoint, fixed: &Checkpoint, conventions: &Conventions) -> bool {
+    let words = conventions.words();
+    let says_checkpoint =
+        |one: &Checkpoint| one.parsed.has(&words.checkpoint) || one.parsed.has(&words.latest);
+    let is_only_weights = numbered.number.is_some()
+        && numbered.parsed.says_model(words)
+        && !says_checkpoint(numbered)
+        && !numbered.is_directory
+        && numbered.parts.is_empty()
+        && conventions.of_file(&numbered.name()).next().is_none();
+    is_only_weights
+        && says_checkpoint(fixed)
+        && numbered.is_beside(fixed)
+        && numbered.previous_modified < Some(fixed.modified)
 }
 
 fn rank(timed: &Timed) -> Rank {

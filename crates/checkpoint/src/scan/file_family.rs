@@ -128,6 +128,10 @@ pub fn check_save(
     checkpoint.modified = stats.iter().map(|it| it.modified).max().unwrap_or_default();
     checkpoint.carried = context.ledger.is_copy(&checkpoint.path, stats[0].modified);
     checkpoint.is_first = earlier.is_empty();
+    if let Some(previous) = earlier.first() {
+        let metadata = disk::metadata(&listing.dir.join(&previous.lead.text))?;
+        checkpoint.previous_modified = metadata.as_ref().map(disk::modified);
+    }
     checkpoint.is_fixed = context.is_fixed(&lead.name);
     checkpoint.is_mixed = checkpoint.is_fixed && checkpoint::are_far_apart(stats);
     checkpoint.checked = context.check_files(&files)?;

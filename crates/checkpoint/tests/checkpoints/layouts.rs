@@ -76,6 +76,20 @@ fn a_name_that_says_checkpoint_outranks_a_number_and_data_is_none() {
 
 #[test]
 #[rustfmt::skip]
+fn a_checkpoint_that_is_still_being_saved_outranks_numbered_weights() {
+    assert_chosen(&[
+        ("checkpoint.pth", "checkpoint.pth | policy_45.pt"),
+        ("last.pt", "policy_45.pt | last.pt | policy_90.pt"),
+        ("model_500.pt", "checkpoint.pth | model_400.pt | model_500.pt"),
+        ("model_5.pt", "checkpoint.pth | model_5.pt optimizer_5.pt"),
+        ("model_5.pth", "checkpoint.pth | model_5.pth"),
+        ("step_5.pt", "checkpoint.pth | step_5.pt"),
+        ("policy_45.pt", "checkpoint.pth | policy_45.pt last_checkpoint=>policy_45.pt"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn slots_dates_and_steps_within_an_epoch_have_their_own_order() {
     assert_chosen(&[
         ("ckpt_0.pt", "ckpt_1.pt | ckpt_0.pt"),
