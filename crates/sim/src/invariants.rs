@@ -136,7 +136,11 @@ pub fn on_deadly_order(world: &mut World, task: TaskId) {
     };
     // The order may have been on its way when the save began, or the node's report of it.
     let was_seen = world.scenario.site.can_watch && save.began_at + MAX_NEWS_DELAY < world.now;
-    if task.rank == 0 && was_seen {
+    // At a cancel, a pause is waited out only in a save that is known to have more files.
+    let is_in_pause = world.task(task).open_files.is_empty();
+    let has_saved_before = world.steps[task.step].periodic_saves > 0;
+    let is_excused = is_in_pause && !has_saved_before && world.job.cancelled_at.is_some();
+    if task.rank == 0 && was_seen && !is_excused {
         on_kill_in_save(world, task, save.ends_at);
     }
 }

@@ -53,6 +53,7 @@ pub fn end_periodic(world: &mut World, step: StepId) {
         for name in [WEIGHTS, OPTIMIZER] {
             watcher::on_close(world, rank_zero(step), name);
         }
+        world.steps[step].periodic_saves += 1;
         write_checkpoint(world, save.position);
     }
 }

@@ -27,6 +27,7 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
         training_began: None,
         training_ended_at: None,
         periodic_save: None,
+        periodic_saves: 0,
         is_hung: false,
         has_own_fault: false,
         mpi_abort: None,

@@ -129,6 +129,8 @@ pub struct Step {
     /// When the first rank stopped training.
     pub training_ended_at: Option<f64>,
     pub periodic_save: Option<PeriodicSave>,
+    /// How many of those were completed.
+    pub periodic_saves: u32,
     pub is_hung: bool,
     /// A fault of the job's own has struck, so that a crash is a true cause.
     pub has_own_fault: bool,

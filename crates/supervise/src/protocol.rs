@@ -152,6 +152,8 @@ pub struct Burst {
     pub files: u32,
     /// The node's latest save had one of them already, so they belong to the next.
     pub repeats: bool,
+    /// With them, the node's latest save has every file that the offered checkpoint has.
+    pub matches_offered: bool,
     /// How long ago the last of them was closed.
     pub ended_ago: Duration,
 }

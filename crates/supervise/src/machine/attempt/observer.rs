@@ -184,10 +184,12 @@ impl Observer {
         let Some(save) = self.saves.last() else {
             return self.was_offered_checkpoint.then_some(launched_at);
         };
-        // Until it is known how many files a save has, what there is has to do.
-        let lacks_files = self.saves.lacks_files() && self.saves.is_under_way(context);
+        // A part of the very first save is better than nothing. A part of any other would replace
+        // a whole one.
+        let is_very_first = !self.was_offered_checkpoint && self.saves.without_latest().count == 0;
+        let is_whole = self.saves.has_enough_files() || !self.saves.is_under_way(context);
         // The copy's own reads would look like a load.
-        if self.is_load_open() || lacks_files {
+        if self.is_load_open() || !(is_whole || is_very_first) {
             return None;
         }
         Some(save.ended_at)

@@ -254,11 +254,17 @@ impl Attempt {
         request: StopRequest,
         urgency: Urgency,
     ) -> bool {
-        if self.observer.saves.is_under_way(context) {
+        let saves = &self.observer.saves;
+        let is_saving = match request.cause {
+            // The trainer trains on during the wait, which someone who cancels does not expect.
+            EndCause::Cancelled => saves.is_evidently_under_way(context),
+            _ => saves.is_under_way(context),
+        };
+        if is_saving {
             let mut deadline = request.save_deadline;
             let since = *self.sparing_since.get_or_insert(context.now());
             // The other half is for a trainer that saves on TERM.
-            if urgency < Urgency::Kill && self.observer.saves.is_writing_doubtful() {
+            if urgency < Urgency::Kill && saves.is_writing_doubtful() {
                 deadline = since + deadline.since(since) / 2;
             }
             return !context.is_due(deadline);

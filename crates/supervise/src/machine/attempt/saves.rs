@@ -15,6 +15,8 @@ use crate::protocol::Burst;
 /// have such pauses.
 const MAX_PAUSE_IN_SAVE: Duration = Duration::from_secs(10);
 
+const BRIEF_FILE_WAIT: Duration = Duration::from_secs(1);
+
 /// One save, which may still get more files.
 #[derive(Clone, Debug)]
 pub struct Save {
@@ -25,6 +27,8 @@ pub struct Save {
     /// It began after the trainer was warned, so it says nothing of when the trainer saves unasked.
     pub was_asked_for: bool,
     files: u32,
+    /// It has every file that the offered checkpoint has.
+    matches_offered: bool,
     longest_pause: Duration,
     /// The ranks whose nodes have written to it.
     writers: BTreeSet<u32>,
@@ -124,6 +128,7 @@ impl Saves {
             role: burst.role,
             was_asked_for,
             files: 0,
+            matches_offered: false,
             longest_pause: Duration::ZERO,
             writers: BTreeSet::new(),
         });
@@ -132,6 +137,7 @@ impl Saves {
         save.ended_at = save.ended_at.max(ended_at);
         save.role = save.role.max(burst.role);
         save.files += burst.files;
+        save.matches_offered |= burst.matches_offered;
         save.writers.insert(rank);
     }
 
@@ -170,6 +176,21 @@ impl Saves {
     /// Whether a save is being written, or more of its files are to be expected.
     pub fn is_under_way(&self, context: &mut Context) -> bool {
         self.is_writing() || self.settles_at().is_some_and(|time| !context.is_due(time))
+    }
+
+    /// As [`Self::is_under_way`], but a file that nothing says is to come is waited for only briefly.
+    pub fn is_evidently_under_way(&self, context: &mut Context) -> bool {
+        let is_recent = |save: &Save| !context.is_due(save.ended_at + BRIEF_FILE_WAIT);
+        (self.is_writing() || self.lacks_files() || self.latest.as_ref().is_some_and(is_recent))
+            && self.is_under_way(context)
+    }
+
+    /// Whether the latest save has as many files as some whole save had, though more may come.
+    pub fn has_enough_files(&self) -> bool {
+        let fewest = self.earlier.pattern.files.iter().min();
+        self.latest.as_ref().is_some_and(|save| {
+            save.matches_offered || fewest.is_some_and(|fewest| save.files >= *fewest)
+        })
     }
 
     /// Until when more files of the latest save are to be expected. `None` if it has all.

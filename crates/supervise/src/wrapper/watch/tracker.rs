@@ -219,7 +219,10 @@ impl Tracker {
         if repeats {
             self.filled.clear();
         }
+        let is_written = |slot| self.filled.contains(slot) || burst.files.contains_key(slot);
+        let offered = &self.offered_slots;
         self.sights.push(Sight::Wrote(Burst {
+            matches_offered: !offered.is_empty() && offered.iter().all(is_written),
             role: burst.role,
             files: burst.files.len() as u32,
             repeats,
