@@ -191,7 +191,11 @@ fn cancel(trial: &mut Trial) -> Result<bool> {
     let status: Status = serde_json::from_str(&record)?;
 
     for log in trial.journal()? {
-        let seconds = log.last(Event::Step).map_or(0.0, |it| it.time - cancelled);
+        // A save that was under way gets to end.
+        let begun = log.all(Event::Saving).filter(|it| it.time < cancelled);
+        let saved = log.all(Event::Saved).take(begun.count()).last();
+        let free_at = saved.map_or(cancelled, |it| it.time.max(cancelled));
+        let seconds = log.last(Event::Step).map_or(0.0, |it| it.time - free_at);
         ensure!(
             seconds <= TIME_TO_CANCEL,
             "job {id} trained for {seconds:.1} s after `{program}`, and is {:?}",
