@@ -10,6 +10,9 @@ use crate::journal::{self, AttemptLog, Entry, Event};
 /// not 0, because stopping just after a periodic save is as good as a warning.
 const MAX_STEPS_LOST_WITH_WARNING: u64 = SAVE_EVERY / 4;
 
+/// The seconds for which more files of a first save are awaited, and one more for the kill.
+const FIRST_SAVE_WAIT: f64 = 6.0;
+
 /// What the next attempt can resume from. Step 0 stands for no checkpoint.
 #[derive(Default)]
 pub struct Saves {
@@ -111,6 +114,10 @@ pub fn check_warnings(evidence: &Evidence) -> Result<()> {
         return Ok(());
     }
     for (log, steps) in journal::steps_redone(&evidence.logs) {
+        // TERM is not tried after a save that is taken for the last.
+        if trainer.listener == Listener::Term && ended_soon_after_only_save(log) {
+            continue;
+        }
         ensure!(
             steps <= MAX_STEPS_LOST_WITH_WARNING || !evidence.ended_at_its_limit(log),
             "the time limit cost attempt {} of job {} {steps} steps, though it can be warned",
@@ -119,6 +126,12 @@ pub fn check_warnings(evidence: &Evidence) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn ended_soon_after_only_save(log: &AttemptLog) -> bool {
+    let (_, ended) = log.span();
+    let saves: Vec<_> = log.all(Event::Saved).collect();
+    matches!(saves[..], [save] if ended - save.time <= FIRST_SAVE_WAIT)
 }
 
 #[cfg(test)]
