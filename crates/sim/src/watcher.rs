@@ -13,7 +13,7 @@ const EVENT_DELAY: f64 = 0.04;
 pub fn start(world: &mut World, id: TaskId) {
     let mut sight = Sight::Blind("no watches left".to_owned());
     if world.scenario.site.can_watch {
-        let offered = world.disk.checkpoint.map(|_| Role::Named);
+        let offered = world.disk.checkpoint.is_some();
         world.task(id).tracker = Some(Process::new(Tracker::new(offered, Vec::new()), world.now));
         sight = Sight::Watching;
     }

@@ -21,6 +21,8 @@ use super::tracker::{FileEvent, WrittenFile};
 /// How many entries of a new directory are looked at. One that comes with more holds data.
 const MAX_LISTED_ENTRIES: usize = 1000;
 
+const MAX_UNRELATED: usize = 1000;
+
 const BUFFER_BYTES: usize = 16 * 1024;
 
 const LOAD_EVENTS: WatchFlags = WatchFlags::OPEN
@@ -43,8 +45,11 @@ pub struct Events<'a> {
     directories: Directories<'a>,
     /// The watches on the files that the trainer may resume from.
     loadable: HashSet<i32>,
-    /// The file of the latest event. A file's events come in a row, and one look at its name serves.
-    latest: Option<(PathBuf, Option<WrittenFile>)>,
+    /// There is a checkpoint whose name says so. Files that merely might be one are then data.
+    knows_named: bool,
+    /// The paths, without their digits, of files that belong to no save. To judge a name takes
+    /// longer than all else, and data files differ only in their numbers.
+    unrelated: HashSet<Vec<u8>>,
 }
 
 impl<'a> Events<'a> {
@@ -56,7 +61,8 @@ impl<'a> Events<'a> {
             classifier: list.classifier()?,
             directories: Directories::new(inotify),
             loadable: HashSet::new(),
-            latest: None,
+            knows_named: list.offered_role == Some(Role::Named),
+            unrelated: HashSet::new(),
         };
         // The trainer may have yet to make the checkpoint directory.
         for dir in list.root.ancestors() {
@@ -80,7 +86,8 @@ impl<'a> Events<'a> {
     /// Starts to watch `dir`. False if it is not there or not ours to read, or there is no room.
     pub fn watch(&mut self, dir: &Path) -> Result<bool> {
         let mut kind = Kind::Container;
-        if self.classify(&dir.join("file")).is_some() {
+        let inside = dir.strip_prefix(&self.root).map(|dir| dir.join("file"));
+        if inside.is_ok_and(|file| self.classifier.file(&file).is_some()) {
             kind = Kind::Checkpoint;
         }
         match self.directories.add(dir, kind) {
@@ -140,6 +147,10 @@ impl<'a> Events<'a> {
             }
             return Ok(());
         }
+        if !is_new && !flags.contains(ReadFlags::MODIFY) {
+            news.events.push(FileEvent::Closed(path));
+            return Ok(());
+        }
         let file = self.classify(&path);
         if is_new {
             match &file {
@@ -155,8 +166,6 @@ impl<'a> Events<'a> {
         };
         news.events.push(if flags.contains(ReadFlags::MODIFY) {
             FileEvent::Writing(file)
-        } else if !is_new {
-            FileEvent::Closed(path)
         } else if flags.contains(ReadFlags::CREATE)
             && (file.kind.role == Role::Sidecar || is_empty_file(&path))
         {
@@ -222,19 +231,29 @@ impl<'a> Events<'a> {
     }
 
     fn classify(&mut self, path: &Path) -> Option<WrittenFile> {
-        if let Some((latest_path, file)) = &self.latest
-            && latest_path.as_os_str() == path.as_os_str()
-        {
-            return file.clone();
+        let shape = without_numbers(path);
+        if self.unrelated.contains(&shape) {
+            return None;
         }
-        let kind = self.classifier.file(path.strip_prefix(&self.root).ok()?);
-        let file = kind.map(|kind| WrittenFile {
-            path: path.to_owned(),
-            kind,
-        });
-        self.latest = Some((path.to_owned(), file.clone()));
-        file
+        match self.classifier.file(path.strip_prefix(&self.root).ok()?) {
+            Some(kind) if kind.role != Role::Possible || !self.knows_named => {
+                self.knows_named |= kind.role == Role::Named;
+                let path = path.to_owned();
+                Some(WrittenFile { path, kind })
+            }
+            _ => {
+                if self.unrelated.len() < MAX_UNRELATED {
+                    self.unrelated.insert(shape);
+                }
+                None
+            }
+        }
     }
+}
+
+fn without_numbers(path: &Path) -> Vec<u8> {
+    let mask = |byte: &u8| if byte.is_ascii_digit() { b'0' } else { *byte };
+    path.as_os_str().as_bytes().iter().map(mask).collect()
 }
 
 fn read_event(flags: ReadFlags) -> ReadEvent {

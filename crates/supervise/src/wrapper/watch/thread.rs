@@ -83,7 +83,7 @@ fn watch(
     let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
     let inotify = inotify.context("inotify is not available")?;
     let mut events = Events::start(inotify.as_fd(), list)?;
-    let mut tracker = Tracker::new(list.offered_role, list.offered_slots.clone());
+    let mut tracker = Tracker::new(list.offered_role.is_some(), list.offered_slots.clone());
     let started_at = Instant::now();
     tell(Sight::Watching);
     loop {

@@ -50,8 +50,6 @@ pub struct Tracker {
     sights: Vec<Sight>,
     /// The slots of the checkpoint that was offered.
     offered_slots: Vec<String>,
-    /// There is a checkpoint whose name says so. Files that merely might be one are then data.
-    knows_named: bool,
     /// The files that are open, and since when those are that may be no part of a save.
     open: BTreeMap<PathBuf, Option<Time>>,
     /// Such files that have stayed open through a save, and so are none.
@@ -76,12 +74,11 @@ struct OpenBurst {
 }
 
 impl Tracker {
-    /// For an attempt that was offered a checkpoint with the role `offered`, if any.
-    pub fn new(offered: Option<Role>, offered_slots: Vec<String>) -> Self {
+    /// For an attempt that `was_offered` a checkpoint, whose files have `offered_slots`.
+    pub fn new(was_offered: bool, offered_slots: Vec<String>) -> Self {
         Self {
             offered_slots,
-            knows_named: offered == Some(Role::Named),
-            has_reported_load: offered.is_none(),
+            has_reported_load: !was_offered,
             ..Self::default()
         }
     }
@@ -131,14 +128,13 @@ impl Tracker {
 
     fn on_write(&mut self, file: WrittenFile, is_open: bool) {
         let SavedFile { role, slot } = file.kind;
-        if (role == Role::Possible && self.knows_named) || self.lasting.contains(&file.path) {
+        if self.lasting.contains(&file.path) {
             return;
         }
         let is_new_write = !self.open.contains_key(&file.path);
         if role == Role::Sidecar && is_new_write && !self.sidecars.may_be_in_save(&slot) {
             return;
         }
-        self.knows_named |= role == Role::Named;
         // Other weights, such as a vocabulary, may be written before the load.
         self.has_begun_to_save |=
             role == Role::Named || (role == Role::Possible && self.offered_slots.contains(&slot));
@@ -256,8 +252,8 @@ mod tests {
     /// Feeds events that are 1 ms apart, and returns the reports in short. `+x` writes the file x,
     /// `-x` closes it and `=x` renames a file to it; `o`, `m` and `c` open, modify and close the
     /// offered checkpoint; a number lets that many milliseconds pass.
-    fn reports(offered: Option<Role>, script: &str) -> String {
-        let mut tracker = Tracker::new(offered, vec!["weights".to_owned()]);
+    fn reports(was_offered: bool, script: &str) -> String {
+        let mut tracker = Tracker::new(was_offered, vec!["weights".to_owned()]);
         let mut time = Duration::ZERO;
         let mut seen = Vec::new();
         for word in script.split(' ') {
@@ -340,10 +336,9 @@ mod tests {
                 "+a1 -a1 +a2 -a2 !",
                 "Writing wrote:1 Writing again:1 Flushed",
             ),
-            ("+a -a 200 +data -data 200", "Writing wrote:1"),
         ];
         for (script, expected) in cases {
-            assert_eq!(reports(None, script), expected, "{script}");
+            assert_eq!(reports(false, script), expected, "{script}");
         }
     }
 
@@ -354,17 +349,15 @@ mod tests {
             ("o 2100", "Loaded"),
             ("o +b 2100", "Writing Loaded"),
             ("+optim -optim o c", "Writing Loaded"),
-            ("+data -data o c", "Loaded"),
+            ("+data -data o c", "Writing Loaded"),
+            ("+weights o c", "Writing SavesWithoutLoad"),
             ("c 2100", ""),
             ("o +a m", "Writing SavesWithoutLoad"),
             ("m o +a c", "Writing SavesWithoutLoad"),
             ("+b o c", "Writing SavesWithoutLoad"),
         ];
         for (script, expected) in cases {
-            assert_eq!(reports(Some(Role::Named), script), expected, "{script}");
+            assert_eq!(reports(true, script), expected, "{script}");
         }
-        let unnamed = Some(Role::Possible);
-        assert_eq!(reports(unnamed, "+data o c"), "Writing Loaded");
-        assert_eq!(reports(unnamed, "+weights o c"), "Writing SavesWithoutLoad");
     }
 }
