@@ -52,6 +52,19 @@ fn a_trainer_with_no_handler_is_stopped_right_after_its_last_save_whatever_the_i
 }
 
 #[test]
+fn a_long_pause_between_the_files_of_an_hourly_save_is_waited_out() {
+    let mut scenario = unwarned();
+    scenario.job.time_limit = 4 * 3600;
+    scenario.trainer.work = 5 * 3600;
+    scenario.trainer.save_interval = Some(3600.0);
+    scenario.trainer.pause_in_save = 90.0;
+    for run in ends_on_both(&scenario, FINISHES_AFTER_ONE_LIMIT) {
+        assert_eq!(resumed_from(&run), 3 * 3600);
+        assert!(redone(&run, &scenario) < 36.0);
+    }
+}
+
+#[test]
 fn where_one_save_fits_in_a_limit_the_earlier_attempts_show_that_it_is_the_last() {
     let mut scenario = unwarned();
     scenario.trainer.save_interval = Some(60.0);

@@ -15,6 +15,11 @@ use crate::protocol::Burst;
 /// have such pauses.
 const MAX_PAUSE_IN_SAVE: Duration = Duration::from_secs(10);
 
+/// The pause may also be this part of the time since the save before. A large model saves seldom,
+/// and takes minutes to gather its optimizer.
+const MAX_PAUSE_SHARE: u32 = 10;
+
+/// How long a cancel waits for a file that nothing says is to come.
 const BRIEF_FILE_WAIT: Duration = Duration::from_secs(1);
 
 /// One save, which may still get more files.
@@ -284,7 +289,11 @@ impl Saves {
         let Some(save) = &self.latest else {
             return false;
         };
-        let longest_pause = MAX_PAUSE_IN_SAVE.max(pattern::file_wait(&self.earlier.pattern));
+        let before = self.earlier.last.as_ref().map(|before| before.ended_at);
+        let training_time = save.began_at.since(before.unwrap_or(self.started_at));
+        let longest_pause = MAX_PAUSE_IN_SAVE
+            .max(training_time / MAX_PAUSE_SHARE)
+            .max(pattern::file_wait(&self.earlier.pattern));
         let starts_next = burst.repeats && save.writers.contains(&rank);
         let is_in_pause = |told_at| (save.ended_at..began_at).contains(&told_at);
         let answers_warning =
