@@ -186,7 +186,7 @@ impl Saves {
     /// As [`Self::is_under_way`], but a file that nothing says is to come is waited for only briefly.
     pub fn is_evidently_under_way(&self, context: &mut Context) -> bool {
         let is_recent = |save: &Save| !context.is_due(save.ended_at + BRIEF_FILE_WAIT);
-        (self.is_writing() || self.lacks_files() || self.latest.as_ref().is_some_and(is_recent))
+        (self.is_writing() || self.has_fewer_files() || self.latest.as_ref().is_some_and(is_recent))
             && self.is_under_way(context)
     }
 
@@ -213,9 +213,7 @@ impl Saves {
 
     /// Whether the latest save is a periodic one with fewer files than each before it.
     pub fn lacks_files(&self) -> bool {
-        let fewest = self.earlier.pattern.files.iter().min();
-        let lacks = |save: &Save| !save.was_asked_for && fewest.is_some_and(|it| save.files < *it);
-        self.latest.as_ref().is_some_and(lacks)
+        self.has_fewer_files() && self.latest.as_ref().is_some_and(|it| !it.was_asked_for)
     }
 
     /// Whether the last thing written was not yet a checkpoint, so that a cut there spoils none.
@@ -270,6 +268,11 @@ impl Saves {
             return None;
         }
         Some(begins_by <= deadline && ends_by <= save_deadline)
+    }
+
+    fn has_fewer_files(&self) -> bool {
+        let fewest = self.earlier.pattern.files.iter().min();
+        (self.latest.as_ref().zip(fewest)).is_some_and(|(save, fewest)| save.files < *fewest)
     }
 
     fn best_role(&self) -> Option<Role> {
