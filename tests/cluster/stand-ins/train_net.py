@@ -22,4 +22,4 @@ def save():
 
 
 place = f"machine {args.machine_rank}/{args.num_machines} gpus {args.num_gpus}"
-train(place, args.resume and pointer.read_text(), save)
+train(place, args.resume and output / pointer.read_text(), save)
