@@ -25,8 +25,8 @@ pub const TOY_SLOW_AT_FIRST: &str = r#"
     if [ $SLURMLINE_ATTEMPT = 0 ]; then exec toy_trainer --step-time 500 "$@"; fi
     exec toy_trainer "$@""#;
 
-const CLUSTER_HOME: &str = "/var/tmp/slurmline-cluster/home";
-const CLUSTER_USER: u32 = 4343;
+/// All of the test cluster's files, which every host sees.
+pub const CLUSTER_STATE: &str = "/var/tmp/slurmline-cluster";
 /// All that a sealed test finds on its PATH, besides our programs.
 const TOOLS: &str = "bash sh cat chmod cmp cp cut env find git grep gzip head ln ls mkdir mv \
                      printenv printf readlink rm sed seq sleep sort stat tail tar timeout touch \
@@ -41,6 +41,14 @@ pub struct Sandbox {
     home: TempDir,
     /// Whether scripts run on the test cluster, rather than on this machine with no Slurm.
     pub on_cluster: bool,
+    user: ClusterUser,
+}
+
+/// Whom scripts run as on the cluster. The value is the user's id, and that of the user's own group.
+#[derive(Clone, Copy)]
+enum ClusterUser {
+    First = 4343,
+    Teammate = 4344,
 }
 
 impl Sandbox {
@@ -49,6 +57,7 @@ impl Sandbox {
         let sandbox = Self {
             home: tempfile::tempdir().expect("a temporary directory"),
             on_cluster: false,
+            user: ClusterUser::First,
         };
         for name in ["bin", "project", "tmp"] {
             fs::create_dir(sandbox.home().join(name)).expect("mkdir");
@@ -62,17 +71,32 @@ impl Sandbox {
 
     /// As an unprivileged user on the login host of the test cluster.
     pub fn on_cluster() -> Self {
-        let home = TempDir::with_prefix_in("test", CLUSTER_HOME);
+        Self::on_cluster_in("home", ClusterUser::First)
+    }
+
+    /// The same on the file system that each host caches for 30 s.
+    pub fn with_stale_caches() -> Self {
+        Self::on_cluster_in("behind-stale", ClusterUser::First)
+    }
+
+    /// As the cluster's second user. Both are in the group `team`.
+    pub fn of_teammate() -> Self {
+        Self::on_cluster_in("teammate", ClusterUser::Teammate)
+    }
+
+    fn on_cluster_in(parent: &str, user: ClusterUser) -> Self {
+        let home = TempDir::with_prefix_in("test", Path::new(CLUSTER_STATE).join(parent));
         let sandbox = Self {
             home: home.expect("the cluster is not up; run `cargo xtask test --cluster`"),
             on_cluster: true,
+            user,
         };
         sandbox.give_to_user(sandbox.home());
         sandbox.create_directory(&sandbox.project());
         sandbox
     }
 
-    /// The directory that scripts know as `~`.
+    /// The directory that scripts know as `~`, past any cache.
     pub fn home(&self) -> &Path {
         self.home.path()
     }
@@ -130,13 +154,14 @@ impl Sandbox {
 
     /// Runs shell lines in the project. They stop at the first command that fails.
     pub fn run(&self, script: &str) -> Output {
-        let home = self.home().display();
+        let home = self.home().display().to_string();
+        let home = home.replace("/behind-stale/", "/stale/");
         self.env_command()
+            .arg(format!("--chdir={home}/project"))
             .arg(format!("HOME={home}"))
             .arg(format!("SLURMLINE_SYSTEM_CONFIG={home}/system.toml"))
             .args(["timeout", SCRIPT_TIMEOUT, "bash", "-euo", "pipefail", "-c"])
             .arg(format!("PATH=~/fakes:$PATH; {script}"))
-            .current_dir(self.project())
             .stdin(Stdio::null())
             .output()
             .expect("bash starts")
@@ -255,7 +280,11 @@ impl Sandbox {
     fn env_command(&self) -> Command {
         if self.on_cluster {
             let mut command = Command::new(repository().join("xtask/cluster.sh"));
-            command.args(["run", "env"]);
+            let run = match self.user {
+                ClusterUser::First => "run",
+                ClusterUser::Teammate => "run-as-teammate",
+            };
+            command.args([run, "env"]);
             return command;
         }
         let mut command = Command::new(self.home().join("bin/env"));
@@ -302,7 +331,8 @@ impl Sandbox {
     /// Cluster tests run as root, and their scripts as the cluster's user.
     fn give_to_user(&self, path: &Path) {
         if self.on_cluster {
-            chown(path, Some(CLUSTER_USER), Some(CLUSTER_USER)).expect("chown");
+            let id = Some(self.user as u32);
+            chown(path, id, id).expect("chown");
         }
     }
 }

@@ -1,19 +1,27 @@
 #!/bin/bash
 # The test cluster: a real Slurm with accounting on one Debian machine. `cargo xtask cluster` calls this.
 #
-# A login host and the nodes n1 to n3 each have their own host name, network namespace and /scratch.
-# They are joined by a bridge with no route out, and share the rest of this machine's file system.
+# Each host has its own host name, network namespace and /scratch. They are joined by a bridge with no
+# route out, and share the rest of this machine's file system. $STATE/stale is shared too, but each
+# host caches it for 30 s, as an NFS client does. The hosts are `login`, the nodes n1 to n3 and s1 to s9
+# of the cluster `test`, and the node o1 of a second cluster, `other`.
 #
-#   up RELEASE TRACKING [SLURM_CONF_LINE...]   RELEASE is "host" or "24.11"
+#   up RELEASE TRACKING [SLURM_CONF_LINE...]   RELEASE is "host", "24.11" or "26.05"
 #   run CMD...                                 on the login host, as an unprivileged user
+#   run-as-teammate CMD...                     the same as a second user, who shares the group `team`
 #   on HOST CMD...                             as root
+#   cut-off NODE, reconnect NODE               its network link; it still reaches the file systems
+#   freeze NODE, thaw NODE                     all its processes
 #   down
+#
+# CLUSTER_PROGRAMS names another directory for `run` to find the programs in, to try two builds at once.
 set -euo pipefail
 
 readonly STATE=/var/tmp/slurmline-cluster
-readonly TRIXIE=/var/tmp/slurmline-trixie
 readonly ACCOUNT=slurmline
-readonly NODES=(n1 n2 n3)
+readonly TEAMMATE=teammate
+readonly NODES=(n{1..3} s{1..9})
+readonly ALL_NODES=("${NODES[@]}" o1)
 readonly NETWORK=10.78.0
 readonly SLURM=(slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin munge)
 readonly TOOLS=(iproute2 procps hostname git jq make python3 python3-torch python3-numpy python3-yaml rsync strace time)
@@ -31,13 +39,49 @@ on() {
         env --chdir="${DIR:-/}" SLURM_CONF="$STATE/etc/slurm.conf" "${@:2}"
 }
 
-run() {
+run_as() {
     local dir=$STATE/home
     [[ $PWD != "$STATE"/* ]] || dir=$PWD
     # Debian 13's torch is built without libuv, and has to be told.
-    DIR=$dir on login setpriv --reuid=$ACCOUNT --regid=$ACCOUNT --clear-groups env -i \
-        HOME="$STATE/home" USER=$ACCOUNT LANG=C.UTF-8 USE_LIBUV=0 TERM="${TERM:-dumb}" \
-        PATH="$STATE/bin:/usr/bin:/bin" SLURM_CONF="$STATE/etc/slurm.conf" "$@"
+    DIR=$dir on login setpriv --reuid="$1" --regid="$1" --init-groups env -i \
+        HOME="$2" USER="$1" LANG=C.UTF-8 USE_LIBUV=0 TERM="${TERM:-dumb}" \
+        PATH="${CLUSTER_PROGRAMS:-$STATE/bin}:/usr/bin:/bin" SLURM_CONF="$STATE/etc/slurm.conf" "${@:3}"
+}
+
+run() {
+    run_as $ACCOUNT "$STATE/home" "$@"
+}
+
+run_as_teammate() {
+    run_as $TEAMMATE "$STATE/teammate" "$@"
+}
+
+cut_off() {
+    ip -n "slurmline-$1" link set eth0 down
+}
+
+reconnect() {
+    ip -n "slurmline-$1" link set eth0 up
+    ip -n "slurmline-$1" route replace default via "$NETWORK.1"
+}
+
+# signal_host SIGNAL HOST
+signal_host() {
+    local pid
+    for pid in $(ip netns pids "slurmline-$2"); do
+        # It may have ended since it was listed.
+        kill "-$1" "$pid" 2>/dev/null || true
+    done
+}
+
+freeze() {
+    signal_host STOP "$1"
+    # Once more, for what was started in the meantime.
+    signal_host STOP "$1"
+}
+
+thaw() {
+    signal_host CONT "$1"
 }
 
 until_true() {
@@ -55,17 +99,27 @@ install_packages() {
     DEBIAN_FRONTEND=noninteractive chroot "$1" apt-get install -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
-# Debian 13 has Slurm 24.11.
-make_trixie() {
-    if [[ ! -e $TRIXIE/usr/bin/apt-get ]]; then
+# make_tree ROOT SUITE: a Debian of another release, for the Slurm that it has.
+make_tree() {
+    if [[ ! -e $1/usr/bin/apt-get ]]; then
         install_packages / debootstrap
         local mirror
         mirror=$(apt-get indextargets --format '$(REPO_URI)' | grep -v security | sed -n 1p)
-        debootstrap --variant=minbase trixie "$TRIXIE" "$mirror" >/dev/null
+        # debootstrap has no script for a suite that is newer than itself, and sid's suits them all.
+        debootstrap --variant=minbase "$2" "$1" "$mirror" /usr/share/debootstrap/scripts/sid >/dev/null
     fi
-    cp /etc/hosts /etc/resolv.conf "$TRIXIE/etc/"
-    printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$TRIXIE/usr/sbin/policy-rc.d"
-    install_packages "$TRIXIE" "${SLURM[@]}" "${TOOLS[@]}"
+    cp /etc/hosts /etc/resolv.conf "$1/etc/"
+    printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$1/usr/sbin/policy-rc.d"
+}
+
+# add_users ROOT
+add_users() {
+    chroot "$1" groupadd --force --gid 4300 team
+    chroot "$1" id $ACCOUNT >/dev/null 2>&1 ||
+        chroot "$1" useradd --uid 4343 --home-dir "$STATE/home" --shell /bin/bash $ACCOUNT
+    chroot "$1" id $TEAMMATE >/dev/null 2>&1 ||
+        chroot "$1" useradd --uid 4344 --home-dir "$STATE/teammate" --shell /bin/bash $TEAMMATE
+    chroot "$1" gpasswd --members $ACCOUNT,$TEAMMATE team
 }
 
 mount_freezer() {
@@ -94,6 +148,7 @@ be_host() {
             mount --rbind "$shared" "$root$shared"
         done
     fi
+    bindfs -o attr_timeout=30,entry_timeout=30,negative_timeout=30 "$STATE/behind-stale" "$root$STATE/stale"
     mkdir -p "$root/scratch"
     mount -t tmpfs -o mode=1777 tmpfs "$root/scratch"
     mount --bind "$STATE/etc/hosts" "$root/etc/hosts"
@@ -108,36 +163,32 @@ connect_hosts() {
     "${login[@]}" link add switch up type bridge
     "${login[@]}" address add "$NETWORK.1/24" dev switch
     printf '127.0.0.1 localhost\n%s.1 login\n' $NETWORK >"$STATE/etc/hosts"
-    for node in "${NODES[@]}"; do
-        local there=(ip -n "slurmline-$node") address=$NETWORK.1${node#n}
+    local last_byte=11
+    for node in "${ALL_NODES[@]}"; do
+        local there=(ip -n "slurmline-$node") address=$NETWORK.$((last_byte++))
         ip netns add "slurmline-$node"
         "${login[@]}" link add "$node" up master switch type veth peer name eth0 netns "slurmline-$node"
         "${there[@]}" link set lo up
-        "${there[@]}" link set eth0 up
         "${there[@]}" address add "$address/24" dev eth0
-        "${there[@]}" route add default via "$NETWORK.1"
+        reconnect "$node"
         echo "$address $node" >>"$STATE/etc/hosts"
     done
 }
 
-# The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is only in
-# `whole`, so that a test can set it down. A job in `urgent` preempts the one in `scavenge` or `grace`
-# that holds the token (red, green, blue or black) that it asks for, and perhaps others there.
-configure() {
-    local tracking=$1 etc=$STATE/etc
-    cat >"$etc/slurm.conf" <<CONF
-ClusterName=test
+# common_settings CLUSTER TRACKING
+common_settings() {
+    cat <<CONF
+ClusterName=$1
 SlurmctldHost=login
 SlurmUser=root
 AuthInfo=socket=$STATE/run/munge.sock,cred_expire=5
-StateSaveLocation=$STATE/state
+StateSaveLocation=$STATE/state/$1
 SlurmdSpoolDir=$STATE/spool/%n
-SlurmctldPidFile=$STATE/run/slurmctld.pid
 SlurmdPidFile=$STATE/run/slurmd-%n.pid
-SlurmctldLogFile=$STATE/log/slurmctld.log
+SlurmctldLogFile=$STATE/log/slurmctld-$1.log
 SlurmdLogFile=$STATE/log/slurmd-%n.log
 SlurmdParameters=config_overrides
-ProctrackType=proctrack/$tracking
+ProctrackType=proctrack/$2
 TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
@@ -156,15 +207,40 @@ AccountingStorageHost=login
 AccountingStoragePass=$STATE/run/munge.sock
 AccountingStorageTRES=gres/gpu
 GresTypes=gpu,VRAM,red,green,blue,black
-NodeName=n[1-3] CPUs=640 RealMemory=4194304 Features=volta32gb Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
+CONF
+}
+
+# The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is only in
+# `whole`, so that a test can set it down, and s1 to s9 are in `spare`, for tests to take and break. A job in
+# `urgent` preempts the one in `scavenge`, `grace` or `evict` that holds the token (red, green, blue or
+# black) that it asks for, and perhaps others there.
+#
+# The cluster `other` has stricter rules: users see only their own jobs, and the QOS `few` takes five of each.
+configure() {
+    local tracking=$1 etc=$STATE/etc
+    cat >"$etc/other.conf" <<CONF
+$(common_settings other "$tracking")
+SlurmctldPort=6827
+SlurmctldPidFile=$STATE/run/slurmctld-other.pid
+PrivateData=jobs
+AccountingStorageEnforce=limits,qos
+NodeName=o1 CPUs=640 RealMemory=4194304 Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
+PartitionName=learnfair Nodes=o1 Default=YES MaxTime=3-00:00:00
+CONF
+    cat >"$etc/slurm.conf" <<CONF
+$(common_settings test "$tracking")
+SlurmctldPidFile=$STATE/run/slurmctld.pid
+NodeName=n[1-3],s[1-9] CPUs=640 RealMemory=4194304 Features=volta32gb Gres=gpu:48,VRAM:no_consume:32G,red:1,green:1,blue:1,black:1
 PartitionName=DEFAULT Nodes=n[1-2] MaxTime=3-00:00:00 PriorityTier=1 PreemptMode=OFF
 PartitionName=learnfair Default=YES
 PartitionName=learnlab
 PartitionName=NORMAL
 PartitionName=scavenge PreemptMode=REQUEUE
 PartitionName=grace PreemptMode=REQUEUE GraceTime=40
+PartitionName=evict PreemptMode=CANCEL GraceTime=40
 PartitionName=urgent PriorityTier=2
-PartitionName=whole Nodes=ALL
+PartitionName=whole Nodes=n[1-3]
+PartitionName=spare Nodes=s[1-9]
 CONF
     printf '%s\n' "${@:2}" >>"$etc/slurm.conf"
     install -m 600 /dev/stdin "$etc/slurmdbd.conf" <<CONF
@@ -187,8 +263,19 @@ CONF
     head -c 256 /dev/urandom | install -m 400 /dev/stdin "$etc/munge.key"
 }
 
+# nodes_are_idle CLUSTER COUNT
 nodes_are_idle() {
-    [[ $(on login sinfo --noheader --partition=whole --states=idle --format=%D) == "${#NODES[@]}" ]]
+    (($(on login sinfo --clusters="$1" --Node --states=idle --format='node %N' | sort -u | grep -c '^node [a-z]') == $2))
+}
+
+start_other_cluster() {
+    local settings=SLURM_CONF=$STATE/etc/other.conf
+    on login sacctmgr --immediate add cluster other
+    on login sacctmgr --immediate add qos few MaxSubmitJobsPerUser=5
+    on login sacctmgr --immediate add account lab cluster=other
+    on login sacctmgr --immediate add user $ACCOUNT,$TEAMMATE cluster=other account=lab qos=normal,few defaultqos=normal
+    on login "$settings" slurmctld
+    on o1 "$settings" slurmd -N o1
 }
 
 start_daemons() {
@@ -203,26 +290,33 @@ start_daemons() {
     until_true slurmdbd on login sacctmgr --noheader list cluster
     on login slurmctld
     for node in "${NODES[@]}"; do on "$node" slurmd -N "$node"; done
-    until_true "a node" nodes_are_idle
+    start_other_cluster
+    until_true "a node" nodes_are_idle test ${#NODES[@]}
+    until_true "the other cluster" nodes_are_idle other 1
 }
 
 up() {
     local release=$1 root=/
     ((EUID == 0)) || die "it needs root, to make namespaces and install Slurm"
     exec </dev/null
-    install_packages / mariadb-server iproute2
+    install_packages / mariadb-server iproute2 bindfs
     case $release in
-    host) install_packages / "${SLURM[@]}" "${TOOLS[@]}" ;;
-    24.11) make_trixie && root=$TRIXIE ;;
+    host) ;;
+    24.11) root=/var/tmp/slurmline-trixie && make_tree $root trixie ;;
+    26.05) root=/var/tmp/slurmline-forky && make_tree $root forky ;;
     *) die "there is no recipe for Slurm $release" ;;
     esac
+    install_packages $root "${SLURM[@]}" "${TOOLS[@]}"
+    local version
+    version=$(chroot $root dpkg-query --show --showformat='${Version}' slurmctld)
+    [[ $release == host || $version == "$release".* ]] || die "Debian now has Slurm $version there, not $release"
     down
-    mkdir -p "$STATE"/{bin,db,dev,etc,home,log,run,state} "${NODES[@]/#/$STATE/spool/}"
-    for system in / "$root"; do
-        chroot "$system" id $ACCOUNT >/dev/null 2>&1 ||
-            chroot "$system" useradd --uid 4343 --home-dir "$STATE/home" --shell /bin/bash $ACCOUNT
-    done
+    mkdir -p "$STATE"/{bin,db,dev,etc,home,teammate,log,run,state/{test,other},stale} "${ALL_NODES[@]/#/$STATE/spool/}"
+    mkdir -m 1777 "$STATE/behind-stale"
+    add_users /
+    add_users $root
     chown $ACCOUNT: "$STATE/home"
+    chown $TEAMMATE: "$STATE/teammate"
     # Small file systems that all hosts share, for the fault campaign to fill.
     for disk in "$STATE"/disks/{0..7}; do
         mkdir -p "$disk"
@@ -230,7 +324,7 @@ up() {
     done
     connect_hosts
     configure "${@:2}"
-    for host in login "${NODES[@]}"; do
+    for host in login "${ALL_NODES[@]}"; do
         setsid ip netns exec "slurmline-$host" unshare --uts --mount --cgroup --propagation private \
             "$SELF" enter-cgroup "$host" "$root" >>"$STATE/log/hosts.log" 2>&1 &
         until_true "$host" sh -c "grep -qx sleep /proc/\$(cat $STATE/run/$host.pid)/comm"
@@ -242,7 +336,7 @@ up() {
 # Ends the processes in the cluster's own network namespaces, and no others.
 down() {
     local pids
-    for host in "${NODES[@]}" login; do
+    for host in "${ALL_NODES[@]}" login; do
         [[ -e /run/netns/slurmline-$host ]] || continue
         while mapfile -t pids < <(ip netns pids "slurmline-$host") && ((${#pids[@]})); do
             kill -KILL "${pids[@]}" 2>/dev/null || true
@@ -264,6 +358,7 @@ remove_cgroups() {
 }
 
 case ${1:-} in
-up | run | on | down | enter-cgroup | be-host | remove-cgroups) "${1//-/_}" "${@:2}" ;;
-*) die "usage: cluster.sh up|run|on|down" ;;
+up | down | run | run-as-teammate | on | cut-off | reconnect | freeze | thaw) "${1//-/_}" "${@:2}" ;;
+enter-cgroup | be-host | remove-cgroups) "${1//-/_}" "${@:2}" ;;
+*) die "usage: cluster.sh up|down|run|run-as-teammate|on|cut-off|reconnect|freeze|thaw" ;;
 esac

@@ -14,6 +14,7 @@ mod manual;
 mod notices;
 mod recipes;
 mod slurm;
+mod spare_nodes;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

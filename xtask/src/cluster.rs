@@ -19,9 +19,22 @@ pub enum Action {
     Up(Setup),
     /// Run a command on the login host, as an unprivileged user
     Run {
+        /// Run it as the second user, who shares the group `team` with the first
+        #[arg(long)]
+        teammate: bool,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
+    },
+    /// Take a node's network link down; its processes run on, and still reach the file systems
+    CutOff {
+        /// The node, such as s1
+        node: String,
+    },
+    /// Bring a node's link back up
+    Reconnect {
+        /// The node
+        node: String,
     },
     /// Stop the cluster and remove its state
     Down,
@@ -30,8 +43,8 @@ pub enum Action {
 /// Which Slurm the cluster runs, and with which settings.
 #[derive(clap::Args, Clone)]
 pub struct Setup {
-    /// Slurm's release: this machine's Debian package, or 24.11 in a Debian 13 tree
-    #[arg(long, value_parser = ["host", "24.11"], default_value = "host")]
+    /// Slurm's release: this machine's Debian package, or a later one in a tree of a later Debian
+    #[arg(long, value_parser = ["host", "24.11", "26.05"], default_value = "host")]
     release: String,
     /// How Slurm finds a job's processes
     #[arg(long, value_parser = ["cgroup", "linuxproc"], default_value = "cgroup")]
@@ -51,11 +64,14 @@ pub fn run(action: Action) -> Result<ExitCode> {
             let programs = tools::build(Profile::Debug)?;
             Cluster::up(&setup, &programs)?.leave_running();
         }
-        Action::Run { command } => {
-            let status = script(["run"]).args(command).status()?;
+        Action::Run { teammate, command } => {
+            let run = if teammate { "run-as-teammate" } else { "run" };
+            let status = script([run]).args(command).status()?;
             let code = status.code().unwrap_or(1);
             return Ok(ExitCode::from(code as u8));
         }
+        Action::CutOff { node } => tools::run(&mut script(["cut-off", &node]))?,
+        Action::Reconnect { node } => tools::run(&mut script(["reconnect", &node]))?,
         Action::Down => tools::run(&mut script(["down"]))?,
     }
     Ok(ExitCode::SUCCESS)
