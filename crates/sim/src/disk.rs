@@ -131,6 +131,6 @@ fn append(disk: &mut Disk, time: f64, event: history::Event) {
             attempt.ended = Some((time, end));
         }
         (history::Event::Final(outcome), _) => disk.outcome = Some(outcome),
-        (_, None) => {}
+        (history::Event::Excluded(_), _) | (_, None) => {}
     }
 }

@@ -97,7 +97,7 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         Effect::QueryEarlierEnd { running_at } => {
             ask_slurm(world, id, SlurmRequest::EarlierEnd(running_at));
         }
-        Effect::Restart(scope) => ask_slurm(world, id, SlurmRequest::Requeue(scope)),
+        Effect::Restart(request) => ask_slurm(world, id, SlurmRequest::Requeue(request.scope)),
         Effect::CancelJob => ask_slurm(world, id, SlurmRequest::Cancel),
         Effect::Log(_) => {}
         Effect::Exit(code) => {

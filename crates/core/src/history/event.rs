@@ -33,6 +33,8 @@ pub enum Event {
     },
     /// The attempt has ended.
     End(AttemptEnd),
+    /// The job is to stay off a node from now on.
+    Excluded(Exclusion),
     /// The job has ended, and will not start again.
     Final(Outcome),
 }
@@ -98,6 +100,15 @@ pub struct Failure {
     pub exit_code: Option<i32>,
     /// The signal that killed it, if one did.
     pub signal: Option<i32>,
+}
+
+/// A node that the job has found to be bad.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize, PartialEq)]
+pub struct Exclusion {
+    /// Its name in Slurm.
+    pub node: String,
+    /// What showed that it is bad, in words.
+    pub reason: String,
 }
 
 /// How a job ended.

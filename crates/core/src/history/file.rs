@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::event::{AttemptEnd, AttemptStart, EndCause, Event, Outcome};
+use super::event::{AttemptEnd, AttemptStart, EndCause, Event, Exclusion, Outcome};
 use super::observed::Observed;
 use crate::id::JobId;
 use crate::{clock, files};
@@ -20,6 +20,8 @@ pub struct History {
     job: String,
     /// The attempts so far, oldest first.
     pub attempts: Vec<Attempt>,
+    /// The nodes that the job has found to be bad, in that order.
+    pub exclusions: Vec<Exclusion>,
     /// How the job ended, once it has.
     pub outcome: Option<Outcome>,
 }
@@ -60,6 +62,7 @@ impl History {
             submission,
             job: job.to_string(),
             attempts: Vec::new(),
+            exclusions: Vec::new(),
             outcome: None,
         };
         for line in bytes.split(|byte| *byte == b'\n') {
@@ -130,6 +133,7 @@ impl History {
                 attempt.observed.clone_from(&ending.observed);
                 attempt.ended = Some((entry.time, ending));
             }
+            (Event::Excluded(exclusion), _) => self.exclusions.push(exclusion),
             (Event::Final(outcome), _) => self.outcome = Some(outcome),
             (_, None) => {}
         }

@@ -7,7 +7,7 @@ mod file;
 mod observed;
 
 pub use event::{
-    AttemptEnd, AttemptStart, EndCause, Event, Failure, Outcome, ProgressMark, State,
+    AttemptEnd, AttemptStart, EndCause, Event, Exclusion, Failure, Outcome, ProgressMark, State,
     UNRECORDED_FAILURE_EXIT_CODE,
 };
 pub use file::{Attempt, History};

@@ -170,8 +170,8 @@ impl Driver {
             Effect::QueryEarlierEnd { running_at } => {
                 inbox.run_in_background(move || Input::EarlierEnd(host.earlier_end(running_at)));
             }
-            Effect::Restart(scope) => {
-                inbox.run_in_background(move || Input::Restarted(host.restart(scope)));
+            Effect::Restart(request) => {
+                inbox.run_in_background(move || Input::Restarted(host.restart(&request)));
             }
             Effect::CancelJob => inbox.run_in_background(move || {
                 host.cancel();

@@ -59,6 +59,8 @@ pub struct Context {
     pub last_attempt_restart: Option<u32>,
     /// The latest attempt was offered a checkpoint.
     pub was_offered_checkpoint: bool,
+    /// The nodes that the job has found to be bad.
+    pub excluded_nodes: Vec<String>,
     pub keeping: Keeping,
     /// How long the trainer is expected to need from a warning to the end of its save.
     answer_time: Duration,
@@ -98,6 +100,7 @@ impl Context {
             attempt_count: 0,
             last_attempt_restart: None,
             was_offered_checkpoint: false,
+            excluded_nodes: Vec::new(),
             keeping: Keeping::default(),
             answer_time: Duration::ZERO,
             cancel: None,

@@ -91,7 +91,7 @@ pub enum Effect {
         event: Event,
     },
     /// Ask for a new time limit.
-    Restart(RequeueScope),
+    Restart(RestartRequest),
     /// Make the scheduler call the job cancelled too.
     CancelJob,
     /// Write a line to the batch log.
@@ -206,6 +206,15 @@ pub struct MpiAbort {
     pub rank: u32,
     /// The error code that it gave.
     pub code: i32,
+}
+
+/// How to ask for a new time limit.
+#[derive(Clone, Debug)]
+pub struct RestartRequest {
+    /// Whether it may revive a job that has ended.
+    pub scope: RequeueScope,
+    /// All nodes that the job has found to be bad. The next allocation is to have none of them.
+    pub excluded_nodes: Vec<String>,
 }
 
 /// What came of asking for a new time limit.

@@ -29,6 +29,6 @@ pub use config::{Config, RestartMode};
 pub use job::{Machine, PhaseName};
 pub use messages::{
     Effect, Input, LaunchEvent, LauncherSignal, MpiAbort, Preparation, PrepareRequest, QueryId,
-    ReadyAttempt, RestartAnswer, ScanId, ScanReport, ScanRequest,
+    ReadyAttempt, RestartAnswer, RestartRequest, ScanId, ScanReport, ScanRequest,
 };
 pub use policy::Budget;

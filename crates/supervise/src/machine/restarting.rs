@@ -6,7 +6,7 @@ use slurmline_core::history::{EndCause, Outcome, State};
 use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
 
 use super::context::Context;
-use super::messages::{Effect, RestartAnswer};
+use super::messages::{Effect, RestartAnswer, RestartRequest};
 use crate::clock::Time;
 
 /// How long to keep asking a controller that is down.
@@ -130,7 +130,10 @@ impl Restarting {
         } else {
             RequeueScope::OnlyIfRunning
         };
-        context.emit(Effect::Restart(scope));
+        context.emit(Effect::Restart(RestartRequest {
+            scope,
+            excluded_nodes: context.excluded_nodes.clone(),
+        }));
         let give_up_at = context.deadline_within(MAX_ANSWER_WAIT);
         context.clock.wake_at(give_up_at);
         self.requests += 1;

@@ -12,10 +12,10 @@ use rustix::io::FdFlags;
 use rustix::process::Signal;
 use slurmline_core::process;
 use slurmline_core::run::Cancel;
-use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
+use slurmline_slurm::allocation::{AllocationState, RequeueError};
 
 use super::interface::{Host, Started, StartedKind};
-use crate::machine::{Config, Input, RestartAnswer};
+use crate::machine::{Config, Input, RestartAnswer, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
 
@@ -80,7 +80,7 @@ impl Host for ForegroundHost {
         }
     }
 
-    fn restart(&self, _scope: RequeueScope) -> RestartAnswer {
+    fn restart(&self, _request: &RestartRequest) -> RestartAnswer {
         let why = "the debug back end runs a job only once";
         RestartAnswer::Error(RequeueError::Forbidden(why.to_owned()))
     }

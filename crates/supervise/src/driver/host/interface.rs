@@ -10,9 +10,9 @@ use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::paths;
 use slurmline_jobs::owner::Owner;
-use slurmline_slurm::allocation::{AllocationState, RequeueScope};
+use slurmline_slurm::allocation::AllocationState;
 
-use crate::machine::{Config, Input, RestartAnswer, RestartMode};
+use crate::machine::{Config, Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::Plan;
 
 /// Without a scheduler, how long the processes of a cancelled job get between TERM and KILL.
@@ -57,7 +57,7 @@ pub trait Host: Send + Sync {
     fn state(&self) -> AllocationState;
 
     /// Asks for a new time limit.
-    fn restart(&self, scope: RequeueScope) -> RestartAnswer;
+    fn restart(&self, request: &RestartRequest) -> RestartAnswer;
 
     /// The time between the scheduler's TERM and its KILL. `None` if it does not answer.
     fn kill_wait(&self) -> Option<Duration> {

@@ -11,10 +11,10 @@ use slurmline_core::job::Shape;
 use slurmline_core::process::{self, Process};
 use slurmline_core::run::{Cancel, Run};
 use slurmline_jobs::local::gpus;
-use slurmline_slurm::allocation::{AllocationState, RequeueScope};
+use slurmline_slurm::allocation::AllocationState;
 
 use super::interface::{Host, Started, StartedKind};
-use crate::machine::{Input, RestartAnswer};
+use crate::machine::{Input, RestartAnswer, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
 
@@ -122,7 +122,7 @@ impl Host for LocalHost {
         }
     }
 
-    fn restart(&self, _scope: RequeueScope) -> RestartAnswer {
+    fn restart(&self, _request: &RestartRequest) -> RestartAnswer {
         let mut period = lock(&self.period);
         period.began_at = clock::now();
         period.restart_count += 1;

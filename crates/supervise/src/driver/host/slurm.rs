@@ -12,11 +12,11 @@ use slurmline_core::paths;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_jobs::owner::Owner;
-use slurmline_slurm::allocation::{Allocation, AllocationState, RequeueScope};
+use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::srun;
 
 use super::interface::{Host, Started, StartedKind};
-use crate::machine::{Input, RestartAnswer, RestartMode};
+use crate::machine::{Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
 
@@ -94,8 +94,8 @@ impl Host for SlurmHost {
         self.allocation.state()
     }
 
-    fn restart(&self, scope: RequeueScope) -> RestartAnswer {
-        match self.allocation.requeue(scope) {
+    fn restart(&self, request: &RestartRequest) -> RestartAnswer {
+        match self.allocation.requeue(request.scope) {
             Ok(()) => RestartAnswer::Accepted,
             Err(error) => RestartAnswer::Error(error),
         }
