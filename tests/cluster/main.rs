@@ -12,7 +12,9 @@ mod disturbances;
 mod interruptions;
 mod manual;
 mod notices;
+mod other_cluster;
 mod recipes;
+mod site_rules;
 mod slurm;
 mod spare_nodes;
 

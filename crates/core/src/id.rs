@@ -49,7 +49,7 @@ impl JobId {
         if !is_cluster_name(cluster) {
             return None;
         }
-        Some((id, Some(cluster.to_owned())))
+        Some((id, Some(cluster.to_lowercase())))
     }
 
     /// The id of the array that this is an element of, or else this id itself.
@@ -74,7 +74,8 @@ impl fmt::Display for JobId {
     }
 }
 
-fn is_cluster_name(text: &str) -> bool {
+/// Whether `text` can be the name of a Slurm cluster.
+pub fn is_cluster_name(text: &str) -> bool {
     text.chars()
         .all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }

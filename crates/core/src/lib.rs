@@ -17,6 +17,7 @@ pub mod input;
 pub mod job;
 pub mod manifest;
 pub mod options;
+pub mod ownership;
 pub mod params;
 pub mod paths;
 pub mod placeholder;

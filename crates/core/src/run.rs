@@ -83,8 +83,8 @@ impl Run {
         let Some(mut record) = files::read_json::<Record>(&path)? else {
             return Ok(None);
         };
-        let id = record.id.as_deref().and_then(JobId::parse);
-        let (Some(id), Some(submission)) = (id, record.submission.take()) else {
+        let id = record.id.as_deref().and_then(JobId::parse_printed);
+        let (Some((id, _cluster)), Some(submission)) = (id, record.submission.take()) else {
             anyhow::bail!("{} is damaged", path.display());
         };
         Ok(Some(Self {
@@ -97,7 +97,7 @@ impl Run {
 
     /// The run that a record describes. `None` if the record is not of a submitted job of ours.
     pub fn from_record(mut record: Record) -> Option<Self> {
-        let id = JobId::parse(record.id.as_deref()?)?;
+        let (id, _cluster) = JobId::parse_printed(record.id.as_deref()?)?;
         let submission = record.submission.take()?;
         let dir = record.run_dir.take();
         let job = StoredJob::from(record);

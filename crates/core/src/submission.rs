@@ -37,6 +37,9 @@ pub struct Submission {
     pub backend: Backend,
     /// The Slurm cluster, or the host of a local job. Empty if unknown.
     pub cluster: String,
+    /// The cluster that it was submitted on, if it was sent to another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_from: Option<String>,
     /// When it was made, in seconds since the epoch.
     pub time: f64,
     /// The root of the project that it was submitted from.
@@ -68,6 +71,7 @@ impl Submission {
             root,
             backend,
             cluster,
+            sent_from: None,
             time: clock::now(),
             project,
             environment: active_environment(),
@@ -130,7 +134,8 @@ impl Submission {
         if cluster == self.cluster {
             return Ok(());
         }
-        self.cluster = cluster;
+        let expected = std::mem::replace(&mut self.cluster, cluster);
+        self.sent_from.get_or_insert(expected);
         let path = self.files().manifest();
         let manifest = fs::read_to_string(&path)?;
         let end_of_first_line = manifest.find('\n').unwrap_or(0);

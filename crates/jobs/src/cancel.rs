@@ -1,6 +1,7 @@
 //! Stopping jobs for good.
 //!
 //! A run gets a cancel mark before its scheduler is told, so that nothing can start it again.
+//! Another user's run gets none: only Slurm can say who may cancel that.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -8,13 +9,14 @@ use std::time::Duration;
 use anyhow::Result;
 use slurmline_core::history::State;
 use slurmline_core::id::JobId;
+use slurmline_core::ownership;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Cancel;
-use slurmline_core::{error, text};
+use slurmline_core::{error, fail, text};
 use uuid::Uuid;
 
 use crate::job_ref::JobRef;
-use crate::status::{self, Watch};
+use crate::status::{self, Status, Watch};
 use crate::{lookup, scheduler};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -34,6 +36,10 @@ pub fn cancel<'a>(
     }
 
     let mut marker = Marker::new(jobs, requested);
+    // These come first, so that a refusal leaves every job as it was.
+    let of_others = live_jobs_of_others(jobs, &statuses, requested)?;
+    tell_schedulers(&of_others, &marker)?;
+
     let mut cancelled = Vec::new();
     let mut for_scheduler = Vec::new();
     let mut stopping_themselves = Vec::new();
@@ -41,6 +47,10 @@ pub fn cancel<'a>(
         let state = status.state;
         if !state.is_live() {
             reporter.note(&format!("job {} has already ended ({state})", job.label()));
+            continue;
+        }
+        if is_someone_elses(job) {
+            cancelled.push(job);
             continue;
         }
         let can_save = state == State::Running && job.run().is_some();
@@ -66,6 +76,33 @@ pub fn cancel<'a>(
     }
     wait_until_ended(stopping_themselves, reporter);
     Ok(cancelled)
+}
+
+fn is_someone_elses(job: &JobRef) -> bool {
+    job.run().is_some_and(ownership::is_someone_elses)
+}
+
+/// The live runs of other users. Fails if one of them could be stopped only by a mark.
+fn live_jobs_of_others<'a>(
+    jobs: &'a [JobRef],
+    statuses: &[Status],
+    requested: Cancel,
+) -> Result<Vec<&'a JobRef>> {
+    let mut of_others = Vec::new();
+    for (job, status) in jobs.iter().zip(statuses) {
+        if !status.state.is_live() || !is_someone_elses(job) {
+            continue;
+        }
+        if requested == Cancel::AfterSave || !ends_without_mark(job) {
+            fail!(
+                "job {} belongs to another user",
+                job.label(),
+                hint = "ask its owner to cancel it"
+            );
+        }
+        of_others.push(job);
+    }
+    Ok(of_others)
 }
 
 /// Writes cancel marks. An array that is cancelled with all its elements gets a single one.

@@ -4,9 +4,9 @@ use std::fmt;
 
 use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::history::State;
-use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
 
+use crate::label::Label;
 use crate::logs::{self, LogTail};
 use crate::not_loaded::NotLoaded;
 use crate::status::Status;
@@ -40,17 +40,17 @@ pub struct UnmatchedFinished {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NextStep {
     /// Let the held job start.
-    Release(JobId),
+    Release(Label),
     /// Watch the live job.
-    FollowLog(JobId),
+    FollowLog(Label),
     /// See what the finished job printed.
-    ReadLog(JobId),
+    ReadLog(Label),
     /// Continue from its checkpoint.
-    Resume(JobId),
+    Resume(Label),
     /// Continue from the checkpoint that its last attempt did not load, with this command.
     ResumeFromKept(String),
     /// Start again, since it has no checkpoint.
-    StartAgain(JobId),
+    StartAgain(Label),
 }
 
 impl Details {
@@ -64,7 +64,12 @@ impl Details {
             logs::failure_tails(run, status)
         };
         Self {
-            next_step: next_step(run.id, status, checkpoint.as_ref(), not_loaded.as_ref()),
+            next_step: next_step(
+                Label::of(run),
+                status,
+                checkpoint.as_ref(),
+                not_loaded.as_ref(),
+            ),
             unmatched_finished: unmatched_finished(run, status.state, checkpoint.is_some()),
             checkpoint,
             not_loaded,
@@ -85,7 +90,7 @@ fn unmatched_finished(run: &Run, state: State, has_checkpoint: bool) -> Option<U
         return None;
     }
     let fresh = if has_checkpoint { "" } else { " --fresh" };
-    let id = run.id;
+    let id = Label::of(run).quoted();
     Some(UnmatchedFinished {
         command: format!("slurm-resume {id} --force{fresh} --until {glob} | slurm-submit"),
         glob,
@@ -93,7 +98,7 @@ fn unmatched_finished(run: &Run, state: State, has_checkpoint: bool) -> Option<U
 }
 
 fn next_step(
-    id: JobId,
+    id: Label,
     status: &Status,
     checkpoint: Option<&Checkpoint>,
     not_loaded: Option<&NotLoaded>,
@@ -124,12 +129,14 @@ fn next_step(
 impl fmt::Display for NextStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Release(id) => write!(f, "scontrol release {id}"),
-            Self::FollowLog(id) => write!(f, "slurm-logs -f {id}"),
-            Self::ReadLog(id) => write!(f, "slurm-logs {id}"),
-            Self::Resume(id) => write!(f, "slurm-resume {id} | slurm-submit"),
+            Self::Release(id) => f.write_str(&id.release_command()),
+            Self::FollowLog(id) => write!(f, "slurm-logs -f {}", id.quoted()),
+            Self::ReadLog(id) => write!(f, "slurm-logs {}", id.quoted()),
+            Self::Resume(id) => write!(f, "slurm-resume {} | slurm-submit", id.quoted()),
             Self::ResumeFromKept(command) => f.write_str(command),
-            Self::StartAgain(id) => write!(f, "slurm-resume {id} --fresh | slurm-submit"),
+            Self::StartAgain(id) => {
+                write!(f, "slurm-resume {} --fresh | slurm-submit", id.quoted())
+            }
         }
     }
 }

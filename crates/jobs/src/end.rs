@@ -5,6 +5,8 @@ use slurmline_core::history::{AttemptEnd, EndCause, Event, History, Outcome, Sta
 use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
 
+use crate::label::Label;
+
 /// The exit code of a job whose run directory a later job has taken over.
 const SUPERSEDED_EXIT_CODE: u8 = 1;
 
@@ -36,7 +38,7 @@ fn record(history: &mut History, event: Event, reporter: &dyn Reporter) {
 }
 
 fn announce(run: &Run, outcome: &Outcome, reporter: &dyn Reporter) {
-    let id = run.id;
+    let id = Label::of(run);
     let state = outcome.state;
     match &outcome.reason {
         Some(reason) => reporter.note(&format!("slurmline: job {id} {state}: {reason}")),
@@ -44,7 +46,8 @@ fn announce(run: &Run, outcome: &Outcome, reporter: &dyn Reporter) {
     }
     if matches!(state, State::Failed | State::Timeout) {
         reporter.note(&format!(
-            "slurmline: to continue it: slurm-resume {id} | slurm-submit"
+            "slurmline: to continue it: slurm-resume {} | slurm-submit",
+            id.quoted()
         ));
     }
 }

@@ -7,6 +7,9 @@ use slurmline_core::paths;
 use slurmline_core::record::Record;
 use slurmline_core::run::Run;
 
+use crate::label::Label;
+use crate::shell;
+
 /// A job that the user has named.
 #[derive(Clone, Debug)]
 pub enum JobRef {
@@ -25,15 +28,30 @@ impl JobRef {
         if record.submission.is_some() {
             return Some(Run::from_record(record)?.into());
         }
-        Some(Self::Foreign(JobId::parse(&record.id?)?, String::new()))
+        let (id, cluster) = JobId::parse_printed(&record.id?)?;
+        Some(Self::Foreign(id, cluster.unwrap_or_default()))
     }
 
     /// What `slurm-submit` printed for it: its id, or its directory if it has none.
     pub fn label(&self) -> String {
         match self {
-            Self::Run(run) => run.id.to_string(),
-            Self::Foreign(id, _) => id.to_string(),
+            Self::Run(run) => Label::of(run).to_string(),
+            Self::Foreign(id, cluster) => Label::new(*id, cluster).to_string(),
             Self::Done(dir) => paths::text(dir),
+        }
+    }
+
+    /// Its [`label`](Self::label) as it has to be typed in a shell.
+    pub fn quoted_label(&self) -> String {
+        shell::quoted_text(&self.label())
+    }
+
+    /// The label of its array, or else its own. `None` if no job was queued for it.
+    pub fn whole_label(&self) -> Option<Label> {
+        match self {
+            Self::Run(run) => Some(Label::of(run).whole()),
+            Self::Foreign(id, cluster) => Some(Label::new(id.whole(), cluster)),
+            Self::Done(_) => None,
         }
     }
 

@@ -7,6 +7,7 @@ use slurmline_checkpoint::Search;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::run::Run;
 
+use crate::label::Label;
 use crate::{resume_hint, shell};
 
 /// What to tell the user about the latest such attempt of a job.
@@ -120,7 +121,7 @@ pub(crate) fn still_to_put_back(run: &Run) -> Result<Option<PathBuf>> {
 }
 
 fn command_to_continue(run: &Run, kept: &Path, offered: &Path, state: State) -> String {
-    let id = run.id;
+    let id = Label::of(run).quoted();
     let mut command = String::new();
     if state.is_live() {
         command += &format!("slurm-cancel {id}; slurm-wait {id}; ");

@@ -24,7 +24,7 @@ pub struct PlannedJob {
 impl PlannedJob {
     /// The scheduler that will take it.
     pub fn scheduler(&self) -> Box<dyn Scheduler> {
-        scheduler::here(self.backend)
+        scheduler::for_new_job(self.backend, self.job.options())
     }
 
     /// Whether it runs on this machine only because sbatch was not found.

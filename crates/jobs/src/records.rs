@@ -11,7 +11,12 @@ use crate::status::Status;
 /// A job's record. A job that is no run of ours has only its id and what `described` says.
 pub fn record_of(job: &JobRef, described: Option<&Record>) -> Record {
     let run_dir = match job {
-        JobRef::Run(run) => return run.to_record(),
+        JobRef::Run(run) => {
+            return Record {
+                id: Some(job.label()),
+                ..run.to_record()
+            };
+        }
         JobRef::Foreign(..) => None,
         JobRef::Done(dir) => Some(dir.clone()),
     };

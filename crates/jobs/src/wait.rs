@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use slurmline_core::history::State;
-use slurmline_core::id::JobId;
 use slurmline_core::report::Reporter;
 
 use crate::job_ref::JobRef;
+use crate::label::Label;
 use crate::lookup;
 use crate::status::{Status, Watch};
 
@@ -136,14 +136,15 @@ pub fn wait(
 }
 
 /// Warns once for each job or array.
-fn warn_of_newly_held(watch: &Watch, known_held: &mut HashSet<JobId>, reporter: &dyn Reporter) {
+fn warn_of_newly_held(watch: &Watch, known_held: &mut HashSet<Label>, reporter: &dyn Reporter) {
     for (job, status) in watch.statuses() {
         if status.held
-            && let Some(id) = job.id().map(JobId::whole)
-            && known_held.insert(id)
+            && let Some(id) = job.whole_label()
+            && known_held.insert(id.clone())
         {
             reporter.warn(&format!(
-                "job {id} is held, and will not start before `scontrol release {id}`"
+                "job {id} is held, and will not start before `{}`",
+                id.release_command()
             ));
         }
     }

@@ -43,8 +43,7 @@ pub(crate) struct Settings(String);
 impl Client {
     /// The client for the cluster called `name`. An empty name means this machine's.
     pub fn of(name: &str) -> Self {
-        let here = cluster_name();
-        if name.is_empty() || here.is_empty() || name == here {
+        if is_here(name) {
             return Self::default();
         }
         Self {
@@ -58,6 +57,13 @@ impl Client {
             self.run("scancel", ids.iter().map(JobId::to_string))?;
         }
         Ok(())
+    }
+
+    /// Asks the controller whether it shows a job only to its owner.
+    pub fn hides_others_jobs(&self) -> Result<bool, SlurmError> {
+        let settings = self.settings()?;
+        let private = settings.text("PrivateData").unwrap_or_default();
+        Ok(private.split(',').any(|kind| kind.trim() == "jobs"))
     }
 
     /// Asks the controller for its settings.
@@ -117,6 +123,19 @@ fn call(program: &'static str, command: &mut Command) -> Result<String, SlurmErr
 }
 
 impl Settings {
+    /// The value of a line such as `PrivateData = jobs,usage`.
+    fn text(&self, key: &str) -> Option<&str> {
+        let mut lines = self.0.lines();
+        lines.find_map(|line| {
+            Some(
+                line.strip_prefix(key)?
+                    .trim_start()
+                    .strip_prefix('=')?
+                    .trim(),
+            )
+        })
+    }
+
     /// The number of a line such as `KillWait = 30 sec`, or of an item of a list such as
     /// `SchedulerParameters = a=1,max_array_tasks=9`.
     pub(crate) fn number(&self, key: &str) -> Option<u64> {
@@ -151,6 +170,26 @@ pub fn cluster_name() -> &'static str {
     &NAME
 }
 
+/// Whether the cluster called `name` is the one that Slurm's programs reach from this machine by
+/// default. An empty name means that one.
+pub fn is_here(name: &str) -> bool {
+    /// `None` if the controller does not answer, and empty if it has no name or there is no Slurm.
+    static ASKED: LazyLock<Option<String>> = LazyLock::new(|| match Client::default().settings() {
+        Ok(settings) => Some(settings.text("ClusterName").unwrap_or_default().to_owned()),
+        Err(SlurmError::ProgramMissing { .. }) => Some(String::new()),
+        Err(_) => None,
+    });
+    if name.is_empty() {
+        return true;
+    }
+    if !cluster_name().is_empty() {
+        return name == cluster_name();
+    }
+    // A machine may get its configuration from the controller, and have no slurm.conf.
+    let here = ASKED.as_deref();
+    here.is_some_and(|here| here.is_empty() || here == name)
+}
+
 fn configured_cluster_name() -> Option<String> {
     let config = std::fs::read_to_string(config_file()?).ok()?;
     config.lines().find_map(cluster_name_in)
@@ -183,6 +222,8 @@ mod tests {
             prop_assert_eq!(settings.number("KillWait"), Some(wait));
             prop_assert_eq!(settings.number("max_array_tasks"), Some(tasks));
             prop_assert_eq!(settings.number("Kill"), None);
+            prop_assert_eq!(settings.text("KillWait"), Some(&*format!("{wait} sec")));
+            prop_assert_eq!(settings.text("Kill"), None);
         }
 
         #[test]

@@ -47,6 +47,9 @@ pub enum SlurmError {
     /// The site does not allow an array of this size.
     #[error("{0}")]
     InvalidArray(FailedCall),
+    /// The user or the account would have more jobs in the queue than the site allows.
+    #[error("{0}")]
+    QueueFull(FailedCall),
     /// The operation is switched off, as requeueing is by `--no-requeue`.
     #[error("{0}")]
     Disabled(FailedCall),
@@ -99,6 +102,8 @@ impl SlurmError {
             Self::Killed(call)
         } else if call.says(&["Invalid job array specification"]) {
             Self::InvalidArray(call)
+        } else if call.says(&["MaxSubmitJob", "GrpSubmitJob"]) {
+            Self::QueueFull(call)
         } else if call.says(&["Invalid job id"]) {
             Self::UnknownJob(call)
         } else if call.says(&["pending execution"]) {
@@ -190,6 +195,10 @@ mod tests {
                 "Denied",
             ),
             ("Invalid job array specification", "InvalidArray"),
+            ("error: QOSMaxSubmitJobPerUserLimit", "QueueFull"),
+            ("error: AssocMaxSubmitJobLimit", "QueueFull"),
+            ("error: QOSGrpSubmitJobsLimit", "QueueFull"),
+            ("error: QOSMaxWallDurationPerJobLimit", "Other"),
             ("invalid partition specified: x", "Other"),
         ];
         for (stderr, kind) in cases {

@@ -9,6 +9,7 @@ pub mod accounting;
 pub mod allocation;
 pub mod client;
 mod columns;
+pub mod destination;
 pub mod environment;
 pub mod error;
 pub mod hostlist;

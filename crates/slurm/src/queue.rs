@@ -1,6 +1,7 @@
 //! What the controller knows of jobs, through squeue.
 
 use slurmline_core::id::JobId;
+use slurmline_core::ownership;
 use slurmline_core::store::STORE_DIR;
 use slurmline_core::submission::Submission;
 use slurmline_core::units::TimeSpan;
@@ -91,7 +92,9 @@ impl Queued {
             return true;
         }
         let is_of_another_submission = self.script.contains(STORE_DIR);
-        if is_of_another_submission || self.uid != rustix::process::getuid().as_raw() {
+        let owner = ownership::other_owner(submission);
+        let is_owners = self.uid == owner.unwrap_or(rustix::process::getuid().as_raw());
+        if is_of_another_submission || !is_owners {
             return false;
         }
         // The script was written by hand, or a site's wrapper submitted a copy of ours.

@@ -12,7 +12,7 @@ use slurmline_core::submission::Submission;
 use crate::client::Client;
 use crate::environment::{self, Destination};
 use crate::error::SlurmError;
-use crate::script;
+use crate::{destination, script};
 
 /// How often sbatch is called while it gives no answer and no job turns up.
 const MAX_CALLS: u32 = 3;
@@ -23,6 +23,9 @@ const SEARCH_PAUSES: [Duration; 3] = [
     Duration::from_secs(1),
     Duration::from_secs(3),
 ];
+
+/// How sbatch's own message starts when it has no id to print.
+const SUBMISSION_FAILED: &str = "Batch job submission failed";
 
 /// A job that Slurm has taken.
 #[derive(Debug)]
@@ -39,6 +42,9 @@ pub enum SubmitError {
     /// The array has more elements than the site allows. No job was created.
     #[error("sbatch refuses the array")]
     ArrayTooLarge,
+    /// The queue has no room for this many more jobs of the user's. It holds what sbatch said.
+    #[error("{0}")]
+    QueueFull(String),
     /// No job was created. It holds what sbatch said.
     #[error("{0}")]
     Rejected(String),
@@ -52,13 +58,20 @@ enum Reply {
     Accepted(Accepted),
     /// sbatch was killed or got no answer.
     Interrupted(SlurmError),
-    /// sbatch exited 0 and printed no id.
-    NoId(SlurmError),
+    /// sbatch exited 0, and what it printed leaves a doubt about the id.
+    Unclear {
+        /// The lines that read as ids.
+        candidates: Vec<Accepted>,
+        /// A wrapper hid the status of an sbatch that says that it failed.
+        says_failed: bool,
+        error: SlurmError,
+    },
 }
 
-/// Queues the script of `submission`, which starts in `cwd` and writes to `log`.
+/// Queues the script of `submission`, which is called `name`, starts in `cwd` and writes to `log`.
 pub fn submit(
     submission: &Submission,
+    name: &str,
     options: &Options,
     log: &Path,
     cwd: &Path,
@@ -69,6 +82,11 @@ pub fn submit(
     command.envs(environment::defaults(options));
     command.args(["--parsable", "--ignore-pbs"]);
     command.args(script::essential(options, log));
+    let clusters = destination::clusters(options);
+    if !clusters.is_empty() {
+        // A variable would outrank the user's choice in the script.
+        command.arg(format!("--clusters={clusters}"));
+    }
     command.arg("--chdir").arg(cwd).arg(submission.script());
     command.stdin(Stdio::null());
 
@@ -78,11 +96,30 @@ pub fn submit(
         let (error, may_call_again) = match call(&mut command, reporter)? {
             Reply::Accepted(accepted) => return Ok(accepted),
             Reply::Interrupted(error) => (error, calls < MAX_CALLS),
-            Reply::NoId(error) => (error, false),
+            Reply::Unclear {
+                mut candidates,
+                says_failed,
+                error,
+            } => {
+                if let Some(position) = confirmed(&candidates, submission, name) {
+                    return Ok(candidates.swap_remove(position));
+                }
+                if says_failed && matches!(find(submission), Ok(None)) {
+                    return Err(refusal(error));
+                }
+                if let [_] = candidates[..]
+                    && !says_failed
+                {
+                    // The wrapper may have put the real id in a sentence of its own.
+                    let found = find(submission).ok().flatten();
+                    return Ok(found.unwrap_or_else(|| candidates.remove(0)));
+                }
+                (error, false)
+            }
         };
         reporter.warn(&format!("{error}; looking for the job before trying again"));
         match search(submission) {
-            Ok(Some(id)) => return Ok(Accepted { id, cluster: None }),
+            Ok(Some(accepted)) => return Ok(accepted),
             Ok(None) if may_call_again => {}
             Ok(None) => return Err(SubmitError::Uncertain(error.to_string())),
             Err(later) => return Err(SubmitError::Uncertain(format!("{error}; then {later}"))),
@@ -94,37 +131,89 @@ fn call(command: &mut Command, reporter: &dyn Reporter) -> Result<Reply, SubmitE
     let output = command.output().map_err(|reason| {
         SubmitError::Rejected(SlurmError::not_started("sbatch", reason).to_string())
     })?;
-    // A site's wrapper may print more than the id.
+    let error = SlurmError::classify("sbatch", &output);
+    if !output.status.success() {
+        return match error {
+            SlurmError::Killed(_) | SlurmError::NoAnswer(_) => Ok(Reply::Interrupted(error)),
+            error => Err(refusal(error)),
+        };
+    }
     let stdout = String::from_utf8_lossy(&output.stdout);
-    if output.status.success()
-        && let Some((id, cluster)) = stdout.lines().rev().find_map(JobId::parse_printed)
-    {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let mut candidates = printed_ids(&stdout);
+    let says_failed = stderr.contains(SUBMISSION_FAILED);
+    if !candidates.is_empty() && !says_failed {
         // The site's plugins put their messages here.
-        for line in String::from_utf8_lossy(&output.stderr).trim().lines() {
+        for line in stderr.trim().lines() {
             reporter.note(line);
         }
-        return Ok(Reply::Accepted(Accepted { id, cluster }));
+        // A site's wrapper may print more than the id, and only Slurm can tell numbers apart.
+        let has_digit = |line: &&str| line.contains(|c: char| c.is_ascii_digit());
+        if stdout.lines().filter(has_digit).count() == 1 {
+            return Ok(Reply::Accepted(candidates.remove(0)));
+        }
     }
-    match SlurmError::classify("sbatch", &output) {
-        SlurmError::InvalidArray(_) => Err(SubmitError::ArrayTooLarge),
-        error if output.status.success() => Ok(Reply::NoId(error)),
-        error @ (SlurmError::Killed(_) | SlurmError::NoAnswer(_)) => Ok(Reply::Interrupted(error)),
-        error => Err(SubmitError::Rejected(error.to_string())),
+    Ok(Reply::Unclear {
+        candidates,
+        says_failed: says_failed && !matches!(error, SlurmError::NoAnswer(_)),
+        error,
+    })
+}
+
+fn refusal(error: SlurmError) -> SubmitError {
+    match error {
+        SlurmError::InvalidArray(_) => SubmitError::ArrayTooLarge,
+        SlurmError::QueueFull(_) => SubmitError::QueueFull(error.to_string()),
+        _ => SubmitError::Rejected(error.to_string()),
     }
+}
+
+/// The lines of `stdout` that read as what sbatch prints.
+fn printed_ids(stdout: &str) -> Vec<Accepted> {
+    let mut ids = Vec::new();
+    for (id, cluster) in stdout.lines().filter_map(JobId::parse_printed) {
+        if !id.local && id.index.is_none() {
+            ids.push(Accepted { id, cluster });
+        }
+    }
+    ids
+}
+
+/// The position of the candidate that the controller shows as the job of `submission`.
+fn confirmed(candidates: &[Accepted], submission: &Submission, name: &str) -> Option<usize> {
+    let mut matches = Vec::new();
+    for (position, Accepted { id, cluster }) in candidates.iter().enumerate() {
+        let client = Client::of(cluster.as_deref().unwrap_or(&submission.cluster));
+        // A candidate about which there is no answer is not confirmed.
+        for job in client.queue(&[*id]).unwrap_or_default() {
+            if job.id.whole() == *id && job.is_of(submission, name) {
+                matches.push((job.runs_script_of(submission), *id, position));
+            }
+        }
+    }
+    // If a wrapper submits copies of scripts, an older job may match by its name too.
+    let (_, _, position) = matches.into_iter().max()?;
+    Some(position)
 }
 
 /// The job that runs the script of `submission`, if there is one.
-pub fn find(submission: &Submission) -> Result<Option<JobId>, SlurmError> {
-    let jobs = Client::of(&submission.cluster).queue(&[])?;
-    match jobs.iter().find(|job| job.runs_script_of(submission)) {
-        Some(job) => Ok(Some(job.id.whole())),
-        // A job that has started has recorded its id itself.
-        None => Ok(submission.job_id()),
+pub fn find(submission: &Submission) -> Result<Option<Accepted>, SlurmError> {
+    let is_undecided = destination::is_undecided(&submission.cluster);
+    for cluster in submission.cluster.split(',') {
+        let jobs = Client::of(cluster).queue(&[])?;
+        if let Some(job) = jobs.iter().find(|job| job.runs_script_of(submission)) {
+            return Ok(Some(Accepted {
+                id: job.id.whole(),
+                cluster: is_undecided.then(|| cluster.to_owned()),
+            }));
+        }
     }
+    // A job that has started has recorded its id itself.
+    Ok(submission.job_id().map(|id| Accepted { id, cluster: None }))
 }
 
 /// Like [`find`], but it looks several times.
-fn search(submission: &Submission) -> Result<Option<JobId>, SlurmError> {
+fn search(submission: &Submission) -> Result<Option<Accepted>, SlurmError> {
     let mut result = Ok(None);
     for pause in SEARCH_PAUSES {
         std::thread::sleep(pause);
@@ -137,9 +226,30 @@ fn search(submission: &Submission) -> Result<Option<JobId>, SlurmError> {
 }
 
 /// Asks the controller for the most elements that one array may have.
-pub fn array_limit() -> Option<usize> {
-    let settings = Client::default().settings().ok()?;
+pub fn array_limit(client: &Client) -> Option<usize> {
+    let settings = client.settings().ok()?;
     let max_size = settings.number("MaxArraySize")?;
     let max_tasks = settings.number("max_array_tasks").unwrap_or(max_size);
     Some(max_size.min(max_tasks) as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn every_line_that_can_be_the_id_is_a_candidate(id: u64, other: u64, noise in "[a-z ]*") {
+            let stdout = format!("{noise}\n{id};b\nlocal-3\n4_1\nquota: 7\n {other}\n");
+            let read: Vec<_> = printed_ids(&stdout)
+                .into_iter()
+                .map(|candidate| (candidate.id.number, candidate.cluster))
+                .collect();
+            prop_assert_eq!(read, [(id, Some("b".to_owned())), (other, None)]);
+        }
+    }
 }

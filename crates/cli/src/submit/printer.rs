@@ -45,7 +45,7 @@ impl<'a> Printer<'a> {
             return Ok(job.label());
         }
         let record = match job.run() {
-            Some(run) => run.to_record(),
+            Some(_) => records::record_of(job, None),
             None => records::record_of(job, Some(&planned.job.to_record())),
         };
         self.format.render(&record)

@@ -6,22 +6,25 @@ use slurmline_core::options::Options;
 use slurmline_core::record::Snapshot;
 use slurmline_core::run::Run;
 use slurmline_core::text::{count, short_list, single_line};
+use slurmline_jobs::label::Label;
 use slurmline_jobs::submit::PlannedJob;
 
 use crate::output;
 
 /// Describes a submission of `jobs` jobs, of which `first` became `run`.
 pub fn print_queued(first: &PlannedJob, run: &Run, jobs: usize) {
+    let label = Label::of(run);
+    let quoted = label.quoted();
     let title = if run.submission.array {
-        format!("array {} of {}", run.id.whole(), count(jobs, "job"))
+        format!("array {} of {}", label.whole(), count(jobs, "job"))
     } else {
-        format!("job {}", run.id)
+        format!("job {label}")
     };
     let mut lines = describe(first, &title);
     let others = if jobs > 1 { ", and so on" } else { "" };
     lines.push(format!("  run directory: {}{others}", run.dir.display()));
     if !first.scheduler().properties().runs_in_foreground {
-        lines.push(format!("  follow it with: slurm-logs -f {}", run.id));
+        lines.push(format!("  follow it with: slurm-logs -f {quoted}"));
     }
     print(&lines);
 }

@@ -50,7 +50,7 @@ pub struct Record {
     /// How it continues that job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resume: Option<Resume>,
-    /// Once submitted: the job's id.
+    /// Once submitted: the job's id. That of a job on another cluster ends in `;CLUSTER`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// Once submitted: its run directory.

@@ -66,8 +66,8 @@ fn array_of(job: &JobRef) -> Option<Uuid> {
 /// The row of one or more jobs.
 fn sum_up(group: &[(JobRef, Status)]) -> Row<'_> {
     let (first, _) = &group[0];
-    let label = match first.id() {
-        Some(id) if group.len() > 1 => id.whole().to_string(),
+    let label = match first.whole_label() {
+        Some(array) if group.len() > 1 => array.to_string(),
         _ => first.label(),
     };
     let mut row = Row {

@@ -12,6 +12,7 @@ use super::follower::{Follower, Log};
 use super::section::{self, ENTIRE_LOG};
 use super::tail;
 use crate::job_ref::JobRef;
+use crate::label::Label;
 use crate::status;
 
 /// What to show of each job's logs.
@@ -89,7 +90,7 @@ pub fn no_log_error(job: &JobRef, reporter: &dyn Reporter) -> anyhow::Error {
     let label = job.label();
     error::failure(
         format!("job {label} has no log: it is {state}"),
-        format!("try `{program} {label}`"),
+        format!("try `{program} {}`", job.quoted_label()),
     )
 }
 
@@ -100,7 +101,7 @@ fn rank_numbers(run: &Run, ranks: Ranks) -> Result<Range<u32>> {
         Ranks::One(rank) if rank < tasks => Ok(rank..rank + 1),
         Ranks::One(rank) => fail!(
             "job {} has no rank {rank}",
-            run.id,
+            Label::of(run),
             hint = "its ranks are 0 to {}",
             tasks - 1
         ),
@@ -112,7 +113,7 @@ fn check_has_attempt(run: &Run, attempt: u32) -> Result<()> {
     if attempt as usize >= attempts {
         fail!(
             "job {} has no attempt {attempt}",
-            run.id,
+            Label::of(run),
             hint = "it has had {}, counted from 0",
             text::count(attempts, "attempt")
         );
@@ -124,7 +125,7 @@ fn check_has_attempt(run: &Run, attempt: u32) -> Result<()> {
 fn prefix(run: &Run, rank: u32, jobs_shown: usize, ranks_shown: Ranks) -> String {
     let mut labels = Vec::new();
     if jobs_shown > 1 {
-        labels.push(run.id.to_string());
+        labels.push(Label::of(run).to_string());
     }
     if ranks_shown == Ranks::All {
         labels.push(format!("rank {rank}"));

@@ -16,6 +16,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, manifest, paths};
 
 use crate::job_ref::JobRef;
+use crate::label::Label;
 use crate::scheduler;
 use crate::status::Status;
 
@@ -51,7 +52,7 @@ impl IdLookup {
             return Ok(vec![run.into()]);
         }
         if !scheduler::may_be_foreign(id) {
-            return Err(no_such_job(id));
+            return Err(no_such_job(Label::new(id, cluster.unwrap_or_default())));
         }
         let cluster = cluster.unwrap_or_default().to_owned();
         Ok(vec![JobRef::Foreign(id, cluster)])
@@ -88,12 +89,20 @@ impl IdLookup {
 /// a lost job.
 pub fn check_exists(job: &JobRef, status: &Status) -> Result<()> {
     match job {
-        JobRef::Foreign(id, _) if status.state == State::Lost => Err(no_such_job(*id)),
+        JobRef::Foreign(..) if status.is_unexplained => fail!(
+            "the state of job {} is unknown: {}",
+            job.label(),
+            status.reason.as_deref().unwrap_or_default(),
+            hint = "a run directory works in place of an id"
+        ),
+        JobRef::Foreign(id, cluster) if status.state == State::Lost => {
+            Err(no_such_job(Label::new(*id, cluster)))
+        }
         _ => Ok(()),
     }
 }
 
-fn no_such_job(id: JobId) -> anyhow::Error {
+fn no_such_job(id: Label) -> anyhow::Error {
     error::failure(
         format!("there is no job {id}"),
         "`slurm-status --all` lists yours; a run directory works in place of an id",
@@ -137,7 +146,10 @@ fn is_on(submission: &Submission, cluster: Option<&str>) -> bool {
         return true;
     }
     match cluster {
-        Some(name) => submission.cluster.is_empty() || submission.cluster == name,
+        Some(name) if submission.cluster.is_empty() => {
+            scheduler::of(submission.backend, name).is_here()
+        }
+        Some(name) => submission.cluster == name,
         None => scheduler.is_here(),
     }
 }
@@ -166,10 +178,11 @@ fn select_elements(runs: &[Run], id: JobId) -> Result<Vec<JobRef>> {
         return Ok(runs.iter().cloned().map(JobRef::from).collect());
     }
     let Ok(position) = runs.binary_search_by_key(&id, |run| run.id) else {
-        let array = id.whole();
+        let array = Label::of(&runs[0]).whole();
         fail!(
             "job {array} has no element {id}",
-            hint = "`slurm-status {array}` lists its elements"
+            hint = "`slurm-status {}` lists its elements",
+            array.quoted()
         );
     };
     Ok(vec![runs[position].clone().into()])

@@ -74,7 +74,7 @@ fn names_single_job(word: &str, jobs: &[JobRef]) -> bool {
         return false;
     };
     let is_element = job.run().is_some_and(|run| run.submission.array);
-    let is_id_without_index = JobId::parse(word).is_some_and(|id| id.index.is_none());
+    let is_id_without_index = JobId::parse_printed(word).is_some_and(|(id, _)| id.index.is_none());
     !(is_element && is_id_without_index)
 }
 

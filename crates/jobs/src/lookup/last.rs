@@ -19,7 +19,8 @@ pub(super) fn find() -> Result<Vec<JobRef>> {
         let Some(submission) = entry.submission()? else {
             continue;
         };
-        if submission.rehearsal || !scheduler::of_submission(&submission).is_here() {
+        let made_on = submission.sent_from.as_ref().unwrap_or(&submission.cluster);
+        if submission.rehearsal || !scheduler::of(submission.backend, made_on).is_here() {
             continue;
         }
         let call = *latest_call.get_or_insert(submission.call);

@@ -117,7 +117,9 @@ fn end(run: &Run) -> Result<()> {
     let deadline = Instant::now() + MAX_END_WAIT;
     let mut pause = FIRST_PAUSE;
     while Instant::now() < deadline {
-        if let Ok([Answer::Ended(_) | Answer::Gone(_)]) = scheduler.query(&questions).as_deref() {
+        if let Ok([Answer::Ended(_) | Answer::Gone(_) | Answer::Unexplained(_)]) =
+            scheduler.query(&questions).as_deref()
+        {
             return Ok(());
         }
         std::thread::sleep(pause);
@@ -125,8 +127,8 @@ fn end(run: &Run) -> Result<()> {
     }
     fail!(
         "job {} has not ended",
-        run.id,
+        jobs[0].label(),
         hint = "end it with `slurm-cancel {}`",
-        run.id
+        jobs[0].quoted_label()
     )
 }

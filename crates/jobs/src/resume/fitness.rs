@@ -11,6 +11,7 @@ use slurmline_core::{fail, paths, submission};
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
 use crate::job_ref::JobRef;
+use crate::label::Label;
 
 /// Fails if resuming the job, which is in `state`, is impossible or probably a mistake.
 pub fn check(old: &OldJob, state: State, options: &ResumeOptions) -> Result<()> {
@@ -18,7 +19,8 @@ pub fn check(old: &OldJob, state: State, options: &ResumeOptions) -> Result<()> 
     if state.is_live() {
         fail!(
             "job {id} is still {state}",
-            hint = "wait for it, or end it with `slurm-cancel --save {id}`"
+            hint = "wait for it, or end it with `slurm-cancel --save {}`",
+            old.found.job.quoted_label()
         );
     }
     if matches!(old.found.job, JobRef::Done(_)) {
@@ -59,7 +61,7 @@ fn check_environment(run: &Run) -> Result<()> {
     if old.map(real_path) != active.map(real_path) {
         fail!(
             "job {} had the Python environment {}, and the active one is {}",
-            run.id,
+            Label::of(run),
             name_of_environment(old),
             name_of_environment(active),
             hint = "activate the same one, or pass --force"
@@ -86,7 +88,7 @@ fn successor_of(old: &OldJob) -> Option<String> {
     }
     // A fixed directory may also have been continued by submitting to it again.
     match Run::open(&old.run()?.dir) {
-        Ok(Some(owner)) if owner.key() != key => Some(owner.id.to_string()),
+        Ok(Some(owner)) if owner.key() != key => Some(Label::of(&owner).to_string()),
         _ => None,
     }
 }

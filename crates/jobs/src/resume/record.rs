@@ -117,7 +117,8 @@ fn spec_of_foreign_job(
     if !is_described && !options.name_only {
         fail!(
             "slurmline did not start job {id}, so its command and checkpoints are not known",
-            hint = "give them: slurm-resume {id} --from DIR -- COMMAND"
+            hint = "give them: slurm-resume {} --from DIR -- COMMAND",
+            old.found.job.quoted_label()
         );
     }
     let mut spec = JobSpec::new(Vec::new(), paths::current_dir()?);
@@ -143,7 +144,8 @@ fn apply_changes(
     if spec.name.is_none()
         && let Some(old_name) = names::current(&old.label, &old.description, reporter)
     {
-        spec.name = Some(names::continued(&old_name, &old.label));
+        // A name may become part of a path, where the `;` before a cluster would be a nuisance.
+        spec.name = Some(names::continued(&old_name, &old.label.replace(';', "_")));
     }
     spec.options.overlay_on_record(&[&typed]);
     if !options.command.is_empty() {

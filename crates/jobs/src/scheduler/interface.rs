@@ -128,6 +128,9 @@ pub enum SubmitError {
     /// The array has more elements than the site allows. No job was queued.
     #[error("sbatch refuses the array")]
     ArrayTooLarge,
+    /// The queue has no room for this many more jobs of the user's. No job was queued.
+    #[error("{0}")]
+    QueueFull(String),
     /// The scheduler refused, in these words. No job was queued.
     #[error("{0}")]
     Rejected(String),
@@ -166,6 +169,11 @@ pub enum Answer {
     Ended(Outcome),
     /// It is gone, and the scheduler does not know how it ended. The text says what is missing.
     Gone(&'static str),
+    /// The scheduler shows no such job, and could not be asked how it ended, or whether it ever
+    /// existed. The text says why.
+    Unexplained(String),
+    /// The scheduler shows it only to its owner, who is another user. It may well be live.
+    Hidden,
 }
 
 /// What is known of a job that is to be resumed.

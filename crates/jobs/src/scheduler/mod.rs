@@ -13,6 +13,6 @@ pub use interface::{
     SubmitError,
 };
 pub use select::{
-    Group, choose_backend, describe, group, here, is_fallback, is_taken_here, may_be_foreign, of,
-    of_job, of_submission,
+    Group, choose_backend, describe, for_new_job, group, here, is_fallback, is_taken_here,
+    may_be_foreign, of, of_job, of_submission,
 };

@@ -7,6 +7,8 @@ use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, paths};
 use slurmline_slurm::client::{self, Client};
+use slurmline_slurm::destination;
+use slurmline_slurm::error::SlurmError;
 
 use super::interface::{Description, Scheduler};
 use super::local::{Local, Mode};
@@ -37,6 +39,14 @@ pub fn here(backend: Backend) -> Box<dyn Scheduler> {
     of(backend, "")
 }
 
+/// The scheduler that takes a new job with these options, which may name another cluster.
+pub fn for_new_job(backend: Backend, options: &Options) -> Box<dyn Scheduler> {
+    match backend {
+        Backend::Slurm => of(backend, &destination::clusters(options)),
+        _ => here(backend),
+    }
+}
+
 /// The scheduler that has the jobs of `submission`.
 pub fn of_submission(submission: &Submission) -> Box<dyn Scheduler> {
     of(submission.backend, &submission.cluster)
@@ -53,11 +63,14 @@ pub fn may_be_foreign(id: JobId) -> bool {
     !id.local && which::which("squeue").is_ok()
 }
 
-/// Whether the controller of this machine's cluster has a job with this id, be it live or just
-/// ended. It costs one call, and is false if the controller does not answer.
+/// Whether the controller of this machine's cluster may have a job with this id, be it live or just
+/// ended. It costs one call.
 pub fn is_taken_here(id: JobId) -> bool {
-    let jobs = Client::default().queue(&[id]);
-    jobs.is_ok_and(|jobs| !jobs.is_empty())
+    match Client::default().queue(&[id]) {
+        Ok(jobs) => !jobs.is_empty(),
+        Err(SlurmError::ProgramMissing { .. }) => false,
+        Err(_) => true,
+    }
 }
 
 /// What tells one scheduler from another.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use slurmline_core::history::{Attempt, EndCause, Outcome, State};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{error, files};
+use slurmline_core::{error, files, ownership};
 
 use super::summary::Status;
 use crate::job_ref::JobRef;
@@ -15,6 +15,9 @@ use crate::scheduler::{self, Answer, Group, Question, Scheduler};
 
 /// For fewer jobs than this, starting threads takes longer than reading the files.
 const MIN_JOBS_FOR_THREADS: usize = 32;
+
+/// The reason of a job of which only its own files tell.
+const HIDDEN: &str = "as it last recorded; Slurm shows it only to its owner";
 
 /// What a job's own files say.
 pub(super) struct Recorded {
@@ -103,8 +106,11 @@ fn end_outside_history(run: &Run, status: &Status) -> Option<Outcome> {
 /// Keeps an end that is in no history, so that the scheduler is not asked again and cannot forget
 /// it. `attempts` is the number of attempts that the run has had.
 pub(crate) fn remember(run: &Run, attempts: usize, outcome: &Outcome) {
+    if ownership::is_someone_elses(run) {
+        return;
+    }
     let contents = serde_json::json!([attempts, outcome]).to_string();
-    // This fails for someone else's run or on a full disk. The scheduler is then asked again.
+    // This fails on a full disk. The scheduler is then asked again.
     let _ = files::replace(&ended_file(run), contents);
 }
 
@@ -125,7 +131,7 @@ pub(super) fn ask(scheduler: &dyn Scheduler, jobs: Vec<Open>, reporter: &dyn Rep
     match scheduler.query(&questions) {
         Ok(answers) => {
             for (open, answer) in jobs.into_iter().zip(answers) {
-                apply(open, answer);
+                apply(open, answer, reporter);
             }
         }
         Err(failure) => {
@@ -139,7 +145,7 @@ pub(super) fn ask(scheduler: &dyn Scheduler, jobs: Vec<Open>, reporter: &dyn Rep
     }
 }
 
-fn apply(open: Open, answer: Answer) {
+fn apply(mut open: Open, answer: Answer, reporter: &dyn Reporter) {
     match answer {
         Answer::Live {
             state,
@@ -153,16 +159,32 @@ fn apply(open: Open, answer: Answer) {
                 status.reason = reason;
             }
         }
-        Answer::Ended(outcome) => settle(open, outcome),
-        Answer::Gone(reason) => settle(open, Outcome::new(State::Lost, reason.to_owned())),
+        Answer::Ended(outcome) => settle(&mut open, outcome),
+        Answer::Gone(reason) => settle(&mut open, Outcome::new(State::Lost, reason.to_owned())),
+        Answer::Unexplained(reason) => {
+            settle(&mut open, Outcome::new(State::Lost, reason.clone()));
+            let status = &mut open.recorded.status;
+            status.is_unexplained = status.state == State::Lost;
+            // A table shows no reason for a job that has ended.
+            if status.is_unexplained && open.job.run().is_some() {
+                static WARNING: Once = Once::new();
+                let label = open.job.label();
+                WARNING
+                    .call_once(|| reporter.warn(&format!("job {label} counts as lost: {reason}")));
+            }
+        }
+        Answer::Hidden => {
+            let reason = &mut open.recorded.status.reason;
+            reason.get_or_insert_with(|| HIDDEN.to_owned());
+        }
     }
 }
 
 /// Takes the scheduler's word that a job is over, unless its own files now say otherwise.
-fn settle(Open { job, recorded }: Open, mut outcome: Outcome) {
+fn settle(Open { job, recorded }: &mut Open, mut outcome: Outcome) {
     let attempts_when_asked = recorded.status.attempts.len();
     // The job may have recorded its end since its files were read.
-    *recorded = from_files(job);
+    **recorded = from_files(job);
     let status = &mut recorded.status;
     if !status.state.is_live() {
         return;

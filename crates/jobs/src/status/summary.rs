@@ -14,6 +14,8 @@ pub struct Status {
     pub reason: Option<String>,
     /// Whether it will not start until someone releases it.
     pub held: bool,
+    /// It counts as lost only because the scheduler could not say more. `reason` says why.
+    pub is_unexplained: bool,
     /// Its attempts, oldest first.
     pub attempts: Vec<Attempt>,
 }
@@ -30,6 +32,7 @@ impl Status {
             exit_code: None,
             reason: None,
             held: false,
+            is_unexplained: false,
             attempts,
         }
     }

@@ -12,7 +12,7 @@ use crate::job_ref::JobRef;
 use crate::lookup::{self, Finder};
 use crate::planned::PlannedJob;
 use crate::scheduler::Prerequisites;
-use crate::status;
+use crate::status::{self, Status};
 
 /// What each distinct `--after` list of a plan amounts to.
 pub struct Awaited(HashMap<Vec<String>, Prerequisites>);
@@ -48,7 +48,7 @@ fn prerequisites(named: Vec<JobRef>, reporter: &dyn Reporter) -> Result<Prerequi
         if status.state.is_live() {
             live.push(job);
         } else {
-            check_finished(&job, status.state)?;
+            check_finished(&job, &status)?;
         }
     }
     Ok(Prerequisites {
@@ -57,29 +57,45 @@ fn prerequisites(named: Vec<JobRef>, reporter: &dyn Reporter) -> Result<Prerequi
     })
 }
 
-fn check_finished(job: &JobRef, state: State) -> Result<()> {
+fn check_finished(job: &JobRef, status: &Status) -> Result<()> {
     let id = job.label();
+    let state = status.state;
     match state {
         State::Finished => Ok(()),
+        State::Lost if status.is_unexplained => fail!(
+            "--after {id}: {}",
+            status.reason.as_deref().unwrap_or_default(),
+            hint = "try again later, or leave it out if you know that the job has finished"
+        ),
         State::Lost if job.run().is_none() => fail!(
             "--after {id}: Slurm knows no job {id}",
             hint = "check the id"
         ),
         _ => fail!(
             "--after {id}: that job ended as {state}, so this one could never start",
-            hint = "continue it with `slurm-resume {id} | slurm-submit`, and wait for the new job"
+            hint = "continue it with `slurm-resume {} | slurm-submit`, and wait for the new job",
+            job.quoted_label()
         ),
     }
 }
 
 fn check_can_wait(planned: &PlannedJob, prerequisites: &Prerequisites) -> Result<()> {
+    let scheduler = planned.scheduler();
     for other in &prerequisites.live {
-        if !planned.scheduler().can_wait_for(other) {
-            let id = other.label();
+        if !scheduler.can_wait_for(other) {
+            let cluster = scheduler.cluster();
+            let is_on_cluster = scheduler.properties().runs_on_other_nodes && !cluster.is_empty();
+            let place = if is_on_cluster {
+                format!(" on the cluster {cluster}")
+            } else {
+                String::new()
+            };
             fail!(
-                "a {} job cannot wait for job {id}",
+                "a {} job{place} cannot wait for job {}",
                 planned.backend.name(),
-                hint = "run `slurm-wait {id}` first"
+                other.label(),
+                hint = "run `slurm-wait {}` first",
+                other.quoted_label()
             );
         }
     }

@@ -12,7 +12,7 @@ use slurmline_tree::executable;
 use super::after::Awaited;
 use super::plan::Plan;
 use crate::planned::PlannedJob;
-use crate::scheduler::{Prerequisites, Request, Scheduler};
+use crate::scheduler::{self, Prerequisites, Request, Scheduler};
 
 /// How much of the command a script's comment shows.
 const MAX_COMMENT_BYTES: usize = 2000;
@@ -50,6 +50,9 @@ impl<'a> Batch<'a> {
             first.location.run_root.clone(),
             first.location.config.project.clone(),
         );
+        if !scheduler.is_here() {
+            submission.sent_from = Some(scheduler::here(first.backend).cluster().to_owned());
+        }
         submission.rehearsal = plan.is_rehearsal;
         Ok(Self {
             supervisor: executable::place(&plan.options.supervisor, submission.run_root())?,

@@ -92,14 +92,16 @@ impl FixedDirs {
             }
         }
         for (owner, status) in owners.iter().zip(status::of(&owners, reporter)) {
-            if let Some(Run { id, dir, .. }) = owner.run()
+            if let Some(Run { dir, .. }) = owner.run()
                 && status.state.is_live()
             {
                 fail!(
-                    "{} belongs to job {id}, which is {}",
+                    "{} belongs to job {}, which is {}",
                     dir.display(),
+                    owner.label(),
                     status.state,
-                    hint = "wait for it, end it with `slurm-cancel {id}`, or put %j in --run-dir"
+                    hint = "wait for it, end it with `slurm-cancel {}`, or put %j in --run-dir",
+                    owner.quoted_label()
                 );
             }
         }

@@ -114,7 +114,7 @@ fn plan_job(
         Some(previous) if previous.shares_settings_with(&job) => previous.backend,
         _ => {
             let backend = scheduler::choose_backend(job.options())?;
-            let scheduler = scheduler::here(backend);
+            let scheduler = scheduler::for_new_job(backend, job.options());
             checker.check_settings(&job.settings, &location.run_root, &*scheduler)?;
             backend
         }

@@ -1,5 +1,6 @@
 //! Queueing the groups of a plan, in as few submissions as the scheduler allows.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -25,7 +26,8 @@ struct Call<'a> {
     reporter: &'a dyn Reporter,
     /// The uuid of its first submission, by which `last` finds them all.
     uuid: Option<Uuid>,
-    turns: Turns,
+    /// By cluster, since a job can wait only for one of its own cluster.
+    turns: HashMap<String, Turns>,
     unstarted: Vec<Unstarted>,
 }
 
@@ -49,7 +51,7 @@ pub fn queue_all(
         awaited,
         reporter,
         uuid: None,
-        turns: Turns::new(plan.jobs.len()),
+        turns: HashMap::new(),
         unstarted: Vec::new(),
     };
     let queued = call.queue_groups(groups, &mut progress);
@@ -57,7 +59,7 @@ pub fn queue_all(
     let started = call.start();
     progress.tell_the_rest();
     if let Err(failure) = queued {
-        return Err(unsubmitted::save(failure, &progress));
+        return Err(unsubmitted::save(failure, &progress, plan, awaited));
     }
     started?;
     Ok(progress.into_jobs())
@@ -82,18 +84,24 @@ impl Call<'_> {
             // A site may allow no arrays at all.
             batch.submission.array = group.len() > 1 && max_elements > 1;
             batch.submission.call = *self.uuid.get_or_insert(batch.submission.uuid);
-            batch.takes_turn_after = self.turns.before(&batch);
+            let turns = self.turns.entry(batch.submission.cluster.clone());
+            let turns = turns.or_insert_with(|| Turns::new(self.plan.jobs.len()));
+            batch.takes_turn_after = turns.before(&batch);
 
             match enqueue::enqueue(&mut batch, options, &index, self.reporter) {
                 Ok(id) => {
                     let runs = enqueue::record(&batch, id, options, &index, self.reporter);
-                    self.turns.add(&batch, runs[0].id.whole());
+                    turns.add(&batch, runs[0].id.whole());
                     self.start_later(batch);
                     progress.set_queued(positions, runs);
                     rest = &rest[positions.len()..];
                 }
                 Err(SubmitError::ArrayTooLarge) if batch.submission.array => {
                     max_elements = smaller_array_size(&batch);
+                }
+                // Slurm does not say how much room is left. Halving fills it in a few calls.
+                Err(SubmitError::QueueFull(_)) if positions.len() > 1 => {
+                    max_elements = positions.len() / 2;
                 }
                 Err(failure) => {
                     if matches!(failure, SubmitError::Uncertain(_)) {
@@ -153,6 +161,10 @@ fn with_hint(failure: SubmitError, submission: &Submission) -> anyhow::Error {
         SubmitError::ArrayTooLarge | SubmitError::Rejected(_) => error::failure(
             failure.to_string(),
             "no job was queued for it; --dry-run shows what was asked for",
+        ),
+        SubmitError::QueueFull(said) => error::failure(
+            format!("the site allows you no more jobs in the queue: {said}"),
+            "submit it again when some of your jobs have ended",
         ),
         SubmitError::Failed(failure) => failure,
     }

@@ -5,15 +5,24 @@
 use std::path::Path;
 
 use anyhow::Result;
+use slurmline_core::options::Key;
 use slurmline_core::record::Record;
 use slurmline_core::{error, files, text};
 
+use super::after::Awaited;
+use super::plan::Plan;
 use super::progress::Progress;
+use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::shell;
 
 /// If only some jobs were queued, saves the others, and gives `failure` a hint on submitting them.
-pub fn save(failure: anyhow::Error, progress: &Progress) -> anyhow::Error {
+pub fn save(
+    failure: anyhow::Error,
+    progress: &Progress,
+    plan: &Plan,
+    awaited: &Awaited,
+) -> anyhow::Error {
     let Some(run) = progress.first_run() else {
         return failure;
     };
@@ -23,9 +32,15 @@ pub fn save(failure: anyhow::Error, progress: &Progress) -> anyhow::Error {
     }
     let path = run.submission.run_root().unsubmitted(run.submission.call);
     let count = text::count(jobs.len(), "job");
-    let hint = match write_records(&path, &jobs) {
+    let mut command = "slurm-submit".to_owned();
+    // The records hold the flags and the profiles, and nothing else of the config files.
+    if let Some(config) = &plan.options.overrides.config_file {
+        let config = std::path::absolute(config).unwrap_or_else(|_| config.clone());
+        command += &format!(" --config {}", shell::quoted(&config));
+    }
+    let hint = match write_records(&path, &jobs, awaited) {
         Ok(()) => format!(
-            "the printed ids are queued; submit the other {count} with: slurm-submit - < {}",
+            "the printed ids are queued; submit the other {count} with: {command} - < {}",
             shell::quoted(&path)
         ),
         Err(unwritten) => format!("the printed ids are queued and {count} are not ({unwritten:#})"),
@@ -33,10 +48,16 @@ pub fn save(failure: anyhow::Error, progress: &Progress) -> anyhow::Error {
     error::failure(format!("{failure:#}"), hint)
 }
 
-fn write_records(path: &Path, jobs: &[&PlannedJob]) -> Result<()> {
+fn write_records(path: &Path, jobs: &[&PlannedJob], awaited: &Awaited) -> Result<()> {
     let mut lines = String::new();
     for planned in jobs {
-        lines += &Record::from(planned.job.to_spec()).to_line()?;
+        let mut spec = planned.job.to_spec();
+        if spec.options.is_set(Key::After) {
+            // `last` and `-` would mean other jobs in another call.
+            let live: Vec<String> = awaited.by(planned).live.iter().map(JobRef::label).collect();
+            spec.options.set_list(Key::After, &live, &spec.cwd)?;
+        }
+        lines += &Record::from(spec).to_line()?;
         lines.push('\n');
     }
     files::replace(path, lines)

@@ -10,6 +10,7 @@ use slurmline_core::process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
 use slurmline_core::units::TimeSpan;
+use slurmline_jobs::label::Label;
 
 use super::batch_log::BatchLog;
 use super::host::Host;
@@ -70,7 +71,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
     let options = run.options()?;
     let stall_timeout = options.stall_timeout.and_then(duration_of);
     let mut config = Config {
-        job_id: run.id.to_string(),
+        job_id: Label::of(run).quoted(),
         tasks: host.task_count(),
         time_limit: options.time.and_then(duration_of),
         warn: options.warn,

@@ -91,7 +91,7 @@ fn ask_accounting(client: &Client, ids: &[JobId], reporter: &dyn Reporter) -> Ve
     match client.accounting(ids) {
         Ok(rows) => rows,
         Err(error) => {
-            reporter.warn(&error.to_string());
+            reporter.warn(&format!("accounting did not answer: {error}"));
             Vec::new()
         }
     }

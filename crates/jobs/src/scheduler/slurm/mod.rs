@@ -7,15 +7,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_core::id::JobId;
+use slurmline_core::id::{self, JobId};
 use slurmline_core::job::Shape;
 use slurmline_core::options::Options;
 use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
-use slurmline_core::{error, paths, usage_error};
+use slurmline_core::{error, fail, paths, usage_error};
 use slurmline_slurm::client::{self, Client};
 use slurmline_slurm::script::{self, Array, ScriptParams};
-use slurmline_slurm::{environment, sbatch};
+use slurmline_slurm::{destination, environment, sbatch};
 
 use super::interface::{
     Answer, Description, Prerequisites, Properties, Question, Request, Scheduler, SubmitError,
@@ -38,6 +38,29 @@ impl Slurm {
     fn client(&self) -> Client {
         Client::of(&self.cluster)
     }
+
+    /// Whether a job of the cluster called `name` is one of this cluster's.
+    fn is_called(&self, name: &str) -> bool {
+        name == self.cluster || (self.is_here() && client::is_here(name))
+    }
+
+    /// Refuses a choice of clusters with which a job could not be found again or held back.
+    fn check_clusters(&self, options: &Options) -> Result<()> {
+        let clusters = &self.cluster;
+        if clusters == "all" || !clusters.split(',').all(id::is_cluster_name) {
+            usage_error!(
+                "`{clusters}` does not name the clusters that may get the job",
+                hint = "write it like --sbatch=--clusters=a, or --sbatch=--clusters=a,b"
+            );
+        }
+        if destination::is_undecided(clusters) && options.max_parallel.is_some() {
+            usage_error!(
+                "--max-parallel cannot hold across the clusters {clusters}",
+                hint = "name one cluster"
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Scheduler for Slurm {
@@ -59,11 +82,11 @@ impl Scheduler for Slurm {
     }
 
     fn is_here(&self) -> bool {
-        let here = client::cluster_name();
-        here.is_empty() || self.cluster() == here
+        client::is_here(&self.cluster)
     }
 
-    fn check_options(&self, _options: &Options, run_root: &Path) -> Result<()> {
+    fn check_options(&self, options: &Options, run_root: &Path) -> Result<()> {
+        self.check_clusters(options)?;
         let root = paths::text(run_root);
         // Slurm removes backslashes from a log's path, and then expands no `%` in it.
         if root.contains(|c: char| c == '\\' || c.is_control()) {
@@ -87,8 +110,9 @@ impl Scheduler for Slurm {
 
     fn can_wait_for(&self, other: &JobRef) -> bool {
         match other {
-            JobRef::Run(run) => !run.id.local,
-            JobRef::Foreign(..) => true,
+            // A dependency is a bare number, which every cluster takes for a job of its own.
+            JobRef::Run(run) => !run.id.local && self.is_called(&run.submission.cluster),
+            JobRef::Foreign(_, cluster) => self.is_called(cluster),
             JobRef::Done(_) => false,
         }
     }
@@ -120,7 +144,14 @@ impl Scheduler for Slurm {
     ) -> Result<JobId, SubmitError> {
         let log = batch_log(submission);
         let cwd = paths::existing(request.cwd);
-        let accepted = sbatch::submit(submission, request.options, &log, cwd, reporter)?;
+        let accepted = sbatch::submit(
+            submission,
+            request.name,
+            request.options,
+            &log,
+            cwd,
+            reporter,
+        )?;
         if let Some(cluster) = accepted.cluster
             && let Err(failure) = submission.set_cluster(cluster)
         {
@@ -135,11 +166,11 @@ impl Scheduler for Slurm {
     }
 
     fn array_limit(&self) -> Option<usize> {
-        sbatch::array_limit()
+        sbatch::array_limit(&self.client())
     }
 
     fn find(&self, submission: &Submission) -> Result<Option<JobId>> {
-        Ok(sbatch::find(submission)?)
+        Ok(sbatch::find(submission)?.map(|accepted| accepted.id))
     }
 
     fn query(&self, questions: &[Question]) -> Result<Vec<Answer>> {
@@ -152,6 +183,14 @@ impl Scheduler for Slurm {
     }
 
     fn cancel(&self, ids: &[JobId]) -> Result<()> {
+        if destination::is_undecided(&self.cluster) {
+            fail!(
+                "it was not recorded which of the clusters {} has the job",
+                self.cluster,
+                hint = "find it with `squeue --me -M {}`, and use scancel",
+                self.cluster
+            );
+        }
         Ok(self.client().cancel(ids)?)
     }
 }
@@ -160,6 +199,7 @@ impl From<sbatch::SubmitError> for SubmitError {
     fn from(error: sbatch::SubmitError) -> Self {
         match error {
             sbatch::SubmitError::ArrayTooLarge => Self::ArrayTooLarge,
+            sbatch::SubmitError::QueueFull(said) => Self::QueueFull(said),
             sbatch::SubmitError::Rejected(said) => Self::Rejected(said),
             sbatch::SubmitError::Uncertain(said) => Self::Uncertain(said),
         }

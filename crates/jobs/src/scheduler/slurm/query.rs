@@ -1,9 +1,11 @@
 //! The state of Slurm jobs: from one call of squeue, and one of sacct for those that it lacks.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use slurmline_core::history::State;
 use slurmline_core::id::JobId;
+use slurmline_core::ownership;
 use slurmline_slurm::accounting::Accounted;
 use slurmline_slurm::client::Client;
 use slurmline_slurm::error::SlurmError;
@@ -14,6 +16,8 @@ use crate::job_ref::JobRef;
 use crate::scheduler::interface::Answer;
 
 const FORGOTTEN: &str = "Slurm has no record of this job, and it did not record how it ended";
+const NO_ACCOUNTING: &str = "it is not in the queue, and accounting did not answer";
+const NOT_SHOWN: &str = "you have no job with this id, and this cluster hides other users' jobs";
 
 /// Slurm's rows by job id. An element of an array is also listed under the array's id, which may be
 /// all that the user has given of a job that we did not submit.
@@ -59,16 +63,42 @@ pub fn answers(client: &Client, jobs: &[&JobRef]) -> Result<Vec<Answer>, SlurmEr
         answers.push(answer);
     }
 
-    let rows = if forgotten_ids.is_empty() {
-        Vec::new()
+    let accounting = if forgotten_ids.is_empty() {
+        Ok(Vec::new())
     } else {
-        // The jobs are over in any case, and are asked about again next time.
-        client.accounting(&forgotten_ids).unwrap_or_default()
+        client.accounting(&forgotten_ids)
     };
-    let accounted = RowsById::new(&rows, |row| row.id);
+    let accounted = RowsById::new(accounting.as_deref().unwrap_or_default(), |row| row.id);
+    let hides_others_jobs = LazyCell::new(|| client.hides_others_jobs());
     let mut complete = Vec::with_capacity(jobs.len());
     for (job, answer) in jobs.iter().zip(answers) {
-        complete.push(answer.unwrap_or_else(|| from_accounting(job, accounted.with_id_of(job))));
+        if let Some(answer) = answer {
+            complete.push(answer);
+            continue;
+        }
+        let row = accounted_row(job, accounted.with_id_of(job));
+        // After any other end, a job that we cannot see may have been requeued.
+        let is_certainly_over = row.is_some_and(|row| {
+            matches!(
+                row.state,
+                JobState::Completed | JobState::Cancelled | JobState::Failed
+            )
+        });
+        let is_someone_elses = || job.run().is_some_and(ownership::is_someone_elses);
+        if !is_certainly_over && is_someone_elses() && !matches!(*hides_others_jobs, Ok(false)) {
+            complete.push(Answer::Hidden);
+            continue;
+        }
+        // A row that says "running" is out of date, since the controller does not have the job.
+        let outcome = row.and_then(|row| row.state.outcome(row.exit_status));
+        complete.push(match (outcome, &accounting) {
+            (Some(outcome), _) => Answer::Ended(outcome),
+            (None, Err(failure)) => Answer::Unexplained(format!("{NO_ACCOUNTING}: {failure}")),
+            (None, Ok(_)) if job.run().is_none() && matches!(*hides_others_jobs, Ok(true)) => {
+                Answer::Unexplained(NOT_SHOWN.to_owned())
+            }
+            (None, Ok(_)) => Answer::Gone(FORGOTTEN),
+        });
     }
     Ok(complete)
 }
@@ -113,7 +143,8 @@ fn live_reason(row: &Queued) -> Option<String> {
     }
 }
 
-fn from_accounting(job: &JobRef, rows: &[&Accounted]) -> Answer {
+/// The row of accounting that speaks for `job`.
+fn accounted_row<'a>(job: &JobRef, rows: &[&'a Accounted]) -> Option<&'a Accounted> {
     // A requeued job has a row for each allocation, and the newest comes last.
     let mut newest: HashMap<JobId, &Accounted> = HashMap::new();
     for row in rows {
@@ -123,11 +154,7 @@ fn from_accounting(job: &JobRef, rows: &[&Accounted]) -> Answer {
     }
     let own_row = job.id().and_then(|id| newest.get(&id));
     let row = own_row.or_else(|| newest.values().min_by_key(|row| Precedence::of(&row.state)));
-    match row.and_then(|row| row.state.outcome(row.exit_status)) {
-        Some(outcome) => Answer::Ended(outcome),
-        // A row that says "running" is out of date, since the controller does not have the job.
-        None => Answer::Gone(FORGOTTEN),
-    }
+    row.copied()
 }
 
 /// Which element speaks for an array. It is live if any is, and finished only if all are.
