@@ -156,3 +156,22 @@ fn a_saved_record_resumes_its_job_once() {
     s.ok("slurm-submit < record");
     s.says("slurm-submit < record", 1, "resumed twice");
 }
+
+#[test]
+fn submits_of_one_resume_record_at_once_make_one_job() {
+    let s = sandbox();
+    let id = s.ok("slurm-submit -- bash -c 'echo w > {run_dir}/step_1.ckpt; exit 3'");
+    s.ends(&id, "crashed: failed 3");
+    s.ok(&format!(
+        "slurm-resume {id} -- true > record
+         for n in 1 2 3 4; do
+             (slurm-submit - < record >> ids 2>> said && echo 0 || echo $?) >> codes &
+         done
+         wait"
+    ));
+    assert_eq!(s.ok("sort codes | tr -d '\\n'"), "0111");
+    let winner = s.ok("cat ids");
+    s.ends(&winner, "finished: finished 0");
+    let refusal = format!("already been resumed as job {winner}");
+    assert_eq!(s.read("said").matches(&refusal).count(), 3);
+}

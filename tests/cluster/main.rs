@@ -17,6 +17,7 @@ mod recipes;
 mod site_rules;
 mod slurm;
 mod spare_nodes;
+mod stale_caches;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
+use slurmline_core::fresh;
 use walkdir::WalkDir;
 
 const OWNER_MAY_WRITE: u32 = 0o200;
@@ -20,11 +21,12 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fresh::refresh(from);
     for entry in WalkDir::new(from).follow_links(true) {
         let entry = entry.map_err(io::Error::from)?;
         let mut target = to.to_owned();
         target.extend(entry.path().strip_prefix(from)?);
-        let metadata = fs::metadata(entry.path())?;
+        let metadata = fresh::metadata(entry.path())?;
         if metadata.is_dir() {
             fs::create_dir(&target)?;
         } else {

@@ -12,6 +12,7 @@ use std::time::UNIX_EPOCH;
 use fs_err as fs;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use rustix::io::Errno;
+use slurmline_core::fresh;
 
 /// Nanoseconds in a second.
 pub const NANOSECONDS: i64 = 1_000_000_000;
@@ -36,7 +37,7 @@ fn proves_absence(kind: ErrorKind) -> bool {
 
 /// The metadata of what `path` leads to, if there is anything.
 pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
-    if_present(fs::metadata(path))
+    if_present(fresh::metadata(path))
 }
 
 /// Whether `path` leads to anything.
@@ -56,7 +57,7 @@ pub fn is_file(path: &Path) -> io::Result<bool> {
 
 /// `path` with its links resolved, if it leads to anything.
 pub fn real_path(path: &Path) -> io::Result<Option<PathBuf>> {
-    if_present(fs::canonicalize(path))
+    if_present(fresh::unless_missing(path, || fs::canonicalize(path)))
 }
 
 /// When a file was last written, in nanoseconds since the epoch.

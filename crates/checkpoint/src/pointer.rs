@@ -7,7 +7,7 @@ use anyhow::Result;
 use fs_err as fs;
 use slurmline_core::convention::{Commit, Spelling};
 use slurmline_core::input::Input;
-use slurmline_core::{files, paths, store};
+use slurmline_core::{files, fresh, paths, store};
 
 use crate::checkpoint::Checkpoint;
 use crate::disk::{self, name_of, parent_of};
@@ -35,7 +35,7 @@ pub struct Pointer {
 impl Pointer {
     /// Reads the pointer at `path`.
     pub fn read(path: &Path, conventions: &Conventions) -> io::Result<Self> {
-        let metadata = fs::symlink_metadata(path)?;
+        let metadata = fresh::symlink_metadata(path)?;
         let mut pointer = Self::blank(path);
         pointer.modified = disk::modified(&metadata);
         pointer.is_link = metadata.is_symlink();
@@ -163,7 +163,7 @@ impl Pointer {
 /// Copies the file or link at `path`, unless it says `text` already, to where incomplete
 /// checkpoints go.
 fn keep_original(path: &Path, text: &str) -> io::Result<()> {
-    let Some(metadata) = disk::if_present(fs::symlink_metadata(path))? else {
+    let Some(metadata) = disk::if_present(fresh::symlink_metadata(path))? else {
         return Ok(());
     };
     let aside = store::incomplete_checkpoint_dir(path);

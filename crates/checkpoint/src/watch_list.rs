@@ -1,10 +1,11 @@
 //! What a node has to know to watch a trainer's saves and loads without opening any file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use slurmline_core::fresh;
 use slurmline_core::glob::Pattern;
 
 use crate::classifier::{Classifier, Role};
@@ -14,6 +15,8 @@ use crate::names::Conventions;
 
 /// Each directory costs one of the user's inotify watches.
 const MAX_DIRECTORIES: usize = 256;
+/// Each entry that a node refreshes costs a call to the file server.
+const MAX_REFRESHED_ENTRIES: usize = 1000;
 
 /// What to watch during one attempt. It is made once, and sent to every node.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -55,6 +58,23 @@ impl WatchList {
             list.offered_slots = slots;
         }
         list
+    }
+
+    /// Lets a trainer on this host see the checkpoints, and the pointers beside them, as they are
+    /// now. The host may remember an earlier size of one, or that it was missing. No file is opened.
+    pub fn refresh_checkpoints(&self) {
+        let mut dirs = BTreeSet::from([self.root.as_path()]);
+        for file in &self.loadable {
+            let above = parent_of(file).ancestors();
+            dirs.extend(above.take_while(|dir| dir.starts_with(&self.root)));
+        }
+        for dir in dirs {
+            // What cannot be read here is the trainer's to report.
+            let entries = fresh::read_dir(dir).into_iter().flatten().flatten();
+            for entry in entries.take(MAX_REFRESHED_ENTRIES) {
+                fresh::refresh(&entry.path());
+            }
+        }
     }
 
     /// The rules for names that were in force when the list was made.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use serde::de::DeserializeOwned;
 
+use crate::fresh;
 use crate::store::{self, GITIGNORE};
 
 const IGNORE_EVERYTHING: &str = "*\n";
@@ -44,13 +45,15 @@ pub fn claim(path: &Path, contents: &str) -> Result<String> {
 
 /// What a [`claim`] holds. `None` if there is none, or it cannot be read.
 pub fn claimed(path: &Path) -> Option<String> {
-    let contents = std::fs::read_link(path).ok()?;
+    let contents = fresh::read_link(path).ok()?;
     contents.into_os_string().into_string().ok()
 }
 
 /// Opens `path` for appending, and creates it if it does not exist.
 pub fn appender(path: &Path) -> io::Result<fs::File> {
-    fs::OpenOptions::new().append(true).create(true).open(path)
+    fresh::unless_missing(path, || {
+        fs::OpenOptions::new().append(true).create(true).open(path)
+    })
 }
 
 /// Adds `text` to the end of `path`, and creates it if it does not exist.
@@ -71,7 +74,7 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// The value in the JSON file `path`. `None` if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(json) = optional(fs::read(path))? else {
+    let Some(json) = optional(fresh::read(path))? else {
         return Ok(None);
     };
     let value =
@@ -81,7 +84,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 /// Removes a file, link or tree that we made, if it is there.
 pub fn remove(path: &Path) -> io::Result<()> {
-    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+    let Some(metadata) = optional(fresh::symlink_metadata(path))? else {
         return Ok(());
     };
     // Another process may be removing it too.
@@ -95,7 +98,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// Creates `dir` and tells git to ignore it, unless it exists.
 pub fn create_ignored(dir: &Path) -> Result<()> {
-    if !dir.is_dir() {
+    if !fresh::is_dir(dir) {
         fs::create_dir_all(dir)?;
         fs::write(dir.join(GITIGNORE), IGNORE_EVERYTHING)?;
     }
@@ -114,7 +117,7 @@ pub fn ends_mid_line(path: &Path) -> bool {
 
 /// `None` if the file is empty or cannot be read.
 fn last_byte(path: &Path) -> Option<u8> {
-    let file = std::fs::File::open(path).ok()?;
+    let file = fresh::open(path).ok()?.into_file();
     let offset = file.metadata().ok()?.len().checked_sub(1)?;
     let mut byte = [0];
     file.read_exact_at(&mut byte, offset).ok()?;

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::id::JobId;
 use crate::store::IndexDir;
 use crate::submission::Submission;
-use crate::{files, paths};
+use crate::{files, fresh, paths};
 
 /// The index of the current user.
 pub struct Index {
@@ -88,8 +88,8 @@ impl Index {
         files::claimed(&self.dir.resumed(run_key))
     }
 
-    /// Notes a submission whose run directories have no id in their names, so that a later submit
-    /// can find out that they are in use.
+    /// Notes a submission whose run directories have no id in their names, or that resumes a run,
+    /// so that a later submit can find out that those are taken.
     pub fn mark_fixed(&self, submission: &Submission) -> Result<()> {
         self.link_to(submission, &self.dir.fixed_submission(submission.uuid))
     }
@@ -143,19 +143,19 @@ impl Entry {
 
 /// The submission that `link` points to, if both exist.
 fn follow(link: &Path) -> Result<Option<Submission>> {
-    let Some(dir) = files::optional(fs::read_link(link))? else {
+    let Some(dir) = files::optional(fresh::read_link(link))? else {
         return Ok(None);
     };
     match Submission::read(&dir) {
         Ok(submission) => Ok(Some(submission)),
-        Err(_) if !dir.exists() => Ok(None),
+        Err(_) if !fresh::exists(&dir) => Ok(None),
         Err(error) => Err(error),
     }
 }
 
 /// The entries of a directory that may not exist.
 fn list(dir: &Path) -> Result<Vec<PathBuf>> {
-    let Some(entries) = files::optional(fs::read_dir(dir))? else {
+    let Some(entries) = files::optional(fresh::read_dir(dir))? else {
         return Ok(Vec::new());
     };
     let mut paths = Vec::new();

@@ -9,6 +9,7 @@ pub mod config;
 pub mod convention;
 pub mod error;
 pub mod files;
+pub mod fresh;
 pub mod glob;
 pub mod history;
 pub mod id;

@@ -10,7 +10,6 @@ use fs_err as fs;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::files;
 use crate::id::JobId;
 use crate::job::{Job, StoredJob};
 use crate::options::Layer;
@@ -19,6 +18,7 @@ use crate::record::{Record, Resume, Snapshot};
 use crate::run::Run;
 use crate::submission::{self, Submission};
 use crate::version::Version;
+use crate::{files, fresh};
 
 /// Makes the submission's directory, with its manifest and its batch script.
 pub fn write(submission: &Submission, jobs: &[&Job], script: &str) -> Result<()> {
@@ -44,7 +44,7 @@ pub fn runs(submission: &Submission, id: JobId) -> Result<Vec<Run>> {
         return Ok(Vec::new());
     }
     let wanted_element = if submission.array { id.index } else { None };
-    let manifest = BufReader::new(fs::File::open(submission.files().manifest())?);
+    let manifest = BufReader::new(fresh::open(&submission.files().manifest())?);
     let record_lines = manifest.lines().skip(1);
     let mut runs = Vec::new();
     for (position, line) in (0..).zip(record_lines) {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use fs_err as fs;
 
-use crate::files;
 use crate::history::History;
 use crate::id::JobId;
 use crate::job::{Settings, StoredJob};
@@ -13,6 +12,7 @@ use crate::options::Options;
 use crate::record::Record;
 use crate::store::RunDir;
 use crate::submission::Submission;
+use crate::{files, fresh};
 
 /// How the line starts that opens an attempt in each rank's log. The attempt's number follows.
 pub const ATTEMPT_HEADER: &str = "[slurmline] attempt ";
@@ -69,9 +69,9 @@ impl Run {
         }
         // Ids repeat, on other clusters and after Slurm's counter wraps, so the directory may be
         // another run's. The owner is read again because this run may have just made it.
-        let is_taken = run.dir.symlink_metadata().is_ok() && !run.owns_dir();
+        let is_taken = fresh::symlink_metadata(&run.dir).is_ok() && !run.owns_dir();
         let alternative = RunDir::new(&run.dir).alternative(run.submission.uuid);
-        if is_taken || alternative.exists() {
+        if is_taken || fresh::exists(&alternative) {
             run.dir = alternative;
         }
         run
@@ -102,7 +102,7 @@ impl Run {
         let dir = record.run_dir.take();
         let job = StoredJob::from(record);
         match dir {
-            Some(dir) if dir.exists() => Some(Self {
+            Some(dir) if fresh::exists(&dir) => Some(Self {
                 job,
                 submission,
                 id,

@@ -13,7 +13,7 @@ use crate::id::JobId;
 use crate::options::Backend;
 use crate::store::{self, RunRoot, SubmissionDir};
 use crate::version::Version;
-use crate::{clock, files, paths};
+use crate::{clock, files, fresh, paths};
 
 /// The variables that name the active Python environment. The first that is set counts.
 pub const ENVIRONMENT_VARIABLES: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
@@ -84,7 +84,7 @@ impl Submission {
 
     /// Reads the submission whose directory is `dir`.
     pub fn read(dir: &Path) -> Result<Self> {
-        let manifest = fs::File::open(SubmissionDir::new(dir).manifest())?;
+        let manifest = fresh::open(&SubmissionDir::new(dir).manifest())?;
         let mut line = String::new();
         BufReader::new(manifest).read_line(&mut line)?;
         let mut submission: Self = serde_json::from_str(&line).with_context(|| unreadable(dir))?;

@@ -8,7 +8,7 @@ use slurmline_core::config::Config;
 use slurmline_core::id::JobId;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{fail, paths, text};
+use slurmline_core::{fail, fresh, paths, text};
 
 use crate::job_ref::JobRef;
 use crate::lookup::Finder;
@@ -32,14 +32,14 @@ pub enum Wanted {
 pub fn search_in(word: &str, glob: Option<&str>, reporter: &dyn Reporter) -> Result<Search> {
     let dir = paths::absolute(word, &paths::current_dir()?);
     let looks_like_job = word == "last" || JobId::parse(word).is_some();
-    let run = if looks_like_job && !dir.exists() {
+    let run = if looks_like_job && !fresh::exists(&dir) {
         single_run(word, reporter)
     } else {
         Run::open(&dir)?
     };
     let mut search = match run {
         Some(run) => Search::new(&run.dir, run.options()?)?,
-        None if dir.is_dir() => {
+        None if fresh::is_dir(&dir) => {
             let config = Config::load(&paths::current_dir()?, None, reporter)?;
             Search::in_directory(dir, Conventions::with(&config.conventions()?))
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use slurmline_checkpoint::Search;
+use slurmline_core::fresh;
 use slurmline_core::history::{Attempt, State};
 use slurmline_core::run::Run;
 
@@ -107,7 +108,7 @@ pub fn kept_for(run: &Run, earlier: &[Attempt], number: u32) -> Option<PathBuf> 
     }
     let dirs = numbers.into_iter().rev();
     dirs.map(|number| run.files().not_loaded(run.id, number))
-        .find(|dir| dir.is_dir())
+        .find(|dir| fresh::is_dir(dir))
 }
 
 /// The directory to resume `run` from, if `--require-resume` has stopped it and its supervisor did

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fs_err as fs;
-use slurmline_core::files;
 use slurmline_core::store::RunRoot;
+use slurmline_core::{files, fresh};
 
 use crate::key;
 
@@ -36,7 +36,7 @@ pub fn place(program: &Path, root: RunRoot) -> Result<PathBuf> {
 /// Two submits may do this at once, and the slower one must not replace a program that the other's
 /// job already runs. So the copy appears with its directory, which a rename never replaces.
 pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
-    if place.exists() {
+    if fresh::exists(place) {
         return Ok(());
     }
     let build_dir = place.parent().unwrap_or(place);
@@ -48,7 +48,7 @@ pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
             Permissions::from_mode(READ_AND_EXECUTE),
         )?)
     };
-    if build_dir.exists() && !place.exists() {
+    if fresh::exists(build_dir) && !fresh::exists(place) {
         // A submit of the first release made the directory, and was killed before it had copied.
         return files::replace_with(place, copy);
     }
@@ -56,7 +56,7 @@ pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
         fs::create_dir(temporary)?;
         copy(&temporary.join(place.file_name().unwrap_or_default()))
     });
-    if place.exists() { Ok(()) } else { placed }
+    if fresh::exists(place) { Ok(()) } else { placed }
 }
 
 #[cfg(test)]

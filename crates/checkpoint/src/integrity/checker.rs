@@ -9,10 +9,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use slurmline_core::store::RunDir;
-use slurmline_core::{files, paths};
+use slurmline_core::{files, fresh, paths};
 
 use super::file::check_file;
 use super::open_file::Finding;
@@ -53,7 +52,7 @@ impl From<&Metadata> for Stat {
 impl Checker {
     /// Reads what is stored in `run_dir`. If that is damaged, the files are opened again.
     pub fn of_run(run_dir: &Path) -> io::Result<Self> {
-        let json = disk::if_present(fs::read(RunDir::new(run_dir).checked()))?;
+        let json = disk::if_present(fresh::read(&RunDir::new(run_dir).checked()))?;
         let stored = json.and_then(|json| serde_json::from_slice(&json).ok());
         Ok(Self {
             run_dir: run_dir.to_owned(),

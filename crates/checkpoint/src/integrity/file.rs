@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use fs_err as fs;
 use serde_json::{Map, Value};
+use slurmline_core::fresh;
 
 use super::open_file::{Finding, OpenFile, number_at};
 use super::{hdf5, pickle, zip};
@@ -77,7 +77,7 @@ fn check_tensors(file: &OpenFile, head: &[u8]) -> io::Result<Finding> {
 /// `Infinity` that Python writes.
 fn check_json(path: &Path) -> io::Result<Finding> {
     let mut bytes = Vec::new();
-    let mut reader = fs::File::open(path)?.take(MAX_JSON_LENGTH);
+    let mut reader = fresh::open(path)?.take(MAX_JSON_LENGTH);
     reader.read_to_end(&mut bytes)?;
     match bytes.trim_ascii().first() {
         None => return Ok(Finding::Incomplete(Flaw::Empty)),

@@ -6,6 +6,7 @@ use std::path::Path;
 use fs_err as fs;
 use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
+use slurmline_core::fresh;
 
 use crate::flaw::Flaw;
 
@@ -29,7 +30,7 @@ pub struct OpenFile {
 
 impl OpenFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = fs::File::open(path)?;
+        let file = fresh::open(path)?;
         let size = file.metadata()?.len();
         Ok(Self { file, size })
     }

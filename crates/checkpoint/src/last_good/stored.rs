@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
-use slurmline_core::files;
 use slurmline_core::store::{self, CopyDir, RunDir};
+use slurmline_core::{files, fresh};
 
 use super::file_set::{FileSet, Stats};
 use crate::disk;
@@ -103,7 +103,7 @@ impl StoredCopy {
     }
 
     pub fn note(&self) -> Result<Option<Note>> {
-        let json = disk::if_present(fs::read(CopyDir::new(&self.dir).note()))?;
+        let json = disk::if_present(fresh::read(&CopyDir::new(&self.dir).note()))?;
         Ok(json.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 
@@ -117,7 +117,7 @@ impl StoredCopy {
 
     /// `None` if it is not ours to read, has just been replaced, or was damaged by a power cut.
     fn read(dir: PathBuf) -> Result<Option<Self>> {
-        let json = match disk::if_present(fs::read(CopyDir::new(&dir).contents())) {
+        let json = match disk::if_present(fresh::read(&CopyDir::new(&dir).contents())) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
             other => other?,
         };
@@ -160,7 +160,10 @@ pub fn discard(dir: &Path) -> Result<()> {
 /// What is in `dir`, which need not exist.
 pub fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for entry in disk::if_present(fs::read_dir(dir))?.into_iter().flatten() {
+    for entry in disk::if_present(fresh::read_dir(dir))?
+        .into_iter()
+        .flatten()
+    {
         paths.push(entry?.path());
     }
     Ok(paths)

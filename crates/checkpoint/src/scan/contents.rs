@@ -5,9 +5,8 @@ use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
 use slurmline_core::convention::NamePattern;
-use slurmline_core::paths;
+use slurmline_core::{fresh, paths};
 use walkdir::WalkDir;
 
 use crate::checkpoint;
@@ -45,6 +44,7 @@ pub struct File {
 impl Contents {
     /// Lists and measures what is in `dir`, and opens no file.
     pub fn read(dir: &Path) -> io::Result<Self> {
+        fresh::refresh(dir);
         let mut entries = Vec::new();
         for entry in WalkDir::new(dir).min_depth(1).max_depth(MAX_DEPTH) {
             entries.push(entry?);
@@ -58,7 +58,7 @@ impl Contents {
             modified: 0,
         };
         let measured = parallel::map(&entries, |entry| {
-            disk::if_present(fs::symlink_metadata(entry.path()))
+            disk::if_present(fresh::symlink_metadata(entry.path()))
         });
         for (entry, metadata) in entries.iter().zip(measured) {
             // A running trainer renames its temporary files while we look.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 
-use fs_err as fs;
 use slurmline_core::files::optional;
+use slurmline_core::fresh;
 
 use super::context::{Context, Found, Measured};
 use super::listing::Listing;
@@ -108,7 +108,7 @@ pub fn check_save(
     let mut stats = Vec::new();
     for file in save.files() {
         let path = listing.dir.join(&file.text);
-        let metadata = fs::metadata(&path)?;
+        let metadata = fresh::metadata(&path)?;
         // A sidecar that is written again is no new save.
         if stats.is_empty() || !file.is_sidecar {
             stats.push(Stat::from(&metadata));

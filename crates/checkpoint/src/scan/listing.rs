@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
+use slurmline_core::fresh;
 
 /// What a directory holds. Pipes, devices and names that are not text are left out.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Listing {
             dir: dir.to_owned(),
             ..Self::default()
         };
-        for entry in fs::read_dir(dir)? {
+        for entry in fresh::read_dir(dir)? {
             let entry = entry?;
             let Ok(name) = entry.file_name().into_string() else {
                 continue;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use fs_err as fs;
+use slurmline_core::fresh;
 
 use super::contents::Contents;
 use super::context::Context;
@@ -21,7 +21,7 @@ pub fn check_one(path: &Path, context: Context) -> io::Result<Checked> {
     let mut context: Context = context;
     context.rules.selection = Selection::Exactly(&text);
     let rules = context.rules;
-    let is_dir = fs::metadata(path)?.is_dir();
+    let is_dir = fresh::metadata(path)?.is_dir();
     let mut listing = match Listing::read(parent_of(path)) {
         // Another user's directory may be open only to those who know a name in it.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Listing::default(),

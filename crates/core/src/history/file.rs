@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::event::{AttemptEnd, AttemptStart, EndCause, Event, Exclusion, Outcome};
 use super::observed::Observed;
 use crate::id::JobId;
-use crate::{clock, files};
+use crate::{clock, files, fresh};
 
 /// One job's entries. A fixed run directory also holds those of the jobs before it.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ impl History {
     ///
     /// Lines that do not parse are skipped: a kill or a full disk can leave one incomplete.
     pub fn read(path: &Path, submission: Uuid, job: JobId) -> Result<Self> {
-        let bytes = files::optional(fs_err::read(path))?.unwrap_or_default();
+        let bytes = files::optional(fresh::read(path))?.unwrap_or_default();
         let mut history = Self {
             path: path.to_owned(),
             submission,

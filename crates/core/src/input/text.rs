@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::decode::read_text;
 use super::limits::{MAX_JOBS, STREAM_LIMIT, check_size};
-use crate::fail;
+use crate::{fail, fresh};
 
 /// Text that a person or another tool wrote.
 pub struct Input {
@@ -21,7 +21,7 @@ pub struct Input {
 impl Input {
     /// Reads a file of at most `limit` bytes.
     pub fn file(path: &Path, limit: u64) -> Result<Self> {
-        let file = fs_err::File::open(path)?;
+        let file = fresh::open(path)?;
         let name = path.display().to_string();
         check_size(&name, file.metadata()?.len(), limit)?;
         Self::read(name, file, limit)

@@ -51,11 +51,15 @@ impl IndexDir {
         self.0.join("gpus").join(host)
     }
 
+    /// The directory of all [`resumed`](Self::resumed) claims.
+    pub fn resumed_marks(&self) -> PathBuf {
+        self.0.join("resumed")
+    }
+
     /// A claim that holds the id of the job which resumed the run with this key.
     pub fn resumed(&self, run_key: &str) -> PathBuf {
         // Keys come from records, which anyone can write. A slash would lead out of the directory.
-        self.0
-            .join(format!("resumed/{}", run_key.replace('/', "_")))
+        self.resumed_marks().join(run_key.replace('/', "_"))
     }
 
     /// The directory of all [`fixed_submission`](Self::fixed_submission) links.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use slurmline_checkpoint::Search;
 use slurmline_core::job::{Job, Program, missing_defaults, typed_value};
-use slurmline_core::{fail, placeholder, usage_error};
+use slurmline_core::{fail, fresh, placeholder, usage_error};
 
 use super::warnings::Warnings;
 
@@ -83,7 +83,7 @@ pub fn check_starting_point(job: &Job) -> Result<()> {
     if let Some(resume) = &job.spec.resume
         && let Some(checkpoint) = &resume.checkpoint
     {
-        if !checkpoint.exists() {
+        if !fresh::exists(checkpoint) {
             fail!(
                 "the checkpoint {} is gone",
                 checkpoint.display(),
@@ -95,7 +95,7 @@ pub fn check_starting_point(job: &Job) -> Result<()> {
     let options = job.options();
     if let Some(init) = &options.init
         && options.resume_from.is_none()
-        && !init.exists()
+        && !fresh::exists(init)
         && !has_checkpoint_already(job)?
     {
         fail!(

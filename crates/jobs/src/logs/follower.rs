@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_core::files;
+use slurmline_core::{files, fresh};
 
 const BLOCK_BYTES: usize = 1 << 16;
 
@@ -37,7 +37,7 @@ impl Follower {
 
     /// Follows what is added to the log at `path` from now on.
     pub fn from_end(path: &Path) -> Self {
-        let size = path.metadata().map_or(0, |metadata| metadata.len());
+        let size = fresh::metadata(path).map_or(0, |metadata| metadata.len());
         Self::new(vec![Log {
             path: path.to_owned(),
             prefix: String::new(),
@@ -47,7 +47,7 @@ impl Follower {
 
     /// Whether any of its logs exists yet.
     pub fn has_log(&self) -> bool {
-        self.logs.iter().any(|log| log.path.exists())
+        self.logs.iter().any(|log| fresh::exists(&log.path))
     }
 
     /// Gives `sink` all that has been written since the last call.
@@ -55,7 +55,7 @@ impl Follower {
         let mut block = vec![0; BLOCK_BYTES];
         for (number, log) in self.logs.iter_mut().enumerate() {
             // NFS shows another client's writes only to a file that is opened anew.
-            let Some(file) = files::optional(fs_err::File::open(&log.path))? else {
+            let Some(file) = files::optional(fresh::open(&log.path))? else {
                 continue;
             };
             let end = file.metadata()?.len().min(log.unread.end);

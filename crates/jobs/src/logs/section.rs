@@ -7,9 +7,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
 use anyhow::Result;
-use slurmline_core::files;
 use slurmline_core::id::JobId;
 use slurmline_core::run::{ATTEMPT_HEADER, Run};
+use slurmline_core::{files, fresh};
 
 /// All of a log, however long it grows.
 pub(super) const ENTIRE_LOG: Range<u64> = 0..u64::MAX;
@@ -23,7 +23,7 @@ pub(super) fn of(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Range<u64
     if attempt.is_none() && !run.job.has_fixed_dir() {
         return Ok(ENTIRE_LOG);
     }
-    let Some(log) = files::optional(fs_err::File::open(run.files().rank_log(rank)))? else {
+    let Some(log) = files::optional(fresh::open(&run.files().rank_log(rank)))? else {
         return Ok(ENTIRE_LOG);
     };
     let size = log.metadata()?.len();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use slurmline_core::history::State;
 use slurmline_core::run::Run;
-use slurmline_core::text;
+use slurmline_core::{fresh, text};
 
 use super::section::{self, ENTIRE_LOG};
 use crate::status::Status;
@@ -43,7 +43,7 @@ pub fn failure_tails(run: &Run, status: &Status) -> Vec<LogTail> {
 
 /// The end of a part of a log. `None` if that part is empty or cannot be read.
 fn read_tail(path: PathBuf, part: Range<u64>) -> Option<LogTail> {
-    let log = File::open(&path).ok()?;
+    let log = fresh::open(&path).ok()?.into_file();
     let end = log.metadata().ok()?.len().min(part.end);
     let earliest = end.saturating_sub(MAX_TAIL_BYTES).max(part.start);
     if earliest >= end {
@@ -64,7 +64,7 @@ fn read_tail(path: PathBuf, part: Range<u64>) -> Option<LogTail> {
 
 /// Where the last `lines` lines of a part of a log start.
 pub(super) fn start_of_last_lines(path: &Path, part: &Range<u64>, lines: usize) -> u64 {
-    let Ok(log) = File::open(path) else {
+    let Ok(log) = fresh::open(path).map(File::from) else {
         return part.start;
     };
     let size = log.metadata().map_or(0, |metadata| metadata.len());

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use slurmline_core::run::Run;
 use slurmline_core::store::RunDir;
-use slurmline_core::{fail, files, paths, text, usage_error};
+use slurmline_core::{fail, files, fresh, paths, text, usage_error};
 
 use crate::job_ref::JobRef;
 
@@ -50,8 +50,8 @@ pub fn mark_done(dir: &Path) -> Result<()> {
 }
 
 fn is_marked_done(dir: &Path, run: Option<&Run>) -> bool {
-    let mark = std::fs::read_to_string(RunDir::new(dir).already_finished());
-    mark.is_ok_and(|mark| mark == done_mark(run))
+    let mark = fresh::read(&RunDir::new(dir).already_finished());
+    mark.is_ok_and(|mark| mark == done_mark(run).as_bytes())
 }
 
 /// The mark names the directory's run, so it stops counting when a later job takes the directory.

@@ -8,7 +8,7 @@ use slurmline_core::job::JobSpec;
 use slurmline_core::options::Key;
 use slurmline_core::record::Resume;
 use slurmline_core::report::Reporter;
-use slurmline_core::{clock, fail, paths, usage_error};
+use slurmline_core::{clock, fail, fresh, paths, usage_error};
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
@@ -36,7 +36,7 @@ pub fn choose<'a>(
     reporter: &dyn Reporter,
 ) -> Result<Start<'a>> {
     if let Some(dir) = &options.from
-        && !dir.is_dir()
+        && !fresh::is_dir(dir)
     {
         usage_error!(
             "--from {} is not a directory",
@@ -61,7 +61,7 @@ pub fn choose<'a>(
     }
     if let Some(run) = old.run()
         && let Some(earlier) = &run.job.spec.resume
-        && earlier.checkpoint.as_deref().is_some_and(Path::exists)
+        && earlier.checkpoint.as_deref().is_some_and(fresh::exists)
         // A job that continued in place has no older directory to fall back on.
         && earlier.dir.as_ref() != Some(&run.dir)
     {

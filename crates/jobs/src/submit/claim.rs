@@ -1,4 +1,5 @@
 //! Claims on fixed run directories, so that two submits of one directory never make two jobs.
+//! The mark which says that a run has been resumed is claimed by its path, as a directory is.
 //!
 //! A submit writes one file that lists all of its directories, and then reads the other submits'
 //! files. It goes on once none of them lists a directory of its own. Both write before they read,
@@ -17,7 +18,7 @@ use anyhow::Result;
 use fs_err as fs;
 use slurmline_core::report::Reporter;
 use slurmline_core::store::IndexDir;
-use slurmline_core::{fail, files, paths};
+use slurmline_core::{fail, files, fresh, paths};
 use uuid::Uuid;
 
 use crate::owner::Owner;
@@ -59,11 +60,13 @@ impl Claim {
         let path = index.directory_claim(ticket, Owner::process(std::process::id()));
         let mut claim = Self::write(index, &path, dirs)?;
         while let Some((other, dir)) = claim.conflict(dirs)? {
-            reporter.note(&format!(
-                "waiting for {}, which is submitting a job to {}",
-                describe(&other.holder),
-                dir.display()
-            ));
+            let doing = if dir.starts_with(index.resumed_marks()) {
+                "resuming the same job".to_owned()
+            } else {
+                format!("submitting a job to {}", dir.display())
+            };
+            let holder = describe(&other.holder);
+            reporter.note(&format!("waiting for {holder}, which is {doing}"));
             if other.ticket < ticket {
                 drop(claim);
                 other.wait_for_end();
@@ -78,7 +81,7 @@ impl Claim {
     /// Fails if a submit on another host took the claim for abandoned, as it does when this process
     /// is suspended for minutes.
     pub fn confirm(&self) -> Result<()> {
-        if files::optional(fs::metadata(&self.path))?.is_none() {
+        if files::optional(fresh::metadata(&self.path))?.is_none() {
             fail!(
                 "another submit has taken over the run directory while this one was stopped",
                 hint = "no job was queued; submit again"
@@ -156,7 +159,7 @@ impl OtherClaim {
 
     /// The first of its directories that is one of `dirs`.
     fn first_of(&self, dirs: &HashSet<PathBuf>) -> Result<Option<PathBuf>> {
-        let list = files::optional(fs::read(&self.path))?.unwrap_or_default();
+        let list = files::optional(fresh::read(&self.path))?.unwrap_or_default();
         for bytes in list.split(|&byte| byte == PATH_END) {
             let dir = Path::new(OsStr::from_bytes(bytes));
             if dirs.contains(dir) {
@@ -175,7 +178,7 @@ impl OtherClaim {
 
 /// Whether the claim at `path` exists, and its holder may be alive.
 fn is_held(path: &Path, holder: &Owner) -> bool {
-    let renewed = match files::optional(fs::symlink_metadata(path)) {
+    let renewed = match files::optional(fresh::symlink_metadata(path)) {
         Ok(Some(file)) => file.modified().ok(),
         Ok(None) => return false,
         // An error does not show that the claim has ended.

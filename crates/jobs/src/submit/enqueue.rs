@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
-use slurmline_core::job::StoredJob;
+use slurmline_core::job::{Job, StoredJob};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{error, manifest, paths};
@@ -11,6 +11,7 @@ use slurmline_tree::executable;
 
 use super::batch::Batch;
 use super::plan::SubmitOptions;
+use super::resumes;
 use crate::planned::create_default_run_root;
 use crate::scheduler::{self, SubmitError};
 
@@ -43,7 +44,10 @@ fn write_files(batch: &Batch, script: &str, options: &SubmitOptions, index: &Ind
     create_default_run_root(&batch.first.location)?;
     manifest::write(&batch.submission, &batch.jobs, script)?;
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
-    if batch.jobs.iter().any(|job| job.settings.run_dir.is_fixed()) {
+    // If this process is killed before it has recorded the id, the next submit still finds the jobs.
+    let resumes = |job: &Job| job.spec.resume.is_some() && !batch.submission.rehearsal;
+    let must_be_only = |job: &&Job| job.settings.run_dir.is_fixed() || resumes(job);
+    if batch.jobs.iter().any(must_be_only) {
         index.mark_fixed(&batch.submission)?;
     }
     Ok(())
@@ -84,11 +88,7 @@ pub fn record(
             index: submission.array.then_some(element),
             ..first_id
         };
-        if let Some(resume) = &job.spec.resume
-            && !submission.rehearsal
-        {
-            warn_if_failed(index.mark_resumed(&resume.key, id), reporter);
-        }
+        warn_if_failed(resumes::mark(index, submission, id, &job.spec), reporter);
         let job = StoredJob::from(job.clone());
         let mut run = if submission.array && !options.locate_elements {
             Run::expected(submission.clone(), id, job)

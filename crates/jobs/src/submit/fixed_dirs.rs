@@ -11,6 +11,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{fail, manifest, paths, usage_error};
 
 use super::claim::{Claim, wait_for_first_release};
+use super::resumes;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::{scheduler, status};
@@ -18,7 +19,8 @@ use crate::{scheduler, status};
 /// The fixed run directories of a call's jobs, each by its [`real_path`].
 pub struct FixedDirs(HashSet<PathBuf>);
 
-/// One of the user's earlier submissions that has fixed run directories, and may have live jobs.
+/// One of the user's earlier submissions that has fixed run directories or resumes a run, and may
+/// have live jobs.
 struct Marked {
     submission: Submission,
     runs: Vec<Run>,
@@ -47,16 +49,26 @@ impl FixedDirs {
         Ok(Self(dirs))
     }
 
-    /// Keeps other submits from the directories, and fails if a live job has one of them.
+    /// Keeps other submits from the directories and from `resume_marks`, and fails if a live job has
+    /// one of the directories.
     ///
-    /// There is no claim if no job has a fixed directory.
-    pub fn claim(&self, reporter: &dyn Reporter) -> Result<Option<Claim>> {
-        if self.0.is_empty() {
+    /// There is no claim if there is nothing to claim.
+    pub fn claim(
+        &self,
+        resume_marks: HashSet<PathBuf>,
+        reporter: &dyn Reporter,
+    ) -> Result<Option<Claim>> {
+        let paths = &self.0 | &resume_marks;
+        if paths.is_empty() {
             return Ok(None);
         }
         let index = Index::open()?;
-        let claim = Claim::take(index.files(), &self.0, reporter)?;
+        let claim = Claim::take(index.files(), &paths, reporter)?;
         let marked = marked_submissions(&index)?;
+        // A submit that was killed around its call of sbatch has not noted what it resumed.
+        for run in marked.iter().flat_map(|marked| &marked.runs) {
+            resumes::mark(&index, &run.submission, run.id, &run.job.spec)?;
+        }
         unmark_ended(&marked, &claim, &index)?;
         self.refuse_live_owner(&marked, reporter)?;
         Ok(Some(claim))

@@ -12,6 +12,7 @@ mod fixed_dirs;
 mod plan;
 mod progress;
 mod queue;
+mod resumes;
 mod steps;
 mod turns;
 mod unsubmitted;

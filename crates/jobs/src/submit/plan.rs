@@ -1,18 +1,17 @@
 //! Resolving and checking all the jobs of a call, before any is queued.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use slurmline_core::index::Index;
 use slurmline_core::input::Input;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::Key;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::{Overrides, Resolved, Resolver};
-use slurmline_core::{fail, usage_error};
+use slurmline_core::usage_error;
 
+use super::resumes;
 use crate::check::{CheckLevel, Checker};
 use crate::planned::PlannedJob;
 use crate::{cargo, scheduler};
@@ -50,7 +49,7 @@ impl Plan {
     ) -> Result<Self> {
         let jobs = plan_jobs(records, &options, reporter)?;
         refuse_several_in_foreground(&jobs)?;
-        refuse_resuming_twice(&jobs)?;
+        resumes::refuse_second(&jobs)?;
         Ok(Self {
             jobs,
             options,
@@ -138,30 +137,6 @@ fn refuse_several_in_foreground(jobs: &[PlannedJob]) -> Result<()> {
                 planned.backend.name(),
                 jobs.len(),
                 hint = "pick one with `head -1`, or use --backend local"
-            );
-        }
-    }
-    Ok(())
-}
-
-/// A record of `slurm-resume` may have been saved, and be submitted again.
-fn refuse_resuming_twice(jobs: &[PlannedJob]) -> Result<()> {
-    let mut seen = HashSet::new();
-    for planned in jobs {
-        let spec = &planned.job.spec;
-        let Some(resume) = &spec.resume else {
-            continue;
-        };
-        if resume.forced {
-            continue;
-        }
-        // A sweep may branch from one run, with other parameters for each branch.
-        let is_repeated = !seen.insert((&resume.key, &spec.params));
-        if is_repeated || Index::open()?.resumed_as(&resume.key).is_some() {
-            fail!(
-                "job {} would be resumed twice",
-                spec.resumed_from.as_deref().unwrap_or_default(),
-                hint = "for a second branch, make the record with `slurm-resume --force`"
             );
         }
     }

@@ -13,7 +13,7 @@ use super::batch::Batch;
 use super::fixed_dirs::FixedDirs;
 use super::plan::{Plan, with_distinct_settings};
 use super::progress::{Observer, Progress};
-use super::{arrays, queue};
+use super::{arrays, queue, resumes};
 use crate::check::{CheckLevel, SnapshotChecker};
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
@@ -49,7 +49,11 @@ pub fn submit(
     warn_of_ignored_variables(&plan, reporter);
     let awaited = Awaited::find(&plan, reporter)?;
     let fixed_dirs = FixedDirs::of(&plan.jobs)?;
-    let claim = fixed_dirs.claim(reporter)?;
+    let claim = fixed_dirs.claim(resumes::marks(&plan.jobs)?, reporter)?;
+    if !plan.is_rehearsal {
+        // Another submit of the same record may have been quicker.
+        resumes::refuse_second(&plan.jobs)?;
+    }
 
     let sorted = sort_out_finished(&plan.jobs)?;
     if plan.jobs.iter().any(cargo::needs_build) {

@@ -9,7 +9,7 @@ use slurmline_core::job::Settings;
 use slurmline_core::options::{Options, Rendezvous};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{fail, files, paths, placeholder, store, text};
+use slurmline_core::{fail, files, fresh, paths, placeholder, store, text};
 use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
 
@@ -148,7 +148,7 @@ impl Preparer<'_> {
 
     fn check_init(&self) -> Result<()> {
         if let Some(init) = &self.settings.options.init
-            && files::optional(fs::metadata(init))?.is_none()
+            && files::optional(fresh::metadata(init))?.is_none()
         {
             fail!(
                 "there is no checkpoint, and --init {} does not exist",

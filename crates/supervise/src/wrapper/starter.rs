@@ -12,7 +12,7 @@ use fs_err as fs;
 use slurmline_core::placeholder::STAGE_PREFIX;
 use slurmline_core::report::Reporter;
 use slurmline_core::world::{Task, World};
-use slurmline_core::{error, fail, files, paths, process};
+use slurmline_core::{error, fail, files, fresh, paths, process};
 use slurmline_jobs::owner;
 use slurmline_slurm::task::Identity;
 
@@ -24,7 +24,7 @@ use crate::plan::{self, NodePaths, Plan};
 use crate::protocol::Roster;
 use crate::storage;
 
-/// NFS clients remember for up to a minute that a name did not exist.
+/// Some clients cannot be made to forget that a name did not exist, which they do after a minute.
 const MAX_VISIBILITY_WAIT: Duration = Duration::from_secs(65);
 
 const VISIBILITY_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -144,7 +144,7 @@ impl TaskSetup {
             .chain(code_dir)
             .chain(&plan.checkpoint)
         {
-            while !path.exists() {
+            while !fresh::exists(path) {
                 if Instant::now() > deadline {
                     fail!(
                         "{} cannot see {}",
@@ -156,6 +156,7 @@ impl TaskSetup {
                 std::thread::sleep(VISIBILITY_CHECK_INTERVAL);
             }
         }
+        plan.watch_list.refresh_checkpoints();
         Ok(())
     }
 
@@ -209,7 +210,7 @@ impl TaskSetup {
         };
         if dir.starts_with(&self.plan.run_dir) {
             fs::create_dir_all(dir)?;
-        } else if !files::optional(fs::metadata(dir))?.is_some_and(|it| it.is_dir()) {
+        } else if !files::optional(fresh::metadata(dir))?.is_some_and(|it| it.is_dir()) {
             fail!(
                 "{} has no directory {}",
                 paths::hostname(),

@@ -1,0 +1,59 @@
+//! A run is resumed once, however often and from however many hosts its record is submitted.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use slurmline_core::fail;
+use slurmline_core::id::JobId;
+use slurmline_core::index::Index;
+use slurmline_core::job::JobSpec;
+use slurmline_core::record::Resume;
+use slurmline_core::submission::Submission;
+
+use crate::planned::PlannedJob;
+
+const BRANCH_HINT: &str = "for a second branch, make the record with `slurm-resume --force`";
+
+/// The marks that queueing `jobs` will set. A submit claims them from before its last
+/// [`refuse_second`] until it has set them.
+pub fn marks(jobs: &[PlannedJob]) -> Result<HashSet<PathBuf>> {
+    let mut marks = HashSet::new();
+    for (_, resume) in unforced(jobs) {
+        marks.insert(Index::open()?.files().resumed(&resume.key));
+    }
+    Ok(marks)
+}
+
+/// Fails if one of `jobs` continues a run that another job continues.
+pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for (spec, resume) in unforced(jobs) {
+        let old = spec.resumed_from.as_deref().unwrap_or_default();
+        // A sweep may branch from one run, with other parameters for each branch.
+        if !seen.insert((&resume.key, &spec.params)) {
+            fail!("job {old} would be resumed twice", hint = "{BRANCH_HINT}");
+        }
+        if let Some(successor) = Index::open()?.resumed_as(&resume.key) {
+            fail!(
+                "job {old} would be resumed twice: it has already been resumed as job {successor}",
+                hint = "no job was queued; {BRANCH_HINT}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Notes that the job `id` of `submission` continues the run that `spec` names, if it names one.
+pub fn mark(index: &Index, submission: &Submission, id: JobId, spec: &JobSpec) -> Result<()> {
+    match &spec.resume {
+        Some(resume) if !submission.rehearsal => index.mark_resumed(&resume.key, id),
+        _ => Ok(()),
+    }
+}
+
+fn unforced(jobs: &[PlannedJob]) -> impl Iterator<Item = (&JobSpec, &Resume)> {
+    let specs = jobs.iter().map(|planned| &planned.job.spec);
+    let resuming = specs.filter_map(|spec| Some((spec, spec.resume.as_ref()?)));
+    resuming.filter(|(_, resume)| !resume.forced)
+}
