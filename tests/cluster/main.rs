@@ -18,6 +18,7 @@ mod site_rules;
 mod slurm;
 mod spare_nodes;
 mod stale_caches;
+mod teams;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

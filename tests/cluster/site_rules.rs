@@ -73,3 +73,18 @@ fn when_accounting_is_down_that_is_said_and_not_remembered() {
         "slurm-status {id} --get state | grep -x cancelled"
     ));
 }
+
+#[test]
+fn a_run_root_without_symbolic_links_is_refused_before_anything_is_queued() {
+    let s = sandbox();
+    s.fake("sbatch", "touch ~/called; exit 1");
+    for error in ["EPERM", "EOPNOTSUPP", "ENOSYS"] {
+        let without_links = format!("strace -o ~/trace -e inject=/^symlink:error={error}");
+        s.says(
+            &format!("{without_links} slurm-submit -- true"),
+            1,
+            "has no symbolic links",
+        );
+    }
+    assert_eq!(s.ok("test ! -e ~/called; ls -A"), "");
+}

@@ -40,6 +40,9 @@ pub fn in_full(job: &JobRef, status: &Status) -> Vec<String> {
     if let Some(snapshot) = &run.job.spec.snapshot {
         lines.push(indented(&format!("snapshot: {}", snapshot.id)));
     }
+    if let Some(flags) = run.submission.withheld_flags() {
+        lines.push(indented(&format!("only its owner may read: {flags}")));
+    }
     for attempt in &status.attempts {
         lines.push(indented(&attempt_line(run, status, attempt)));
     }

@@ -6,16 +6,35 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
+use fs_err::os::unix::fs::OpenOptionsExt;
 use serde::de::DeserializeOwned;
 
 use crate::fresh;
 use crate::store::{self, GITIGNORE};
 
 const IGNORE_EVERYTHING: &str = "*\n";
+const ONLY_OWNER: u32 = 0o600;
 
 /// Replaces the file `path` in one step. A reader sees the old contents or the new, never a part.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, |temporary| Ok(fs::write(temporary, contents)?))
+}
+
+/// Like [`replace`], with a file that only its owner can read.
+pub fn replace_private(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace_with(path, |temporary| Ok(write_private(temporary, contents)?))
+}
+
+/// Writes a new file that nobody but its owner can open, at any moment.
+pub fn write_private(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    create_private(path)?.write_all(contents.as_ref())
+}
+
+/// Creates an empty file that only its owner can open. It fails if there is one.
+pub fn create_private(path: &Path) -> io::Result<fs::File> {
+    let mut options = fs::OpenOptions::new();
+    options.write(true).create_new(true);
+    options.mode(ONLY_OWNER).open(path)
 }
 
 /// Replaces `path` in one step with what `fill` makes at the temporary path that it is given.

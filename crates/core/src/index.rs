@@ -3,12 +3,14 @@
 //! Every entry is a link that appears in one step, so hosts that share a home need no lock.
 
 use std::cmp::Reverse;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err as fs;
 use uuid::Uuid;
 
+use crate::audience::Audience;
 use crate::id::JobId;
 use crate::store::IndexDir;
 use crate::submission::Submission;
@@ -41,6 +43,15 @@ impl Index {
     /// The paths in the index.
     pub fn files(&self) -> &IndexDir {
         &self.dir
+    }
+
+    /// Makes its directory unless that exists, and closes it to other users: the links in it show
+    /// paths that may be private.
+    pub fn create(&self) -> Result<()> {
+        fs::create_dir_all(self.dir.path())?;
+        // A home on a file system without permissions has to work too.
+        let _ = Audience::Owner.restrict(self.dir.path());
+        Ok(())
     }
 
     /// Notes that `submission` got the id `id`.
@@ -78,7 +89,7 @@ impl Index {
     }
 
     /// Notes that job `id` continues the run with this key. The old run itself is not touched.
-    pub fn mark_resumed(&self, run_key: &str, id: JobId) -> Result<()> {
+    pub fn mark_resumed(&self, run_key: &str, id: impl Display) -> Result<()> {
         self.claim(&self.dir.resumed(run_key), &id.to_string())?;
         Ok(())
     }
@@ -118,6 +129,7 @@ impl Index {
         if let Ok(holder) = files::claim(path, holder) {
             return Ok(holder);
         }
+        self.create()?;
         fs::create_dir_all(path.parent().unwrap_or(self.dir.path()))?;
         files::claim(path, holder)
     }

@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+pub mod audience;
 pub mod clock;
 pub mod config;
 pub mod convention;
@@ -22,12 +23,14 @@ pub mod ownership;
 pub mod params;
 pub mod paths;
 pub mod placeholder;
+pub mod private;
 pub mod process;
 pub mod record;
 pub mod report;
 pub mod resolve;
 mod route;
 pub mod run;
+pub mod sharing;
 pub mod store;
 pub mod submission;
 pub mod sweep;

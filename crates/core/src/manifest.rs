@@ -2,7 +2,9 @@
 //!
 //! It is written before sbatch is called, so a job that starts can always find out what it is.
 
-use std::io::{BufRead, BufReader};
+use std::fs::DirBuilder;
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -18,24 +20,73 @@ use crate::record::{Record, Resume, Snapshot};
 use crate::run::Run;
 use crate::submission::{self, Submission};
 use crate::version::Version;
+use crate::{fail, private, sharing, store};
 use crate::{files, fresh};
 
-/// Makes the submission's directory, with its manifest and its batch script.
-pub fn write(submission: &Submission, jobs: &[&Job], script: &str) -> Result<()> {
+/// Only the owner may add to a submission's directory, since a mark in it cancels the job.
+const DIR_MODE: u32 = 0o755;
+
+/// Makes the submission's directory, with its manifest and its batch script, and notes in
+/// `submission` which options are [private].
+pub fn write(submission: &mut Submission, jobs: &[&Job], script: &str) -> Result<()> {
+    submission.private = private::of_jobs(jobs);
+    let manifest = render(submission, jobs, &submission.private)?;
+    sharing::create_store(submission.run_root())?;
+    // No temporary names are needed: nobody learns the directory's name before it is complete.
+    let dir = submission.files();
+    let mut builder = DirBuilder::new();
+    let created = builder.recursive(true).mode(DIR_MODE).create(dir.path());
+    created.with_context(|| format!("cannot create {}", dir.path().display()))?;
+    check_links(submission)?;
+    if !submission.private.is_empty() {
+        files::write_private(&dir.private_manifest(), render(submission, jobs, &[])?)?;
+    }
+    fs::write(dir.manifest(), manifest)?;
+    files::write_private(&dir.script(), script)?;
+    Ok(())
+}
+
+fn render(submission: &Submission, jobs: &[&Job], left_out: &[String]) -> Result<Vec<u8>> {
     let mut manifest =
         serde_json::to_vec(submission).context("a directory's name is not UTF-8; rename it")?;
     manifest.push(b'\n');
     for job in jobs {
-        serde_json::to_writer(&mut manifest, &BorrowedRecord::of(job))?;
+        serde_json::to_writer(&mut manifest, &BorrowedRecord::of(job, left_out))?;
         manifest.push(b'\n');
     }
-    files::create_ignored(&submission.run_root().store())?;
-    // No temporary names are needed: nobody learns the directory's name before it is complete.
+    Ok(manifest)
+}
+
+/// Fails if the run root has no symbolic links. The job could not even record its id there.
+fn check_links(submission: &Submission) -> Result<()> {
+    let probe = store::temporary_sibling(&submission.files().job_id());
+    let Err(error) = std::os::unix::fs::symlink("probe", &probe) else {
+        return Ok(files::remove(&probe)?);
+    };
+    let root = submission.root.display();
+    if matches!(
+        error.kind(),
+        ErrorKind::PermissionDenied | ErrorKind::Unsupported
+    ) {
+        fail!(
+            "the file system of {root} has no symbolic links: {error}",
+            hint = "choose a --run-dir on another file system"
+        );
+    }
+    Err(error).with_context(|| format!("cannot make a symbolic link in {root}"))
+}
+
+/// The manifest with all that the user may read, and whether that is less than all of it.
+fn open(submission: &Submission) -> io::Result<(fs::File, bool)> {
     let dir = submission.files();
-    fs::create_dir_all(dir.path())?;
-    fs::write(dir.manifest(), manifest)?;
-    fs::write(dir.script(), script)?;
-    Ok(())
+    let has_private = !submission.private.is_empty();
+    if has_private {
+        match fresh::open(&dir.private_manifest()) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            result => return Ok((result?, false)),
+        }
+    }
+    Ok((fresh::open(&dir.manifest())?, has_private))
 }
 
 /// The runs of `submission` that `id` means: one, or all the elements of an array.
@@ -44,8 +95,12 @@ pub fn runs(submission: &Submission, id: JobId) -> Result<Vec<Run>> {
         return Ok(Vec::new());
     }
     let wanted_element = if submission.array { id.index } else { None };
-    let manifest = BufReader::new(fresh::open(&submission.files().manifest())?);
-    let record_lines = manifest.lines().skip(1);
+    let (manifest, withheld) = open(submission)?;
+    let submission = Submission {
+        withheld,
+        ..submission.clone()
+    };
+    let record_lines = BufReader::new(manifest).lines().skip(1);
     let mut runs = Vec::new();
     for (position, line) in (0..).zip(record_lines) {
         if wanted_element.is_some_and(|wanted| position < wanted) {
@@ -77,7 +132,7 @@ struct BorrowedRecord<'a> {
     cwd: &'a Path,
     #[serde(skip_serializing_if = "Map::is_empty")]
     params: &'a Params,
-    options: &'a Layer,
+    options: Layer,
     #[serde(skip_serializing_if = "Option::is_none")]
     snapshot: Option<&'a Snapshot>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,7 +147,7 @@ struct BorrowedRecord<'a> {
 }
 
 impl<'a> BorrowedRecord<'a> {
-    fn of(job: &'a Job) -> Self {
+    fn of(job: &'a Job, left_out: &[String]) -> Self {
         let spec = &job.spec;
         Self {
             version: Version,
@@ -100,12 +155,12 @@ impl<'a> BorrowedRecord<'a> {
             command: &spec.command,
             cwd: &spec.cwd,
             params: &spec.params,
-            options: &spec.options,
+            options: spec.options.without(left_out),
             snapshot: spec.snapshot.as_ref(),
             resumed_from: spec.resumed_from.as_deref(),
             resume: spec.resume.as_ref(),
             run_id: &job.run_id,
-            settings: job.settings_to_store(),
+            settings: job.settings_to_store().without(left_out),
             extra: &spec.extra,
         }
     }
@@ -127,11 +182,11 @@ mod tests {
         let settings = Arc::new(Settings::new(layer).unwrap());
         let new_job = |spec| Job::new(spec, settings.clone(), "r1".into()).unwrap();
         let jobs: Vec<_> = specs.into_iter().map(new_job).collect();
-        let submission = Submission {
+        let mut submission = Submission {
             array: true,
             ..Submission::new(Backend::Local, "host".into(), root.into(), root.into())
         };
-        write(&submission, &Vec::from_iter(&jobs), "").unwrap();
+        write(&mut submission, &Vec::from_iter(&jobs), "").unwrap();
         (submission, jobs)
     }
 

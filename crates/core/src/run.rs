@@ -13,6 +13,7 @@ use crate::record::Record;
 use crate::store::RunDir;
 use crate::submission::Submission;
 use crate::{files, fresh};
+use crate::{private, sharing};
 
 /// How the line starts that opens an attempt in each rank's log. The attempt's number follows.
 pub const ATTEMPT_HEADER: &str = "[slurmline] attempt ";
@@ -83,6 +84,7 @@ impl Run {
         let Some(mut record) = files::read_json::<Record>(&path)? else {
             return Ok(None);
         };
+        private::restore(&mut record, dir)?;
         let id = record.id.as_deref().and_then(JobId::parse_printed);
         let (Some((id, _cluster)), Some(submission)) = (id, record.submission.take()) else {
             anyhow::bail!("{} is damaged", path.display());
@@ -98,8 +100,12 @@ impl Run {
     /// The run that a record describes. `None` if the record is not of a submitted job of ours.
     pub fn from_record(mut record: Record) -> Option<Self> {
         let (id, _cluster) = JobId::parse_printed(record.id.as_deref()?)?;
-        let submission = record.submission.take()?;
         let dir = record.run_dir.take();
+        if let Some(dir) = &dir {
+            // The record still says what it lacks if this fails.
+            let _ = private::restore(&mut record, dir);
+        }
+        let submission = record.submission.take()?;
         let job = StoredJob::from(record);
         match dir {
             Some(dir) if fresh::exists(&dir) => Some(Self {
@@ -162,6 +168,8 @@ impl Run {
     ///
     /// The submitter and the job both do this, and the slower one finds it done.
     pub fn create(&mut self) -> Result<DirOwner> {
+        let parent = self.dir.parent().unwrap_or(&self.dir);
+        sharing::create_dirs_below(&self.submission.root, parent)?;
         if self.job.has_fixed_dir() {
             return self.take_over_fixed_dir();
         }
@@ -201,7 +209,6 @@ impl Run {
 
     /// The directory appears in one step, with the record that says whose it is.
     fn create_new_dir(&self) -> Result<()> {
-        fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
         let result = files::replace_with(&self.dir, |dir| self.write_files(RunDir::new(dir)));
         if result.is_err() && self.owns_dir() {
             // The other process that creates this run was faster.
@@ -227,8 +234,8 @@ impl Run {
 
     fn write_files(&self, dir: RunDir) -> Result<()> {
         fs::create_dir_all(dir.logs())?;
-        files::replace(&dir.script(), fs::read(self.submission.script())?)?;
-        files::replace(&dir.record(), self.to_record().to_line()? + "\n")
+        files::replace_private(&dir.script(), fs::read(self.submission.script())?)?;
+        private::write_record(self.to_record(), dir)
     }
 }
 

@@ -58,6 +58,12 @@ pub struct Submission {
     /// Made by `slurm-rehearse`, which removes it again. It is never listed, and is never `last`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rehearsal: bool,
+    /// The options of its jobs that only their owner may read, by long flag.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub private: Vec<String>,
+    /// The record that this belongs to lacks the `private` options.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 impl Submission {
@@ -79,6 +85,8 @@ impl Submission {
             hand_written: false,
             element: None,
             rehearsal: false,
+            private: Vec::new(),
+            withheld: false,
         }
     }
 
@@ -93,6 +101,12 @@ impl Submission {
             root.path().clone_into(&mut submission.root);
         }
         Ok(submission)
+    }
+
+    /// The options that its jobs have and the reader may not see, as `--env, --setup`.
+    pub fn withheld_flags(&self) -> Option<String> {
+        self.withheld
+            .then(|| format!("--{}", self.private.join(", --")))
     }
 
     /// The paths in its run root.

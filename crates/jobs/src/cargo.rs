@@ -10,7 +10,7 @@ use cargo_metadata::{Message, MetadataCommand, Package};
 use slurmline_core::options::{Key, Layer, Options};
 use slurmline_core::resolve::{CargoTarget, Location};
 use slurmline_core::store::RunRoot;
-use slurmline_core::{fail, files, paths, text, usage_error};
+use slurmline_core::{fail, paths, sharing, text, usage_error};
 use slurmline_tree::executable;
 
 use crate::planned::{PlannedJob, create_default_run_root};
@@ -158,7 +158,7 @@ fn copy_into_run_root(program: &Path, location: &Location) -> Result<PathBuf> {
     let run_root = RunRoot::new(&location.run_root);
     let copy = executable::place(program, run_root)?;
     create_default_run_root(location)?;
-    files::create_ignored(&run_root.store())?;
+    sharing::create_store(run_root)?;
     executable::ensure_copy(program, &copy)?;
     Ok(copy)
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use slurmline_core::id::JobId;
 use slurmline_core::options::Backend;
 use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
 use slurmline_slurm::client;
 
 use crate::shell;
@@ -24,15 +25,19 @@ impl Label {
     }
 
     /// The label of a run.
+    pub fn of(run: &Run) -> Self {
+        Self::in_submission(&run.submission, run.id)
+    }
+
+    /// The label of the job `id` of `submission`.
     ///
     /// A job that was sent to another cluster names it everywhere, since what the job itself writes
     /// there is read here.
-    pub fn of(run: &Run) -> Self {
-        let submission = &run.submission;
+    pub fn in_submission(submission: &Submission, id: JobId) -> Self {
         let is_elsewhere = submission.backend == Backend::Slurm
             && (submission.sent_from.is_some() || !client::is_here(&submission.cluster));
         Self {
-            id: run.id,
+            id,
             cluster: is_elsewhere.then(|| submission.cluster.clone()),
         }
     }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fs_err as fs;
-use slurmline_core::store::RunRoot;
+use slurmline_core::audience::Audience;
+use slurmline_core::sharing;
+use slurmline_core::store::{self, RunRoot};
 use slurmline_core::{files, fresh};
 
 use crate::key;
@@ -28,7 +30,9 @@ pub fn place(program: &Path, root: RunRoot) -> Result<PathBuf> {
         env!("CARGO_PKG_VERSION")
     );
     let build_key = key::of_bytes(build.as_bytes(), BUILD_KEY_DIGITS);
-    Ok(root.program(&build_key, program.file_name().unwrap_or_default()))
+    let programs = sharing::own_dir(root.programs());
+    let name = program.file_name().unwrap_or_default();
+    Ok(store::program_copy(&programs, &build_key, name))
 }
 
 /// Copies `program` to its [`place`], unless it is there.
@@ -41,7 +45,9 @@ pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
     }
     let build_dir = place.parent().unwrap_or(place);
     fs::create_dir_all(build_dir.parent().unwrap_or(build_dir))?;
+    let audience = Audience::for_copy(program, build_dir)?;
     let copy = |path: &Path| {
+        audience.restrict(path.parent().unwrap_or(path))?;
         reflink_copy::reflink_or_copy(program, path)?;
         Ok(fs::set_permissions(
             path,

@@ -58,7 +58,7 @@ fn add_runs_and_list(numbers: Range<u64>) -> Result<Samples> {
 
 /// Writes the files of a job that was submitted alone and finished.
 fn write_finished_run(root: &Path, number: u64) -> Result<()> {
-    let submission = Submission::new(
+    let mut submission = Submission::new(
         Backend::Slurm,
         "test".into(),
         root.to_owned(),
@@ -74,7 +74,7 @@ fn write_finished_run(root: &Path, number: u64) -> Result<()> {
         number: FIRST_ID + number,
         index: None,
     };
-    manifest::write(&submission, &[&job], "")?;
+    manifest::write(&mut submission, &[&job], "")?;
     Index::open()?.add(&submission, id)?;
 
     let mut run = Run::expected(submission, id, job.into());

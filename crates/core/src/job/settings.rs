@@ -14,6 +14,8 @@ pub struct Settings {
     pub shape: Shape,
     /// The pattern of the run directory.
     pub run_dir: RunDirPattern,
+    /// The long flags of the options from a config file which not everyone may read.
+    pub(crate) private: Vec<String>,
     layer: Layer,
 }
 
@@ -25,6 +27,7 @@ impl Settings {
             shape: Shape::of(&options)?,
             run_dir: options.run_dir.clone().unwrap_or_default(),
             options,
+            private: Vec::new(),
             layer,
         })
     }

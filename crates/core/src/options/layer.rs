@@ -156,6 +156,24 @@ impl Layer {
         Ok(())
     }
 
+    /// This layer without the options that have these long flags.
+    pub(crate) fn without(&self, names: &[String]) -> Self {
+        let mut layer = self.clone();
+        if names.iter().any(|name| self.0.contains_key(name)) {
+            layer.entries_mut().retain(|name, _| !names.contains(name));
+        }
+        layer
+    }
+
+    /// Undoes [`without`](Self::without) of the layer `whole`, and keeps later changes.
+    pub(crate) fn completed(&self, names: &[String], whole: &Self) -> Self {
+        let mut layer = whole.clone();
+        let entries = layer.entries_mut();
+        entries.retain(|name, _| names.contains(name) || self.0.contains_key(name));
+        entries.extend(Map::clone(&self.0));
+        layer
+    }
+
     /// The values by long flag, with the empty ones.
     pub(crate) fn entries(&self) -> &Map<String, Value> {
         &self.0

@@ -67,4 +67,7 @@ pub struct Resume {
     pub ignores_config: bool,
     /// The job may be queued although the old run has been resumed before.
     pub forced: bool,
+    /// The options that the old job had from a config file which not everyone may read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub private: Vec<String>,
 }

@@ -10,6 +10,7 @@ use super::layering::{FindManifest, Layered, Layering, Overrides};
 use crate::config::Config;
 use crate::job::{Job, JobSpec, Settings};
 use crate::options::{Key, Layer, RunDirPattern};
+use crate::private;
 use crate::report::Reporter;
 
 /// A job, and where it is to be submitted.
@@ -111,10 +112,12 @@ impl Shared {
         let mut options_without_name = layered.asked.clone();
         options_without_name.remove(Key::JobName);
         let config = layered.config.clone();
+        let mut settings = Settings::new(in_force)?;
+        settings.private = private::from_config(&config, settings.layer(), &run_root);
         Ok(Self {
             name: layered.asked.text(Key::JobName).map(str::to_owned),
             options_without_name,
-            settings: Arc::new(Settings::new(in_force)?),
+            settings: Arc::new(settings),
             location: Arc::new(Location { config, run_root }),
             layered,
         })

@@ -25,8 +25,8 @@ pub use kept::{CopyDir, put_back_order};
 pub use node::{StageDir, StageRoot, owner_of_stage_entry, removing_path, unfinished_copy_path};
 pub use run_dir::{CODE_DIR, INCOMPLETE_DIR, META_DIR, RunDir, incomplete_checkpoint_dir};
 pub use run_root::{
-    DEFAULT_RUN_ROOT, GITIGNORE, RunRoot, STORE_DIR, SnapshotStore, new_rehearsal_root,
-    new_rendezvous_file,
+    DEFAULT_RUN_ROOT, GITIGNORE, RunRoot, STORE_DIR, SnapshotStore, dir_of_user,
+    new_rehearsal_root, new_rendezvous_file, program_copy,
 };
 pub use submission::SubmissionDir;
 pub use temporary::{is_temporary_name, temporary_sibling};

@@ -55,6 +55,11 @@ impl<'a> RunDir<'a> {
         self.in_meta("record.json")
     }
 
+    /// The whole [`record`](Self::record), if that leaves out options which are the owner's alone.
+    pub fn private_record(self) -> PathBuf {
+        self.in_meta("record.private.json")
+    }
+
     /// A copy of the batch script, for the user to read.
     pub fn script(self) -> PathBuf {
         self.in_meta("script.sh")

@@ -51,11 +51,6 @@ impl<'a> RunRoot<'a> {
         self.store().join("bin")
     }
 
-    /// The copy of the program `name`. `build` tells one build of it from another.
-    pub fn program(self, build: &str, name: &OsStr) -> PathBuf {
-        self.programs().join(build).join(name)
-    }
-
     /// Where snapshots are kept, unless the user names another place.
     pub fn snapshots(self) -> PathBuf {
         self.store().join("snapshots")
@@ -70,6 +65,19 @@ impl<'a> RunRoot<'a> {
     pub fn unsubmitted(self, call: Uuid) -> PathBuf {
         self.store().join(format!("unsubmitted-{call}.jsonl"))
     }
+}
+
+/// The copy of the program `name` in a directory of [`RunRoot::programs`]. `build` tells one build
+/// of it from another.
+pub fn program_copy(programs: &Path, build: &str, name: &OsStr) -> PathBuf {
+    programs.join(build).join(name)
+}
+
+/// What the user with the number `uid` has in place of a directory that another user has made.
+pub fn dir_of_user(usual: &Path, uid: u32) -> PathBuf {
+    let mut path = usual.as_os_str().to_owned();
+    path.push(format!("-{uid}"));
+    path.into()
 }
 
 /// An unused name for the file that the ranks of one attempt meet at, in their job's directory

@@ -30,6 +30,12 @@ impl SubmissionDir {
         self.0.join("manifest.jsonl")
     }
 
+    /// The whole [`manifest`](Self::manifest), if that leaves out options which are the owner's
+    /// alone.
+    pub fn private_manifest(&self) -> PathBuf {
+        self.0.join("manifest.private.jsonl")
+    }
+
     /// The batch script.
     pub fn script(&self) -> PathBuf {
         self.0.join("script.sh")

@@ -5,12 +5,14 @@ use std::path::Path;
 use anyhow::Result;
 use slurmline_core::job::Settings;
 use slurmline_core::options::{Options, Rendezvous};
+use slurmline_core::store::RunRoot;
 use slurmline_core::{fail, paths, usage_error};
 use slurmline_slurm::{script, srun};
 use slurmline_tree::stage::Source;
 
 use super::warnings::Warnings;
 use crate::scheduler::Scheduler;
+use crate::shell;
 
 /// What statfs gives as the type of a file system in memory.
 const TMPFS_MAGIC: i64 = 0x0102_1994;
@@ -67,6 +69,15 @@ pub fn check_the_rest(
             "cannot write in {}",
             paths::existing(run_root).display(),
             hint = "choose a --run-dir that you can write to"
+        );
+    }
+    let store = RunRoot::new(run_root).store();
+    if !paths::writable(&store) {
+        fail!(
+            "cannot write in {}",
+            store.display(),
+            hint = "its owner's next slurm-submit there opens it, as does: chmod g+rwx,+t {}",
+            shell::quoted(&store)
         );
     }
     check_warning_time(&settings.options)?;

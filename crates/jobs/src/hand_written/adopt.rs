@@ -123,7 +123,7 @@ fn write_submission(
     );
     submission.hand_written = true;
     submission.element = allocation.id.index;
-    manifest::write(&submission, &[job], script)?;
+    manifest::write(&mut submission, &[job], script)?;
     submission.claim_job_id(allocation.id)?;
     if let Err(failure) = Index::open().and_then(|index| index.add(&submission, allocation.id)) {
         fail!(

@@ -11,7 +11,7 @@ use crate::job_ref::JobRef;
 pub fn write(submission: &Submission, jobs: &[JobRef]) -> Result<()> {
     let records: Vec<Record> = jobs.iter().map(record_of).collect();
     let path = submission.files().after();
-    files::replace(&path, serde_json::to_vec(&records)?)
+    files::replace_private(&path, serde_json::to_vec(&records)?)
 }
 
 /// The jobs that the submission waits for.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use slurmline_core::audience::Audience;
 use slurmline_core::index::Index;
 use slurmline_core::report::{Reporter, Silent};
 use slurmline_core::run::{Cancel, Run};
@@ -41,6 +42,7 @@ impl<'a> Scratch<'a> {
             run: None,
             reporter,
         };
+        Audience::Owner.restrict(&scratch.dir)?;
         files::hide_from_git(&scratch.dir)?;
         Ok(scratch)
     }

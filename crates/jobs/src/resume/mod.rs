@@ -8,6 +8,7 @@ mod record;
 mod replace;
 mod resumer;
 mod start;
+mod teammate;
 
 pub use options::ResumeOptions;
 pub use resumer::Resumer;

@@ -7,12 +7,13 @@ use slurmline_core::record::{Record, Resume};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{fail, paths};
+use slurmline_core::{ownership, private};
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
 use super::replace::replace_option;
 use super::start::Start;
-use super::{names, start};
+use super::{names, start, teammate};
 use crate::not_loaded;
 
 /// The options that belonged to the old job's submission, and not to its training.
@@ -37,6 +38,12 @@ pub fn continuing(
         Some(run) => spec_of_run(run, old.found.piped.as_ref()),
         None => spec_of_foreign_job(old, options, reporter)?,
     };
+    if let Some(run) = run {
+        if ownership::is_someone_elses(run) {
+            teammate::adapt(&mut spec, run, options, reporter)?;
+        }
+        warn_of_withheld(old, run, reporter);
+    }
     let old_dir = options.from.as_ref().or(run.map(|run| &run.dir));
     if let Some(dir) = old_dir
         && options.in_place
@@ -56,7 +63,9 @@ pub fn continuing(
         carry: options.carry.clone(),
         key: old.key(),
         run_id: run.and_then(|run| run.job.run_id.clone()),
-        ignores_config: run.is_some(),
+        // The user's own config files make up for what is withheld.
+        ignores_config: run.is_some_and(|run| !run.submission.withheld),
+        private: run.map(private_from_config).unwrap_or_default(),
         forced: options.force,
         ..Resume::default()
     };
@@ -79,6 +88,22 @@ pub fn continuing(
     spec.resumed_from = Some(old.label.clone());
     spec.resume = Some(resume);
     Ok(spec.into())
+}
+
+fn warn_of_withheld(old: &OldJob, run: &Run, reporter: &dyn Reporter) {
+    if let Some(flags) = run.submission.withheld_flags() {
+        reporter.warn(&format!(
+            "only the owner of job {} may read its {flags}; give your own, as flags or in a config file",
+            old.label
+        ));
+    }
+}
+
+/// The options that stay private in the new job, although their config file may be gone.
+fn private_from_config(run: &Run) -> Vec<String> {
+    let mut names = run.submission.private.clone();
+    names.retain(|name| !run.submission.withheld && !private::ALWAYS.contains(&name.as_str()));
+    names
 }
 
 /// The old job again. All that was in force for it becomes its own options, so that a changed

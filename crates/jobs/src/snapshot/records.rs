@@ -9,6 +9,7 @@ use slurmline_core::paths;
 use slurmline_core::record::{Record, Snapshot};
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::{Layering, Overrides};
+use slurmline_core::sharing;
 use slurmline_core::store::RunRoot;
 use slurmline_tree::snapshot::Listing;
 
@@ -75,7 +76,7 @@ fn prepare(
 
     let store = match &options.store {
         Some(store) => store.clone(),
-        None => RunRoot::new(&layered.run_root()?).snapshots(),
+        None => sharing::own_dir(RunRoot::new(&layered.run_root()?).snapshots()),
     };
     let mut rules = earlier.rules;
     for pattern in &options.exclude {

@@ -9,6 +9,7 @@ use slurmline_core::job::Job;
 use slurmline_core::record::Snapshot;
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::Location;
+use slurmline_core::sharing;
 use slurmline_core::store::{DEFAULT_RUN_ROOT, RunRoot};
 use slurmline_core::{files, text};
 use slurmline_tree::snapshot::Stored;
@@ -37,7 +38,7 @@ impl<'a> SnapshotTaker<'a> {
         }
         let mut recipe = Recipe {
             source: location.config.project.clone(),
-            store: RunRoot::new(&location.run_root).snapshots(),
+            store: sharing::own_dir(RunRoot::new(&location.run_root).snapshots()),
             rules: Vec::new(),
         };
         recipe.leave_out_links(job.options());

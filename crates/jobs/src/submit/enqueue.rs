@@ -40,9 +40,16 @@ pub fn enqueue(
     result
 }
 
-fn write_files(batch: &Batch, script: &str, options: &SubmitOptions, index: &Index) -> Result<()> {
+fn write_files(
+    batch: &mut Batch,
+    script: &str,
+    options: &SubmitOptions,
+    index: &Index,
+) -> Result<()> {
     create_default_run_root(&batch.first.location)?;
-    manifest::write(&batch.submission, &batch.jobs, script)?;
+    // With no index the job still runs, and `record` says so.
+    let _ = index.create();
+    manifest::write(&mut batch.submission, &batch.jobs, script)?;
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     // If this process is killed before it has recorded the id, the next submit still finds the jobs.
     let resumes = |job: &Job| job.spec.resume.is_some() && !batch.submission.rehearsal;

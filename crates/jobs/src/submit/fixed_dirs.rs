@@ -7,6 +7,7 @@ use anyhow::Result;
 use slurmline_core::index::Index;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
+use slurmline_core::store::RunDir;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, manifest, paths, usage_error};
 
@@ -63,6 +64,7 @@ impl FixedDirs {
             return Ok(None);
         }
         let index = Index::open()?;
+        index.create()?;
         let claim = Claim::take(index.files(), &paths, reporter)?;
         let marked = marked_submissions(&index)?;
         // A submit that was killed around its call of sbatch has not noted what it resumed.
@@ -117,8 +119,20 @@ impl FixedDirs {
                 );
             }
         }
-        Ok(())
+        self.0.iter().try_for_each(|dir| check_writable(dir))
     }
+}
+
+/// Fails for a directory in which the job could not record itself, such as a teammate's.
+fn check_writable(dir: &Path) -> Result<()> {
+    if !paths::writable(&RunDir::new(dir).meta()) {
+        fail!(
+            "you cannot write in the run directory {}",
+            dir.display(),
+            hint = "choose a --run-dir of your own"
+        );
+    }
+    Ok(())
 }
 
 /// The submissions that the user's index marks as having fixed run directories.

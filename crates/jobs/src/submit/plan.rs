@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use slurmline_core::input::Input;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::Key;
+use slurmline_core::private;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::{Overrides, Resolved, Resolver};
+use slurmline_core::submission::Submission;
 use slurmline_core::usage_error;
 
 use super::resumes;
@@ -87,7 +89,22 @@ fn plan_jobs(
     let mut checker = Checker::new(options.check_level, reporter);
     let count = records.len();
     let mut jobs = Vec::with_capacity(count);
-    for record in records {
+    let mut has_warned = false;
+    for mut record in records {
+        if let Some(dir) = record.run_dir.clone() {
+            private::restore(&mut record, &dir)?;
+        }
+        if !has_warned
+            && let Some(flags) = record
+                .submission
+                .as_ref()
+                .and_then(Submission::withheld_flags)
+        {
+            reporter.warn(&format!(
+                "the record lacks {flags}, which only its job's owner may read"
+            ));
+            has_warned = true;
+        }
         let mut spec = JobSpec::from(record);
         // A snapshot that is asked for now, or declined now, replaces the one in the record.
         if options.overrides.flags.layer.is_set(Key::Snapshot) {

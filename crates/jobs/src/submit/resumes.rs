@@ -11,6 +11,7 @@ use slurmline_core::job::JobSpec;
 use slurmline_core::record::Resume;
 use slurmline_core::submission::Submission;
 
+use crate::label::Label;
 use crate::planned::PlannedJob;
 
 const BRANCH_HINT: &str = "for a second branch, make the record with `slurm-resume --force`";
@@ -47,7 +48,9 @@ pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
 /// Notes that the job `id` of `submission` continues the run that `spec` names, if it names one.
 pub fn mark(index: &Index, submission: &Submission, id: JobId, spec: &JobSpec) -> Result<()> {
     match &spec.resume {
-        Some(resume) if !submission.rehearsal => index.mark_resumed(&resume.key, id),
+        Some(resume) if !submission.rehearsal => {
+            index.mark_resumed(&resume.key, Label::in_submission(submission, id))
+        }
         _ => Ok(()),
     }
 }

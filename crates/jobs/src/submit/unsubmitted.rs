@@ -60,5 +60,5 @@ fn write_records(path: &Path, jobs: &[&PlannedJob], awaited: &Awaited) -> Result
         lines += &Record::from(spec).to_line()?;
         lines.push('\n');
     }
-    files::replace(path, lines)
+    files::replace_private(path, lines)
 }

@@ -73,6 +73,8 @@ pub fn body(setup: &[String], supervisor: &Path, submission_dir: &Path) -> Resul
     // Slurm's warning would kill bash, and it may come before the supervisor listens for it.
     let mut body = "trap '' USR1\n".to_owned();
     if !setup.is_empty() {
+        // Bash quotes a line in its errors, and the lines are the owner's alone.
+        body += "[ ! -f /dev/stdout ] || command -p chmod go= /dev/stdout\n";
         // If a line ends the shell, the supervisor records that. A TERM is no fault of the set-up.
         let record_failure = quote_for_bash(&format!("exec {supervise} --setup-failed $?"))?;
         body += &format!("trap {record_failure} EXIT\n");

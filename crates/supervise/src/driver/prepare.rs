@@ -9,6 +9,7 @@ use slurmline_core::job::Settings;
 use slurmline_core::options::{Options, Rendezvous};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
+use slurmline_core::sharing;
 use slurmline_core::{fail, files, fresh, paths, placeholder, store, text};
 use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
@@ -31,12 +32,10 @@ pub struct Preparer<'a> {
 /// The directory for the file that a job's ranks meet at. `None` unless they meet at a file.
 pub fn rendezvous_dir(run: &Run, options: &Options, owner: &Owner) -> Option<PathBuf> {
     match options.rendezvous {
-        Rendezvous::File => Some(
-            run.submission
-                .run_root()
-                .rendezvous()
-                .join(owner.to_string()),
-        ),
+        Rendezvous::File => {
+            let of_all_jobs = sharing::own_dir(run.submission.run_root().rendezvous());
+            Some(of_all_jobs.join(owner.to_string()))
+        }
         Rendezvous::Tcp => None,
     }
 }
@@ -163,7 +162,7 @@ impl Preparer<'_> {
         let Some(dir) = rendezvous_dir(self.run, &self.settings.options, self.owner) else {
             return Ok(None);
         };
-        let of_all_jobs = self.run.submission.run_root().rendezvous();
+        let of_all_jobs = sharing::own_dir(self.run.submission.run_root().rendezvous());
         owner::remove_stale(&of_all_jobs, &self.owner.to_string());
         fs::create_dir_all(&dir)?;
         Ok(Some(store::new_rendezvous_file(&dir)))

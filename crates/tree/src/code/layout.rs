@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
+use slurmline_core::audience::Audience;
 use slurmline_core::files::optional;
 use slurmline_core::record::Snapshot;
 use slurmline_core::store::RunDir;
@@ -58,13 +59,25 @@ pub fn lay_out(
         snapshot: None,
         links: plan.links,
     };
-    files::replace(&layout_file, serde_json::to_vec(&layout)?)?;
+    let audience = Audience::for_copy(&snapshot.path, run_dir.path())?;
+    write(&layout, &layout_file, audience)?;
+    fs::create_dir_all(&view)?;
+    // The view shows the names of the snapshot's files.
+    audience.restrict(&view)?;
     for dir in &plan.dirs {
         fs::create_dir_all(view.join(dir))?;
     }
     create_links(&view, &layout.links)?;
     layout.snapshot = Some(snapshot.path.clone());
-    files::replace(&layout_file, serde_json::to_vec(&layout)?)
+    write(&layout, &layout_file, audience)
+}
+
+fn write(layout: &Layout, path: &Path, audience: Audience) -> Result<()> {
+    let json = serde_json::to_vec(layout)?;
+    match audience {
+        Audience::Everyone => files::replace(path, json),
+        Audience::Owner | Audience::Group(_) => files::replace_private(path, json),
+    }
 }
 
 /// Removes those of `links` that the run has not replaced with something of its own.

@@ -9,6 +9,7 @@ use blake3::{Hash, Hasher};
 use fs_err as fs;
 use rayon::prelude::*;
 
+use super::access;
 use super::cache::Cache;
 use super::listing::{Entry, Kind, Stat};
 use crate::dir_handle::DirHandle;
@@ -63,12 +64,17 @@ pub fn build(
             created.with_context(|| format!("cannot write in {}", target.display()))?;
         }
     }
+    access::restrict_dirs(source, target, entries)?;
     let work = entries.par_iter().zip(hashes).with_min_len(MIN_BATCH);
     work.try_for_each_init(
         || vec![0; BUFFER_SIZE],
         |buffer, (entry, hash)| {
             builder
                 .add(entry, hash, buffer)
+                .and_then(|()| match &entry.kind {
+                    Kind::File(stat) => access::restrict_file(source, target, &entry.path, stat),
+                    Kind::Dir | Kind::Link(_) => Ok(()),
+                })
                 .with_context(|| format!("cannot copy {} into the snapshot", entry.path.display()))
         },
     )

@@ -3,6 +3,7 @@
 //! Start at [`Request`]. Taking a snapshot has two steps. `walk` lists the project, and asks
 //! `rules` what to leave out. `store` then finds or builds the copy, with the help of a `cache`.
 
+mod access;
 mod build;
 mod cache;
 mod diff;

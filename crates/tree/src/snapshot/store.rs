@@ -8,10 +8,11 @@ use anyhow::Result;
 use blake3::Hash;
 use fs_err as fs;
 use rayon::prelude::*;
-use slurmline_core::files;
 use slurmline_core::report::Reporter;
 use slurmline_core::store::{self, SnapshotStore};
+use slurmline_core::{files, sharing};
 
+use super::access;
 use super::build::{self, Previous};
 use super::cache::{self, Cache, Header};
 use super::hash::{hash_file, snapshot_id};
@@ -60,12 +61,18 @@ pub fn put(
             if files_read > 0 || id != cache.header.snapshot_id {
                 project.write_cache(&id)?;
             }
+            access::restrict_dirs(source, &store.snapshot(&id), &listing.entries)?;
             return Ok(Placed { id, is_new: false });
         }
         previous = Previous::open(&store.snapshot(cache.header.snapshot_id), cache);
     }
 
     files::create_ignored(store.path())?;
+    if let Some(parent) = store.path().parent()
+        && parent.ends_with(store::STORE_DIR)
+    {
+        sharing::share_like_parent(parent);
+    }
     remove_stale(store.path());
     let temporary = store::temporary_sibling(&project.cache_path);
     let placed = project.build_and_rename(&temporary, previous, reporter);
@@ -130,7 +137,10 @@ impl Project<'_> {
         match fs::rename(temporary, &path) {
             Ok(()) => Ok(Placed { id, is_new: true }),
             // Another process was faster, or the snapshot was there and its cache was not.
-            Err(_) if path.is_dir() => Ok(Placed { id, is_new: false }),
+            Err(_) if path.is_dir() => {
+                access::restrict_dirs(self.source, &path, entries)?;
+                Ok(Placed { id, is_new: false })
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -142,7 +152,7 @@ impl Project<'_> {
             file_count: self.listing.files,
         };
         let bytes = cache::encode(&header, &self.listing.entries, &self.hashes)?;
-        files::replace(&self.cache_path, bytes)
+        files::replace_private(&self.cache_path, bytes)
     }
 }
 
