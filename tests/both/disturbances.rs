@@ -70,8 +70,8 @@ fn a_scan_that_does_not_end_does_not_prevent_the_restart() {
 fn a_full_quota_across_a_restart_is_waited_out() {
     let s = with_faulty_disk();
     let id = submit_with_fault_at_the_warning(&s, "quota /slurmline/");
-    until_in_batch_log(&s, "attempt 1: job");
-    // Long enough for the start of the attempt to be refused as well.
+    until_in_batch_log(&s, "cannot prepare the attempt, and will try again");
+    // Long enough for the next try to be refused as well.
     s.ok("rm ~/struck; until [ -e ~/struck ]; do sleep .1; done; rm ~/fault");
     s.ends(&id, "timeout finished: finished 0");
 }

@@ -1,6 +1,7 @@
 //! What holds on every back end. These run once sealed, and once on the real cluster.
 
 pub mod disturbances;
+mod infrastructure;
 mod last_good;
 mod launching;
 mod many;

@@ -24,11 +24,12 @@ fn ranks_share_one_copy_which_a_retry_reuses_and_the_end_removes() {
     assert_eq!(s.ok("find ~/disk -mindepth 2"), "");
 }
 
-/// Submits a job that stages `set` in `~/disk` on the first node, and returns its id.
+/// Submits a job that stages `set` in `~/disk` on the first node, and returns its id. Once there is
+/// a file `killed`, no supervisor starts that could clean up.
 fn submit_with_staging(s: &Sandbox, script: &str) -> String {
     s.ok(&format!(
-        "slurm-submit -w n1 --setup 'export SUPERVISOR=$$' --stage-dir ~/disk --stage d=set \
-         -- bash -c '{script}'"
+        "slurm-submit -w n1 --setup 'export SUPERVISOR=$$; test ! -e killed' \
+         --stage-dir ~/disk --stage d=set -- bash -c '{script}'"
     ))
 }
 
@@ -45,8 +46,9 @@ fn a_cancel_removes_the_copy_and_the_next_staging_removes_what_a_kill_left() {
     s.stderr(&format!("slurm-wait {cancelled}"), 1);
     assert_eq!(s.ok(count_copies), "0");
 
-    let killed = submit_with_staging(&s, "kill -9 $PPID $SUPERVISOR");
-    s.ends(&killed, "crashed: failed 137");
+    let killed = submit_with_staging(&s, "touch killed; kill -9 $PPID $SUPERVISOR");
+    s.says(&format!("slurm-wait {killed}"), 1, "--setup");
+    s.ok("rm killed");
     assert_eq!(s.ok(count_copies), "1");
 
     let next = submit_with_staging(&s, "true");

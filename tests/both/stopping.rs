@@ -94,34 +94,3 @@ fn cancel_with_save_waits_for_the_checkpoint() {
     ));
     s.ends(&id, "cancelled: cancelled 1");
 }
-
-#[test]
-fn a_killed_wrapper_is_a_crash_of_its_rank() {
-    let s = sandbox();
-    s.script(
-        "train",
-        "echo $$ > pid$RANK
-         [ $RANK = 0 ] || kill -9 $PPID
-         exec sleep 600",
-    );
-    let id = s.ok("slurm-submit -N 2 -- ./train");
-    s.ends(&id, "crashed: failed 137");
-    assert_eq!(s.status(&id, "attempts.0.failure.rank"), "1");
-    s.until("test ! -e /proc/$(cat pid1) || grep -q zombie /proc/$(cat pid1)/status");
-}
-
-#[test]
-fn a_killed_supervisor_is_a_failure_that_can_be_resumed() {
-    let s = sandbox();
-    let id = s.ok(&toy(
-        "--setup 'echo $$ > supervisor'",
-        "--steps 400 --step-time 200 --save-every 2",
-    ));
-    s.until_logged(&id, "saved");
-    s.ok("kill -9 $(cat supervisor)");
-    s.ends(&id, "crashed: failed 137");
-    s.ok(&format!(
-        "slurm-resume {id} --replace=--step-time=0 | slurm-submit | slurm-wait
-         slurm-logs last | grep 'starts at step [1-9]'"
-    ));
-}

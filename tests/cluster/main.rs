@@ -12,6 +12,7 @@ mod disturbances;
 mod interruptions;
 mod manual;
 mod notices;
+mod one_writer;
 mod other_cluster;
 mod recipes;
 mod site_rules;

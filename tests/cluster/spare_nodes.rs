@@ -1,11 +1,12 @@
 //! Nodes that a test has to itself, so that it can break them.
 
-#![allow(dead_code, reason = "TEMPORARY")]
-
 use std::process::Command;
 use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::sandbox::repository;
+
+const MAX_CLEAN_UP_TIME: Duration = Duration::from_secs(120);
 
 /// The spare nodes that no test has, or `None` before the first is taken.
 static FREE: Mutex<Option<Vec<String>>> = Mutex::new(None);
@@ -76,6 +77,18 @@ impl SpareNodes {
         as_admin(&format!(
             "scontrol update node={node} state=down reason=test"
         ));
+    }
+
+    /// Waits until Slurm has cleared a node that has returned of all that its jobs left there.
+    pub fn until_only_daemons_run_on(&self, index: usize) {
+        let deadline = Instant::now() + MAX_CLEAN_UP_TIME;
+        while !processes_on(&self.names[index..=index])
+            .iter()
+            .all(|pid| self.daemons.contains(pid))
+        {
+            assert!(Instant::now() < deadline, "processes stay on the node");
+            std::thread::sleep(Duration::from_millis(500));
+        }
     }
 
     /// Lets Slurm use that node again.

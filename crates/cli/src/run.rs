@@ -1,12 +1,13 @@
 //! `slurm-run`: supervise a job inside its allocation.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::paths;
@@ -49,6 +50,9 @@ pub struct Args {
     /// Record that a --setup line ended the script with this status
     #[arg(long, hide = true, requires = "submission")]
     setup_failed: Option<u8>,
+    /// Be a hand-written script's supervisor, after this many were killed
+    #[arg(long, hide = true)]
+    guarded: Option<u32>,
     /// Be the local back end's queue for these submissions
     #[arg(long, hide = true, num_args = 1..)]
     queue: Vec<PathBuf>,
@@ -60,10 +64,37 @@ pub fn run(args: Args) -> Result<ExitCode> {
         local::run_queue(&args.queue, &output::Stderr)?;
         return Ok(ExitCode::SUCCESS);
     }
-    match &args.submission {
-        Some(dir) => run_submission(dir, &args),
-        None => run_hand_written(args),
+    match (&args.submission, args.guarded) {
+        (Some(dir), _) => run_submission(dir, &args),
+        (None, Some(killed)) => run_hand_written(args, killed > 0),
+        (None, None) => guard_hand_written(),
     }
+}
+
+/// Guards the batch script of a submitted job. `command` runs that script.
+pub fn guard_script(mut command: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+    let program = command.next().context("there is no command to guard")?;
+    let arguments: Vec<_> = command.collect();
+    let script = |_| {
+        let mut script = Command::new(&program);
+        script.args(&arguments);
+        script
+    };
+    Ok(slurmline_supervise::guard(script, &output::Stderr)?.into())
+}
+
+/// Starts this program again with the same arguments, and guards it.
+fn guard_hand_written() -> Result<ExitCode> {
+    hand_written::current_allocation()?;
+    hand_written::warn_unless_executed(&output::Stderr);
+    let program = std::env::current_exe()?;
+    let supervisor = |killed| {
+        let mut supervisor = Command::new(&program);
+        supervisor.arg(format!("--guarded={killed}"));
+        supervisor.args(std::env::args_os().skip(1));
+        supervisor
+    };
+    Ok(slurmline_supervise::guard(supervisor, &output::Stderr)?.into())
 }
 
 fn run_submission(dir: &Path, args: &Args) -> Result<ExitCode> {
@@ -72,12 +103,13 @@ fn run_submission(dir: &Path, args: &Args) -> Result<ExitCode> {
     Ok(code.into())
 }
 
-fn run_hand_written(args: Args) -> Result<ExitCode> {
+fn run_hand_written(args: Args, follows_killed_supervisor: bool) -> Result<ExitCode> {
     let allocation = hand_written::current_allocation()?;
     let cwd = paths::current_dir()?;
     let options = AdoptOptions {
         overrides: args.sources.overrides(args.flags.check(&cwd)?),
         check_level: settings::check_level(args.no_check),
+        follows_killed_supervisor,
     };
     let spec = JobSpec::new(args.command, cwd);
     let program = std::env::current_exe()?;

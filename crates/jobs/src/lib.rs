@@ -10,6 +10,7 @@ pub mod details;
 pub mod end;
 pub mod hand_written;
 pub mod job_ref;
+pub mod killed_supervisor;
 pub mod label;
 pub mod listing;
 pub mod local;

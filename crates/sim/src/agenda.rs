@@ -27,6 +27,11 @@ impl<T> Agenda<T> {
         self.added += 1;
     }
 
+    /// Drops the events that `keep` does not want.
+    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+        self.events.retain(|_, event| keep(event));
+    }
+
     /// Takes out the earliest event, with its time.
     pub fn take_next(&mut self) -> Option<(f64, T)> {
         let ((nanoseconds, _), event) = self.events.pop_first()?;

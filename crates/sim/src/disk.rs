@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use slurmline_core::history::{self, ProgressMark};
-use slurmline_supervise::machine::{Input, Preparation, PrepareRequest, ReadyAttempt, ScanReport};
+use slurmline_supervise::machine::{
+    Findings, Input, Preparation, PrepareRequest, ReadyAttempt, ScanReport,
+};
 
 use crate::event::{AllocationId, DiskRequest, Event};
 use crate::world::{Disk, EPOCH, World};
+use crate::writer;
 
 const ERROR: &str = "Disk quota exceeded";
 
@@ -15,6 +18,7 @@ pub fn request(world: &mut World, allocation: AllocationId, request: DiskRequest
     let mut delay = world.between(0.0005, 0.03);
     if world.chance(world.scenario.site.disk_trouble) {
         world.allocations[allocation].facts.had_disk_trouble = true;
+        world.allocations[allocation].facts.had_slow_disk = true;
         // With no scheduler to take the nodes, a hang would be simulated for a whole day.
         if world.chance(0.2) && !world.scenario.site.is_local {
             world.note(format_args!("disk: never answers"));
@@ -31,6 +35,13 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
     }
     let fails = world.now < world.disk.errors_until;
     world.allocations[allocation].facts.had_disk_trouble |= fails;
+    let takes_directory = matches!(
+        request,
+        DiskRequest::Prepare(_) | DiskRequest::Scan(..) | DiskRequest::Record(..)
+    );
+    if takes_directory && !fails {
+        writer::raise(world, allocation, 0, false);
+    }
     let answer = match request {
         DiskRequest::Prepare(_) if fails => {
             Input::Prepared(Preparation::StorageError(ERROR.into()))
@@ -46,12 +57,26 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
             Input::Kept
         }
         DiskRequest::ReportNotLoaded => Input::NotLoadedReported,
-        DiskRequest::FindMpiAbort => {
-            let step = world.step_of(allocation);
-            Input::MpiAbort(step.and_then(|step| world.steps[step].mpi_abort))
+        DiskRequest::Inspect(request) => {
+            let step = world.step_of(allocation).map(|step| &world.steps[step]);
+            let mpi_abort = step.and_then(|step| step.mpi_abort);
+            let is_logged = step.is_some_and(|step| step.met_disk_error);
+            Input::Inspected(Findings {
+                mpi_abort: mpi_abort.filter(|_| request.has_lost_wrapper),
+                storage_error: (fails || is_logged).then(|| ERROR.to_owned()),
+            })
         }
         _ if world.is_superseded(allocation) => Input::Superseded,
-        DiskRequest::Prepare(request) => Input::Prepared(prepare(world, request)),
+        DiskRequest::Prepare(request) => {
+            writer::raise(world, allocation, request.attempt, false);
+            let may_prepare_at = world.allocations[allocation].may_prepare_at;
+            if world.now < may_prepare_at {
+                let again = Event::Disk(allocation, DiskRequest::Prepare(request));
+                world.agenda.add(may_prepare_at + 1e-6, again);
+                return;
+            }
+            Input::Prepared(prepare(world, request))
+        }
         DiskRequest::Scan(id, request) => {
             if let Some(how) = world.disk.cancel_mark {
                 world.after(0.0, Event::Supervisor(allocation, Input::Cancel(how)));
@@ -65,6 +90,9 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
             return;
         }
         DiskRequest::Record(time, event) => {
+            if let (history::Event::End(_), Some(attempt)) = (&event, world.disk.attempts.last()) {
+                writer::raise(world, allocation, attempt.start.attempt, true);
+            }
             append(&mut world.disk, time, event);
             Input::Recorded(Ok(()))
         }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use slurmline_core::history;
 use slurmline_slurm::allocation::RequeueScope;
 use slurmline_supervise::machine::{
-    self, LauncherSignal, PrepareRequest, QueryId, ScanId, ScanRequest,
+    self, InspectRequest, LauncherSignal, PrepareRequest, QueryId, ScanId, ScanRequest,
 };
 use slurmline_supervise::protocol::Report;
 use slurmline_supervise::wrapper::machine as wrapper;
@@ -39,6 +39,7 @@ pub enum Event {
     Node(TaskId, NodeRequest),
     Training(StepId, TrainingEvent),
     Trainer(TaskId, TrainerEvent),
+    Writer(WriterEvent),
 }
 
 #[derive(Debug)]
@@ -48,6 +49,10 @@ pub enum SlurmEvent {
     EndGraceTime(AllocationId),
     KillWaitIsOver(AllocationId),
     NoticeDeadNode(AllocationId),
+    /// Nodes that Slurm had given up are in touch again.
+    NodesReturn(AllocationId),
+    /// The guard starts another supervisor.
+    ReplaceSupervisor(AllocationId),
     ScriptExited(AllocationId, u8),
     /// A process of the allocation has gone, and it may have been the last.
     CheckCompletion(AllocationId),
@@ -71,7 +76,7 @@ pub enum DiskRequest {
     Scan(ScanId, ScanRequest),
     KeepCopy,
     ReportNotLoaded,
-    FindMpiAbort,
+    Inspect(InspectRequest),
     Record(f64, history::Event),
 }
 
@@ -118,4 +123,27 @@ pub enum TrainerEvent {
     Saved,
     PeerGone,
     Exit(i32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum WriterEvent {
+    SupervisorLooks(AllocationId),
+    /// From now on, the step's nodes can see that it is superseded.
+    BecomesVisible(StepId),
+    WrappersLook(StepId),
+    TimeIsUp(StepId),
+}
+
+impl Event {
+    /// Whether it is under way from or to the present supervisor of an allocation. Signals are not:
+    /// they go to the guard, which passes them on.
+    pub fn is_answer_for(&self, id: AllocationId) -> bool {
+        match self {
+            Self::Supervisor(_, machine::Input::Signal(_) | machine::Input::Cancel(_)) => false,
+            Self::Supervisor(to, _)
+            | Self::Disk(to, _)
+            | Self::Slurm(SlurmEvent::Request(to, _)) => *to == id,
+            _ => false,
+        }
+    }
 }

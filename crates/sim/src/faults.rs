@@ -16,7 +16,7 @@ use crate::{slurm, srun, supervisor, trainer, wrapper};
 /// How long Slurm takes to notice a node that has stopped answering.
 const SLURMD_TIMEOUT: f64 = 30.0;
 
-/// How long frozen nodes stay so. By then the job has started again, unless it is delayed too.
+/// How long nodes stay frozen or cut off. By then the job has started again, unless it is delayed too.
 const FREEZE_TIME: f64 = 200.0;
 
 /// Returns whether the fault hit.
@@ -31,8 +31,7 @@ pub fn strike(world: &mut World, fault: Fault) -> bool {
             true
         }
         Fault::DiskErrors(seconds) => {
-            world.disk.errors_until = world.now + seconds as f64;
-            world.disk.longest_outage = world.disk.longest_outage.max(seconds);
+            start_disk_errors(world, seconds);
             true
         }
         _ => match world.running_allocation() {
@@ -45,15 +44,27 @@ pub fn strike(world: &mut World, fault: Fault) -> bool {
 }
 
 fn strike_allocation(world: &mut World, id: AllocationId, fault: Fault) -> bool {
+    let is_out_of_touch = world.allocations[id].is_abandoned;
     match fault {
+        Fault::NodesFreeze | Fault::NodesCutOff | Fault::TrainerRequeuesAndExits
+            if is_out_of_touch =>
+        {
+            return false;
+        }
         Fault::Requeue => return slurm::requeue(world, RequeueScope::OnlyIfRunning).is_ok(),
         Fault::Preempt(grace_time) => preempt(world, id, grace_time as f64),
         Fault::NodesFreeze => {
-            let allocation = &mut world.allocations[id];
-            allocation.frozen_until = world.now + FREEZE_TIME;
-            allocation.is_abandoned = true;
-            allocation.facts.lost_a_node = true;
-            world.after(SLURMD_TIMEOUT, Event::Slurm(SlurmEvent::NoticeDeadNode(id)));
+            world.allocations[id].frozen_until = world.now + FREEZE_TIME;
+            lose_touch(world, id);
+        }
+        Fault::NodesCutOff => {
+            world.allocations[id].cut_off_until = world.now + FREEZE_TIME;
+            if let Some(step) = world.step_of(id) {
+                for task in &mut world.steps[step].tasks[1..] {
+                    task.is_cut_off = true;
+                }
+            }
+            lose_touch(world, id);
         }
         Fault::Suspend(_) | Fault::ChangeLimit(_) if world.job.was_preempted => return false,
         Fault::Suspend(seconds) => {
@@ -69,8 +80,9 @@ fn strike_allocation(world: &mut World, id: AllocationId, fault: Fault) -> bool 
             world.job.end += change;
             slurm::watch_limit(world, id);
         }
-        Fault::KillSupervisor => {
-            world.allocations[id].facts.supervisor_was_killed = true;
+        Fault::KillSupervisor => return supervisor::kill_alone(world, id),
+        Fault::KillScript => {
+            world.allocations[id].facts.script_was_killed = true;
             supervisor::kill(world, id);
         }
         _ => {
@@ -88,6 +100,7 @@ fn strike_step(world: &mut World, step: StepId, fault: Fault) -> bool {
         step,
         rank: rank as usize,
     };
+    let id = world.steps[step].allocation;
     let tasks = &world.steps[step].tasks;
     let is_training = tasks
         .iter()
@@ -97,8 +110,17 @@ fn strike_step(world: &mut World, step: StepId, fault: Fault) -> bool {
         Fault::NodeBounces(rank) => set_node_down(world, task(rank), true),
         Fault::NodeDies(rank) => power_off(world, task(rank)),
         Fault::KillWrapper(rank) => {
-            world.steps[step].has_own_fault = true;
+            world.allocations[id].facts.lost_a_process = true;
             wrapper::kill(world, task(rank));
+        }
+        Fault::KillSrun => {
+            world.allocations[id].facts.lost_a_process = true;
+            srun::kill(world, step);
+        }
+        Fault::DiskErrorsCrashTrainer(seconds) if is_training => {
+            start_disk_errors(world, seconds);
+            world.steps[step].met_disk_error = true;
+            trainer::end(world, task(0), Exit::Code(1));
         }
         Fault::TermToTasks => {
             world.steps[step].has_own_fault = true;
@@ -121,6 +143,22 @@ fn strike_step(world: &mut World, step: StepId, fault: Fault) -> bool {
         _ => return false,
     }
     true
+}
+
+fn start_disk_errors(world: &mut World, seconds: u64) {
+    world.disk.errors_until = world.now + seconds as f64;
+    world.disk.longest_outage = world.disk.longest_outage.max(seconds);
+}
+
+/// Slurm gives the allocation's nodes up after a while, and they come back later.
+fn lose_touch(world: &mut World, id: AllocationId) {
+    let allocation = &mut world.allocations[id];
+    allocation.is_abandoned = true;
+    allocation.facts.lost_a_node = true;
+    world.after(SLURMD_TIMEOUT, Event::Slurm(SlurmEvent::NoticeDeadNode(id)));
+    // After a thaw, srun races with the supervisor that would kill it.
+    let returns_in = FREEZE_TIME + world.between(-0.001, 0.001);
+    world.after(returns_in, Event::Slurm(SlurmEvent::NodesReturn(id)));
 }
 
 fn scancel(world: &mut World) -> bool {
@@ -203,7 +241,8 @@ fn power_off(world: &mut World, task: TaskId) {
     }
     if task.rank == 0 {
         world.allocations[id].supervisor = None;
-        world.allocations[id].facts.supervisor_was_killed = true;
+        world.allocations[id].awaits_supervisor = false;
+        world.allocations[id].facts.script_was_killed = true;
         world.steps[task.step].is_srun_alive = false;
     }
     world.after(SLURMD_TIMEOUT, Event::Slurm(SlurmEvent::NoticeDeadNode(id)));

@@ -4,7 +4,7 @@
 //! 2. A job is finished only if its training is.
 //! 3. Every phase has a deadline, and no slow or failed effect keeps a job from its requeue.
 //! 4. The job finishes, or stops with a true cause. Each attempt's cause is true as well.
-//! 5. An attempt that is known to be superseded is killed with no warning, and records nothing.
+//! 5. A superseded attempt is killed with no warning, and records nothing. `writer.rs` times that.
 //! 6. No kill of ours lands in a save that we asked for or can see, while there is time to let it end.
 //! 7. A warning never reaches a data loader, and no trainer outlives its wrapper.
 //! 8. An attempt is said to have loaded its checkpoint, or not to have, only if that is so.
@@ -18,7 +18,7 @@ use slurmline_slurm::allocation::AllocationState;
 use slurmline_slurm::srun::Notice;
 use slurmline_slurm::state::JobState;
 use slurmline_supervise::machine::{Effect, Input, LaunchEvent, PhaseName};
-use slurmline_supervise::protocol::{Order, STORAGE_RETRY_TIME};
+use slurmline_supervise::protocol::STORAGE_RETRY_TIME;
 
 use crate::event::{AllocationId, TaskId};
 use crate::world::{Allocation, Step, World};
@@ -32,6 +32,9 @@ const MAX_CANCEL_DELAY: f64 = 2.0;
 /// What the supervisor keeps of a time limit or a grace time for the requeue, and a little more.
 const REQUEUE_MARGIN: f64 = 16.0;
 
+/// How long the supervisor may act on a query that got no answer.
+const MAX_QUERY_TIME: f64 = 12.0;
+
 /// The longest way from a file to the supervisor, and from there to a trainer.
 const MAX_NEWS_DELAY: f64 = 0.2;
 
@@ -41,7 +44,9 @@ pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
         Input::Scheduler(_, AllocationState::Running { .. }) => facts.has_heard_end = true,
         Input::Scheduler(_, AllocationState::Grace { .. }) => facts.unexplained_grace_since = None,
         Input::Superseded => facts.knows_it_is_superseded = true,
-        Input::Launch(_, LaunchEvent::Notice(Notice::NodesBusy, _)) => {
+        Input::Launch(number, LaunchEvent::Notice(Notice::NodesBusy, _))
+            if Some(*number) == facts.last_attempt =>
+        {
             facts.nodes_busy_at = Some(world.now);
         }
         _ => {}
@@ -55,6 +60,7 @@ pub fn on_phase(world: &mut World, id: AllocationId, sleep: Option<Duration>) {
         return;
     };
     let longest = match phase {
+        PhaseName::Concluding if allocation.facts.missed_an_answer => 915.0,
         PhaseName::Killing | PhaseName::Concluding => 30.0,
         PhaseName::Releasing | PhaseName::Closing if world.scenario.job.stages_data => 305.0,
         PhaseName::Releasing => 15.0,
@@ -89,17 +95,14 @@ pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
     let facts = &mut world.allocations[id].facts;
     let is_allowed_when_superseded = matches!(
         effect,
-        Effect::Send(Order::Kill | Order::Release { .. })
-            | Effect::SignalLauncher(_)
-            | Effect::QueryKillWait
-            | Effect::Log(_)
-            | Effect::Exit(1..)
+        Effect::KillEverything | Effect::QueryKillWait | Effect::Log(_) | Effect::Exit(1..)
     );
     if facts.knows_it_is_superseded && !is_allowed_when_superseded {
         world.violate(format!("a superseded supervisor does {effect:?}"));
         return;
     }
     match effect {
+        Effect::Launch { .. } => facts.nodes_busy_at = None,
         Effect::Restart(_) => facts.asked_for_restart = true,
         Effect::Exit(0) if !world.disk.is_training_finished => {
             world.violate("an unfinished job exits 0".to_owned());
@@ -150,10 +153,12 @@ pub fn on_kill_in_save(world: &mut World, task: TaskId, save_ends_at: f64) {
     let step = &world.steps[task.step];
     let allocation = &world.allocations[step.allocation];
     let cannot_end_well = step.has_own_fault
+        || step.met_disk_error
+        || allocation.facts.lost_a_process
         || breaks_require_resume(world)
         || !allocation.facts.has_heard_end
         || allocation.facts.lost_a_node
-        || allocation.facts.supervisor_was_killed;
+        || allocation.facts.script_was_killed;
     // A supervisor that has outlived the first end knows that the limit was extended.
     let knows_end = world.now > allocation.earliest_end && allocation.frozen_until == 0.0;
     let end = if knows_end {
@@ -198,7 +203,9 @@ pub fn at_end(world: &mut World) {
     let has_cause = facts.decided_outcome
         || world.disk.outcome.is_some()
         || world.job.cancelled_at.is_some()
-        || facts.supervisor_was_killed
+        || facts.script_was_killed
+        // Its time limit came while no one could reach Slurm to ask for the requeue.
+        || last.is_abandoned
         || !world.scenario.site.allows_requeue
         || (facts.had_disk_trouble && facts.exit_code_tells_outcome)
         || last
@@ -237,15 +244,31 @@ fn check_attempt_end(world: &mut World, id: AllocationId, end: &AttemptEnd) {
             world.job.cancelled_at.is_some() || is_node_failure_shown_as_cancel(world)
         }
         EndCause::Preempted => facts.was_preempted,
-        EndCause::NodeFailure => facts.lost_a_node || !is_own,
+        EndCause::NodeFailure => {
+            // A crash waits for a silent controller only so long, and then counts as being cut off.
+            let seems_cut_off = world.now < world.job.controller_down_until + MAX_QUERY_TIME
+                || (facts.missed_an_answer && is_near_time_limit(world, allocation));
+            facts.lost_a_node || !is_own || seems_cut_off
+        }
+        EndCause::Infrastructure => {
+            facts.lost_a_process || facts.had_disk_trouble || step.met_disk_error
+        }
         EndCause::Crashed => {
-            step.has_own_fault || had_long_disk_errors(world) || breaks_require_resume(world)
+            // A slow disk can keep its own error from being found.
+            let hides_disk_error = step.met_disk_error && facts.had_slow_disk;
+            step.has_own_fault
+                || hides_disk_error
+                || had_long_disk_errors(world)
+                || breaks_require_resume(world)
         }
         EndCause::Stalled => step.is_hung || step.has_own_fault || is_silent(world, step),
         EndCause::Timeout => is_near_time_limit(world, allocation),
         // This is also the word for a TERM that the controller did not explain.
         EndCause::Requeued => {
-            allocation.teardown.is_some() || facts.was_preempted || step.has_own_fault
+            allocation.teardown.is_some()
+                || facts.was_preempted
+                || step.has_own_fault
+                || facts.lost_a_process
         }
     };
     if !is_true {
@@ -280,6 +303,7 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
         }
         State::Failed => {
             count(&[EndCause::Crashed, EndCause::Stalled]) > job.retries
+                || count(&[EndCause::Infrastructure]) >= 5
                 || breaks_require_resume(world)
                 || saved_nothing_in_ten_allocations(world)
                 || had_long_disk_errors(world)

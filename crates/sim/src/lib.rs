@@ -25,6 +25,7 @@ mod trainer;
 mod watcher;
 mod world;
 mod wrapper;
+mod writer;
 
 pub use random::random_scenario;
 pub use run::{Campaign, Run, run, run_seeds, run_with_trace};

@@ -126,16 +126,25 @@ fn fault(rng: &mut Rng, job: &JobOptions, site: &Site) -> Fault {
         Fault::TermToTasks,
         Fault::Suspend(pick(rng, &[3, 40, 200])),
         Fault::DiskErrors(pick(rng, &[3, 20, 20, 100, 700])),
+        Fault::DiskErrorsCrashTrainer(pick(rng, &[0, 20, 700])),
     ];
     let on_slurm = [
-        pick(rng, &[Fault::Scancel, Fault::KillSupervisor]),
+        pick(rng, &[Fault::Scancel, Fault::KillScript]),
+        pick(rng, &[Fault::KillSupervisor, Fault::KillSrun]),
         Fault::Requeue,
         Fault::TrainerRequeuesAndExits,
         Fault::Preempt(0),
         Fault::Preempt(pick(rng, &[8, 40])),
         Fault::NodeSetDown(rank),
         Fault::NodeBounces(rank),
-        pick(rng, &[Fault::NodeDies(rank), Fault::NodesFreeze]),
+        pick(
+            rng,
+            &[
+                Fault::NodeDies(rank),
+                Fault::NodesFreeze,
+                Fault::NodesCutOff,
+            ],
+        ),
         Fault::ChangeLimit(pick(rng, &[-60, 60, 120])),
         Fault::Abort(rank),
         Fault::ControllerDown(pick(rng, &[3, 12, 12, 60, 1000])),

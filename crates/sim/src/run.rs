@@ -6,11 +6,11 @@ use std::ops::Range;
 use rayon::prelude::*;
 use slurmline_core::history::{Attempt, Outcome};
 
-use crate::event::{AllocationId, Event, SlurmEvent};
+use crate::event::{AllocationId, Event, SlurmEvent, WriterEvent};
 use crate::random::random_scenario;
 use crate::scenario::Scenario;
 use crate::world::{Step, World};
-use crate::{disk, faults, invariants, slurm, srun, supervisor, trainer, watcher, wrapper};
+use crate::{disk, faults, invariants, slurm, srun, supervisor, trainer, watcher, wrapper, writer};
 
 /// No scenario's job needs as many seconds as this.
 const MAX_TIME: f64 = 50_000.0;
@@ -171,6 +171,7 @@ fn dispatch(world: &mut World, event: Event) {
         Event::Node(task, request) => wrapper::handle_node(world, task, request),
         Event::Training(step, event) => trainer::handle_training(world, step, event),
         Event::Trainer(task, event) => trainer::handle(world, task, event),
+        Event::Writer(event) => writer::handle(world, event),
         Event::Fault(_) => {}
     }
 }
@@ -180,7 +181,14 @@ fn allocation_of(world: &World, event: &Event) -> Option<AllocationId> {
     match event {
         Event::Fault(_) | Event::Slurm(_) => None,
         Event::Supervisor(id, _) | Event::Disk(id, _) => Some(*id),
-        Event::Srun(step, _) | Event::Training(step, _) => Some(world.steps[*step].allocation),
+        Event::Writer(WriterEvent::SupervisorLooks(id)) => Some(*id),
+        Event::Srun(step, _)
+        | Event::Training(step, _)
+        | Event::Writer(
+            WriterEvent::BecomesVisible(step)
+            | WriterEvent::WrappersLook(step)
+            | WriterEvent::TimeIsUp(step),
+        ) => Some(world.steps[*step].allocation),
         Event::Wrapper(task, _)
         | Event::File(task, _)
         | Event::Report(task, _)

@@ -136,6 +136,8 @@ pub enum Fault {
     NodeDies(u32),
     /// All nodes freeze, and thaw after the job has started again elsewhere.
     NodesFreeze,
+    /// All nodes lose the network but not the file system, until the job has started again elsewhere.
+    NodesCutOff,
     /// `scontrol suspend`, for this long.
     Suspend(u64),
     /// The time limit changes by this much.
@@ -150,12 +152,18 @@ pub enum Fault {
     TermToTasks,
     /// This rank's wrapper is killed.
     KillWrapper(u32),
+    /// srun is killed.
+    KillSrun,
     /// The supervisor is killed.
     KillSupervisor,
+    /// The batch script's own process is killed.
+    KillScript,
     /// The controller does not answer for this long.
     ControllerDown(u64),
     /// The shared file system gives errors for this long.
     DiskErrors(u64),
+    /// The same, and rank 0's trainer fails of it.
+    DiskErrorsCrashTrainer(u64),
 }
 
 impl Default for JobOptions {

@@ -49,6 +49,8 @@ pub fn handle(world: &mut World, event: SlurmEvent) {
         }
         SlurmEvent::ScriptExited(id, _) | SlurmEvent::CheckCompletion(id) => complete(world, id),
         SlurmEvent::KillWaitIsOver(id) => kill_all(world, id),
+        SlurmEvent::NodesReturn(id) => on_nodes_return(world, id),
+        SlurmEvent::ReplaceSupervisor(id) => supervisor::replace(world, id),
         SlurmEvent::Request(id, request) => serve(world, id, request),
         _ => {}
     }
@@ -210,10 +212,26 @@ fn tear_down(world: &mut World, id: AllocationId, cause: EndCause) {
     }
 }
 
+/// An srun that finds its step gone cancels it, by a number that a later step has too. Slurm then
+/// tells the nodes to kill what is left of the job.
+fn on_nodes_return(world: &mut World, id: AllocationId) {
+    let has_srun = world
+        .step_of(id)
+        .is_some_and(|step| world.steps[step].is_srun_alive);
+    let latest = world.steps.len().saturating_sub(1);
+    if has_srun && world.steps[latest].allocation != id {
+        world.after(0.0, Event::Srun(latest, SrunEvent::StaleKill));
+    }
+    world.within(60.0, Event::Slurm(SlurmEvent::KillWaitIsOver(id)));
+}
+
 fn kill_all(world: &mut World, id: AllocationId) {
     supervisor::kill(world, id);
     for step in 0..world.steps.len() {
         if world.steps[step].allocation == id {
+            if world.allocations[id].is_abandoned {
+                srun::exit(world, step);
+            }
             for task in world.tasks_of(step) {
                 wrapper::kill(world, task);
             }
@@ -228,6 +246,7 @@ fn complete(world: &mut World, id: AllocationId) {
     let steps = world.steps.iter().filter(|step| step.allocation == id);
     let mut tasks = steps.flat_map(|step| &step.tasks);
     let is_empty = allocation.supervisor.is_none()
+        && !allocation.awaits_supervisor
         && tasks.all(|task| task.wrapper.is_none() || task.is_cut_off);
     let is_latest = id + 1 == world.allocations.len();
     if !world.job.is_completing || !is_latest || !(is_empty || allocation.is_abandoned) {
@@ -254,7 +273,11 @@ fn serve(world: &mut World, id: AllocationId, request: SlurmRequest) {
         return;
     }
     let trouble = world.scenario.site.controller_trouble;
-    let fails = world.now < world.job.controller_down_until || world.chance(trouble / 4.0);
+    let unreachable_until = world
+        .job
+        .controller_down_until
+        .max(world.allocations[id].cut_off_until);
+    let fails = world.now < unreachable_until || world.chance(trouble / 4.0);
     let answer = match request {
         SlurmRequest::Query(query) if fails => Input::Scheduler(query, AllocationState::Unknown),
         SlurmRequest::Query(query) => Input::Scheduler(query, state(world, id)),

@@ -7,7 +7,7 @@ use slurmline_supervise::protocol::{CUT_OFF_AFTER, JobSignal, Order};
 use slurmline_supervise::wrapper::machine::Input;
 
 use crate::event::{AllocationId, Event, SlurmEvent, SrunEvent, StepId, TaskId};
-use crate::world::{Step, Task, World};
+use crate::world::{Mark, Step, Task, World};
 use crate::wrapper::{self, PIPE_DELAY};
 
 /// What a wrapper that is cut off needs on top of its own wait: to get the TERM, and to clean up.
@@ -19,6 +19,13 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
     world.steps.push(Step {
         allocation,
         attempt,
+        mark: Mark {
+            restart: world.allocations[allocation].restart,
+            attempt,
+            has_ended: false,
+        },
+        is_superseded: false,
+        met_disk_error: false,
         is_srun_alive: true,
         tasks_start_at,
         tasks: (0..world.scenario.job.nodes)
@@ -99,12 +106,20 @@ pub fn handle(world: &mut World, step: StepId, event: SrunEvent) {
             world.note(format_args!(
                 "slurm: the KILL for an earlier step hits this one"
             ));
+            let allocation = world.steps[step].allocation;
+            world.allocations[allocation].facts.lost_a_process = true;
             kill_tasks(world, step);
         }
         SrunEvent::TaskGone { rank, was_killed } => {
             on_task_gone(world, TaskId { step, rank }, was_killed);
         }
     }
+}
+
+/// SIGKILL to srun.
+pub fn kill(world: &mut World, step: StepId) {
+    to_supervisor(world, step, LaunchEvent::SrunKilled(9));
+    exit(world, step);
 }
 
 /// Ends srun itself. The wrappers that it leaves behind see their input end.

@@ -21,15 +21,49 @@ pub fn start(world: &mut World, id: AllocationId) {
     world.after(0.0, Event::Supervisor(id, Input::Tick));
 }
 
-/// Ends the supervisor from outside.
+/// Kills the supervisor alone. The answers that were on their way to it are lost.
+pub fn kill_alone(world: &mut World, id: AllocationId) -> bool {
+    let allocation = &mut world.allocations[id];
+    if allocation.supervisor.take().is_none() {
+        return false;
+    }
+    allocation.awaits_supervisor = true;
+    allocation.phase = None;
+    allocation.own_mark = None;
+    allocation.facts.lost_a_process = true;
+    allocation.facts.last_attempt = None;
+    allocation.facts.has_heard_end = false;
+    if let Some(step) = world.step_of(id) {
+        srun::exit(world, step);
+    }
+    world.within(3.0, Event::Slurm(SlurmEvent::ReplaceSupervisor(id)));
+    true
+}
+
+/// What the guard does after that.
+pub fn replace(world: &mut World, id: AllocationId) {
+    if std::mem::take(&mut world.allocations[id].awaits_supervisor) {
+        world.agenda.retain(|event| !event.is_answer_for(id));
+        start(world, id);
+    }
+}
+
+/// Ends the batch script and its supervisor from outside.
 pub fn kill(world: &mut World, id: AllocationId) {
-    if world.allocations[id].supervisor.take().is_some() {
+    let allocation = &mut world.allocations[id];
+    if allocation.supervisor.take().is_some() || std::mem::take(&mut allocation.awaits_supervisor) {
         world.note(format_args!("supervisor {id}: is killed"));
         world.after(0.0, Event::Slurm(SlurmEvent::ScriptExited(id, 137)));
     }
 }
 
 pub fn handle(world: &mut World, id: AllocationId, input: Input) {
+    if world.allocations[id].awaits_supervisor
+        && matches!(input, Input::Signal(_) | Input::Cancel(_))
+    {
+        world.after(0.1, Event::Supervisor(id, input));
+        return;
+    }
     if world.allocations[id].supervisor.is_none() {
         return;
     }
@@ -77,7 +111,12 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         Effect::Record { time, event } => {
             disk::request(world, id, DiskRequest::Record(time, event))
         }
-        Effect::FindMpiAbort => disk::request(world, id, DiskRequest::FindMpiAbort),
+        Effect::Inspect(request) => disk::request(world, id, DiskRequest::Inspect(request)),
+        Effect::KillEverything => {
+            if let Some(step) = world.step_of(id) {
+                srun::exit(world, step);
+            }
+        }
         Effect::Launch {
             attempt,
             fail_if_busy,
@@ -132,6 +171,7 @@ fn config(world: &World, id: AllocationId) -> Config {
             retries: job.retries,
             requires_resume: job.requires_resume,
             is_rehearsal: false,
+            survives_infrastructure: true,
         },
         stops_after_save: job.stops_after_save,
         keeps_last_good: true,

@@ -64,6 +64,7 @@ pub struct Disk {
     pub attempts: Vec<history::Attempt>,
     pub outcome: Option<Outcome>,
     pub cancel_mark: Option<Cancel>,
+    pub mark: Option<Mark>,
     /// How many seconds of training the newest checkpoint holds.
     pub checkpoint: Option<u64>,
     pub last_good_copy: Option<u64>,
@@ -72,6 +73,14 @@ pub struct Disk {
     pub is_training_finished: bool,
     pub errors_until: f64,
     pub longest_outage: u64,
+}
+
+/// A writer mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    pub restart: u32,
+    pub attempt: u32,
+    pub has_ended: bool,
 }
 
 /// One start of the batch script.
@@ -84,6 +93,13 @@ pub struct Allocation {
     pub phase: Option<(PhaseName, f64)>,
     /// Its processes do nothing until this time.
     pub frozen_until: f64,
+    /// Its nodes reach neither each other nor the controller until this time.
+    pub cut_off_until: f64,
+    /// Its supervisor was killed, and the guard is about to start another.
+    pub awaits_supervisor: bool,
+    /// The latest mark that its supervisor has set, and when superseded trainers are surely dead.
+    pub own_mark: Option<Mark>,
+    pub may_prepare_at: f64,
     /// Slurm has given its nodes up, and sends them no signals.
     pub is_abandoned: bool,
     /// Why Slurm ended it, and when.
@@ -99,6 +115,8 @@ pub struct Allocation {
 pub struct AllocationFacts {
     pub was_preempted: bool,
     pub lost_a_node: bool,
+    /// The controller was slow or failed at some time.
+    pub missed_an_answer: bool,
     /// The controller was slow or failed after the supervisor had first asked for a restart.
     pub had_trouble_restarting: bool,
     /// The number of the latest attempt that its supervisor has begun.
@@ -108,7 +126,11 @@ pub struct AllocationFacts {
     /// When a grace time began that the controller has not yet told the supervisor of.
     pub unexplained_grace_since: Option<f64>,
     pub had_disk_trouble: bool,
-    pub supervisor_was_killed: bool,
+    pub had_slow_disk: bool,
+    /// The batch script is gone, and with it the supervisor.
+    pub script_was_killed: bool,
+    /// A supervisor, srun or a wrapper was killed, and the batch script lives on.
+    pub lost_a_process: bool,
     pub asked_for_restart: bool,
     pub decided_outcome: bool,
     pub exit_code_tells_outcome: bool,
@@ -121,6 +143,8 @@ pub struct AllocationFacts {
 pub struct Step {
     pub allocation: AllocationId,
     pub attempt: u32,
+    pub mark: Mark,
+    pub is_superseded: bool,
     pub is_srun_alive: bool,
     pub tasks_start_at: f64,
     pub tasks: Vec<Task>,
@@ -134,6 +158,8 @@ pub struct Step {
     pub is_hung: bool,
     /// A fault of the job's own has struck, so that a crash is a true cause.
     pub has_own_fault: bool,
+    /// A trainer has failed because it could not write.
+    pub met_disk_error: bool,
     /// What a rank's log says of `MPI_Abort`.
     pub mpi_abort: Option<MpiAbort>,
     /// When srun's latest line reaches the supervisor.
@@ -190,6 +216,7 @@ pub struct Process<M> {
 
 impl AllocationFacts {
     pub fn on_controller_trouble(&mut self) {
+        self.missed_an_answer = true;
         self.had_trouble_restarting |= self.asked_for_restart;
     }
 }
@@ -274,10 +301,10 @@ impl World {
         (self.job.state == JobState::Running).then(|| self.allocations.len() - 1)
     }
 
-    /// Whether the history has an attempt of an allocation that came after this one.
+    /// Whether an allocation that came after this one has taken the run directory.
     pub fn is_superseded(&self, id: AllocationId) -> bool {
-        let last_attempt = self.disk.attempts.last();
-        last_attempt.is_some_and(|attempt| attempt.start.restart > self.allocations[id].restart)
+        let mark = self.disk.mark;
+        mark.is_some_and(|mark| mark.restart > self.allocations[id].restart)
     }
 
     /// Adds a line to the trace, if one is kept.

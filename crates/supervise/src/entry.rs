@@ -41,7 +41,7 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
     let wrapper = std::env::current_exe()?;
     let host: Arc<dyn Host> = match allocation {
         Some(allocation) => Arc::new(SlurmHost::new(allocation, &run, &wrapper)?),
-        None => Arc::new(LocalHost::new(&run, &wrapper)?),
+        None => Arc::new(storage::retry(&*log, || LocalHost::new(&run, &wrapper))?),
     };
     driver::supervise(run, host, signals, log)
 }

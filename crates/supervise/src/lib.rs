@@ -1,7 +1,7 @@
 //! What runs inside a job: one supervisor, and one wrapper beside each rank.
 //!
 //! They talk over the tasks' standard streams, never through files, which one node may see long
-//! after another wrote them.
+//! after another wrote them. The one exception is for a node that is cut off: see `writer.rs`.
 //!
 //! Each is a state machine that decides ([`machine`], [`wrapper::machine`]) and a driver that
 //! carries out its effects. The machines are public so that the simulation can drive them too.
@@ -11,6 +11,7 @@
 mod clock;
 mod driver;
 mod entry;
+mod guard;
 mod inbox;
 pub mod machine;
 mod plan;
@@ -18,6 +19,8 @@ pub mod protocol;
 mod signals;
 mod storage;
 pub mod wrapper;
+mod writer;
 
 pub use clock::Now;
 pub use entry::{run_in_foreground, run_submission, supervise_hand_written};
+pub use guard::guard;

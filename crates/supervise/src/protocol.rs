@@ -15,6 +15,9 @@ use slurmline_core::text;
 /// order follows within this time. That happens on a node that was set down.
 pub const CUT_OFF_AFTER: Duration = Duration::from_secs(2);
 
+/// A superseded attempt is killed within this time of being able to see the run directory.
+pub const SUPERSEDED_KILL_TIME: Duration = Duration::from_secs(3);
+
 /// How long a supervisor or a wrapper keeps trying while the run directory gives errors.
 pub const STORAGE_RETRY_TIME: Duration = Duration::from_secs(600);
 

@@ -19,6 +19,7 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
     let job = trial.job();
     let faults = evidence.faults_of(job);
     let mut unused_kills = faults.iter().filter(|it| it.may_fail_a_job()).count();
+    let mut unused_own_kills = faults.iter().filter(|it| it.kills_our_process()).count();
     for (number, attempt) in status.attempts.iter().enumerate() {
         let log = evidence.log(job, number);
         let has = |event| log.is_some_and(|log| log.has(event));
@@ -35,9 +36,16 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
                 unused_kills -= 1;
                 true
             }
+            Some(End::Infrastructure) if faults.contains(&Fault::FullDisk) => true,
+            Some(End::Infrastructure) if unused_own_kills > 0 => {
+                unused_own_kills -= 1;
+                true
+            }
+            // Slurm's late KILL for a step on the failed node can hit the next one.
+            Some(End::Infrastructure) => trial.uses_third_node,
             Some(End::Crashed | End::Requeued | End::Stalled) => false,
             // Nobody could write it down.
-            None => faults.contains(&Fault::SupervisorKilled) || faults.contains(&Fault::FullDisk),
+            None => faults.contains(&Fault::FullDisk),
         };
         ensure!(
             is_true,

@@ -49,15 +49,16 @@ impl Fault {
         Self::SubmitterKilled,
     ];
 
+    /// Whether it kills a process of slurmline's own.
+    pub fn kills_our_process(self) -> bool {
+        matches!(self, Self::WrapperKilled | Self::SupervisorKilled)
+    }
+
     /// Whether it may leave a job `failed`. Every other fault has to be survived with no help.
     pub fn may_fail_a_job(self) -> bool {
         matches!(
             self,
-            Self::RankKilled
-                | Self::WrapperKilled
-                | Self::SupervisorKilled
-                | Self::KilledMidSave
-                | Self::FullDisk
+            Self::RankKilled | Self::KilledMidSave | Self::FullDisk
         )
     }
 }

@@ -48,6 +48,7 @@ pub enum End {
     Preempted,
     NodeFailure,
     Requeued,
+    Infrastructure,
     Crashed,
     Stalled,
     Cancelled,

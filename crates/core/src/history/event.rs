@@ -137,6 +137,8 @@ pub enum EndCause {
     NodeFailure,
     /// The job was requeued for another reason, as by `scontrol requeue`.
     Requeued,
+    /// Its supervisor, srun or a wrapper was killed, or the file system failed under the trainer.
+    Infrastructure,
     /// A rank failed.
     Crashed,
     /// There was no output and no checkpoint for `--stall-timeout`.

@@ -6,6 +6,8 @@ mod spawn;
 mod table;
 
 pub use children::{Reaped, adopt_orphans, kill_and_reap_descendants, kill_descendants, reap};
-pub use signals::{listen_for_more_signals, listen_for_signals, signal_name, signal_pid};
+pub use signals::{
+    listen_for_more_signals, listen_for_signals, signal_group, signal_name, signal_pid,
+};
 pub use spawn::{detach, die_with_parent};
 pub use table::{Process, ProcessTree, descendants};

@@ -31,6 +31,14 @@ pub fn signal_pid(pid: u32, signal: Signal) {
     }
 }
 
+/// Sends `signal` to the process group that `leader` leads.
+pub fn signal_group(leader: u32, signal: Signal) {
+    if let Some(group) = Pid::from_raw(leader as i32) {
+        // The group may be empty by now, which is as good.
+        let _ = rustix::process::kill_process_group(group, signal);
+    }
+}
+
 /// Calls `handle` on a thread of its own for each signal that a job may get, and for SIGCHLD.
 ///
 /// Catching them also means that children start with their defaults, even for signals that were

@@ -19,6 +19,7 @@ mod run_dir;
 mod run_root;
 mod submission;
 mod temporary;
+mod writer_mark;
 
 pub use index::{IndexDir, new_gpu_claim};
 pub use kept::{CopyDir, put_back_order};
@@ -30,3 +31,4 @@ pub use run_root::{
 };
 pub use submission::SubmissionDir;
 pub use temporary::{is_temporary_name, temporary_sibling};
+pub use writer_mark::WriterMark;

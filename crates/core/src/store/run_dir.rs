@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
+use super::writer_mark::WriterMark;
 use crate::id::JobId;
 
 /// Our subdirectory of a run directory. The rest of the run directory is the trainer's.
@@ -68,6 +69,11 @@ impl<'a> RunDir<'a> {
     /// What happened to the run, one event on each line.
     pub fn history(self) -> PathBuf {
         self.in_meta("history.jsonl")
+    }
+
+    /// The empty file that is `mark`.
+    pub fn writer_mark(self, mark: WriterMark) -> PathBuf {
+        self.in_meta(&mark.to_string())
     }
 
     /// The directory of the ranks' logs.

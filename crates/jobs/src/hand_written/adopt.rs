@@ -36,6 +36,8 @@ pub struct AdoptOptions {
     pub overrides: Overrides,
     /// How much is checked.
     pub check_level: CheckLevel,
+    /// The same line of the script has had a supervisor in this allocation, and that was killed.
+    pub follows_killed_supervisor: bool,
 }
 
 /// Resolves and checks the job, and records it as submitted with `script`.

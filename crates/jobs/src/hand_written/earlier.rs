@@ -1,4 +1,4 @@
-//! Finding the run that a line of the script made before the job was requeued.
+//! Finding the run that a line of the script made before a requeue, or before its supervisor died.
 
 use anyhow::Result;
 use slurmline_core::history::State;
@@ -15,9 +15,6 @@ use slurmline_slurm::client;
 /// also differ from one start to the next, by a port or a date. Then an unfinished run with a
 /// similar command is meant.
 pub fn find(allocation: &Allocation, spec: &JobSpec) -> Result<Option<Run>> {
-    if allocation.restart == 0 {
-        return Ok(None);
-    }
     let runs = runs_of_job(allocation)?;
     if let Some(run) = runs.iter().find(|run| is_same(&run.job.spec, spec)) {
         return Ok(Some(run.clone()));

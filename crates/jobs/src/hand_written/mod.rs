@@ -5,4 +5,4 @@ mod earlier;
 mod prepare;
 
 pub use adopt::AdoptOptions;
-pub use prepare::{Prepared, current_allocation, prepare};
+pub use prepare::{Prepared, current_allocation, prepare, warn_unless_executed};

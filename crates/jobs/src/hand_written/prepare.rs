@@ -54,8 +54,12 @@ pub fn prepare(
 ) -> Result<Prepared> {
     // The script is only looked at and kept, so the job can do without it.
     let script = allocation.script().unwrap_or_default();
-    warn_of_mistakes(allocation, &script, reporter);
-    let run = match earlier::find(allocation, &spec)? {
+    warn_of_missing_directives(allocation, &script, reporter);
+    let mut earlier_run = None;
+    if allocation.restart > 0 || options.follows_killed_supervisor {
+        earlier_run = earlier::find(allocation, &spec)?;
+    }
+    let run = match earlier_run {
         Some(run) => run,
         None => adopt(allocation, spec, &script, options, reporter)?,
     };
@@ -71,11 +75,15 @@ fn is_inside_srun() -> bool {
     step.parse::<i32>().is_ok_and(|step| step >= 0)
 }
 
-fn warn_of_mistakes(allocation: &Allocation, script: &str, reporter: &dyn Reporter) {
+fn warn_of_missing_directives(allocation: &Allocation, script: &str, reporter: &dyn Reporter) {
     let missing = allocation.missing_directives(script).unwrap_or_default();
     if !missing.is_empty() && !script.is_empty() {
         reporter.warn(&format!("the script lacks:\n{}", missing.join("\n")));
     }
+}
+
+/// Warns if the batch script has started this process without `exec`.
+pub fn warn_unless_executed(reporter: &dyn Reporter) {
     if is_child_of_batch_script() {
         reporter.warn(
             "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach \

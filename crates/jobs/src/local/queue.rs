@@ -90,7 +90,9 @@ impl Queue<'_> {
     fn collect_ended(&mut self) {
         for (pid, status) in process::reap().ended {
             // Any other child is an orphan that a job has left.
-            if let Some(position) = self.started.iter().position(|job| job.pid == pid) {
+            if let Some(position) = self.started.iter().position(|job| job.pid == pid)
+                && !self.started[position].replace_if_killed(status)
+            {
                 let job = self.started.swap_remove(position);
                 let outcome = job.on_exit(status);
                 drop(job.gpus);
@@ -164,6 +166,7 @@ impl Queue<'_> {
                 pid,
                 phase,
                 gpus,
+                replaced: 0,
             }),
             Err(failure) => self.fail(run, &failure),
         }

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, WaitStatus};
+use rustix::process::{Signal, WaitStatus};
 use slurmline_core::history::{Outcome, State, UNRECORDED_FAILURE_EXIT_CODE};
 use slurmline_core::process::{self, Process};
 use slurmline_core::run::Run;
@@ -17,6 +17,7 @@ use slurmline_core::{files, paths};
 
 use super::gpu_claims::GpuClaim;
 use super::gpus;
+use crate::killed_supervisor;
 use crate::owner::Owner;
 
 /// The variable that tells a local job's script its id.
@@ -34,6 +35,8 @@ pub struct Started {
     pub phase: Phase,
     /// Held until this is dropped.
     pub gpus: Option<GpuClaim>,
+    /// How many of its supervisors were killed and replaced.
+    pub replaced: u32,
 }
 
 /// Who stops the job if it is cancelled.
@@ -113,6 +116,29 @@ impl Started {
         }
     }
 
+    /// Runs the script again if `status` says that it was killed, and returns whether it did.
+    pub fn replace_if_killed(&mut self, status: WaitStatus) -> bool {
+        let Some(signal) = status.terminating_signal() else {
+            return false;
+        };
+        let is_ending =
+            matches!(self.phase, Phase::Stopping { .. }) || self.run.cancellation().is_some();
+        if is_ending || !killed_supervisor::is_replaced(signal, self.replaced) {
+            return false;
+        }
+        // That is what the set-up has started. Wrappers have groups of their own, and clean up.
+        process::signal_group(self.pid, Signal::KILL);
+        let note = format!("slurmline: {}\n", killed_supervisor::note(signal));
+        // The next supervisor records it too.
+        let _ = files::append(&self.run.batch_log(), &note);
+        let Ok(pid) = spawn(&self.run, self.gpus.as_mut()) else {
+            return false;
+        };
+        self.pid = pid;
+        self.replaced += 1;
+        true
+    }
+
     /// Cleans up after the script, which has ended with `status`. Returns the job's outcome for the
     /// case that no supervisor has recorded one.
     pub fn on_exit(&self, status: WaitStatus) -> Outcome {
@@ -160,24 +186,17 @@ impl Started {
             descendants: descendants_of(self.pid),
         };
         // bash acts on a TERM only after the command that it is running has ended.
-        self.signal_group(Signal::TERM);
+        process::signal_group(self.pid, Signal::TERM);
     }
 
     /// Kills the script's group, and `descendants`, which may have left it.
     fn kill(&self, descendants: &[Process]) {
-        self.signal_group(Signal::KILL);
+        process::signal_group(self.pid, Signal::KILL);
         for process in descendants {
             // Its pid may be another process's by now.
             if process.is_alive() {
                 process.signal(Signal::KILL);
             }
-        }
-    }
-
-    fn signal_group(&self, signal: Signal) {
-        if let Some(group) = Pid::from_raw(self.pid as i32) {
-            // The group may be empty by now, which is as good.
-            let _ = rustix::process::kill_process_group(group, signal);
         }
     }
 }

@@ -202,16 +202,6 @@ fn a_slow_save_on_term_to_the_tasks_is_waited_for_and_is_no_finish() {
 }
 
 #[test]
-fn a_killed_wrapper_is_blamed_and_its_peers_are_not() {
-    let mut scenario = one_attempt();
-    scenario.faults = vec![(10.0, Fault::KillWrapper(1))];
-    for run in ends_on_both(&scenario, "crashed: failed 137") {
-        let end = run.attempts[0].ending().unwrap();
-        assert_eq!(end.failure.as_ref().unwrap().rank, 1);
-    }
-}
-
-#[test]
 fn a_crash_next_to_a_silent_node_is_a_node_failure() {
     let mut scenario = one_attempt();
     scenario.faults = vec![(10.0, Fault::NodeDies(1))];
@@ -249,14 +239,6 @@ fn cancel_with_save_ends_a_trainer_that_trains_on_soon_after_its_save() {
     for run in ends_on_both(&scenario, "cancelled: cancelled 1") {
         assert!(run.checkpoint >= Some(18) && first_duration(&run) < 35.0);
     }
-}
-
-#[test]
-fn nodes_that_thaw_after_the_restart_leave_no_trace_in_the_history() {
-    let mut scenario = one_attempt();
-    scenario.job.time_limit = 600;
-    scenario.faults = vec![(10.0, Fault::NodesFreeze)];
-    ends(&scenario, "node-failure finished: finished 0");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Behaviour that depends on timing. Each scenario runs with many different delays.
 
+mod infrastructure;
 mod interruptions;
 mod saves;
 

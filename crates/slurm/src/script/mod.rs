@@ -6,4 +6,4 @@ mod render;
 
 pub(crate) use directives::essential;
 pub use directives::resources;
-pub use render::{Array, ScriptParams, body, render};
+pub use render::{Array, GUARD_FLAG, ScriptParams, body, render};

@@ -9,6 +9,12 @@ use slurmline_core::paths;
 use super::directives;
 use super::quoting::{directive, quote_for_bash};
 
+/// The first argument that makes `slurm-run` the guard of the command that follows.
+pub const GUARD_FLAG: &str = "--guard";
+
+/// The argument that tells the script that the guard has started it.
+const GUARDED: &str = "guarded";
+
 /// What differs between submissions that ask for the same resources.
 pub struct ScriptParams<'a> {
     /// The job's name.
@@ -58,8 +64,22 @@ pub fn render(
         script += &directive(argument)?;
     }
     script += "\n";
+    script += &start_guard(supervisor)?;
     script += &body(&options.setup, supervisor, submission_dir)?;
     Ok(script)
+}
+
+/// The lines that put the guard in the shell's place. It runs the script again, past these lines.
+fn start_guard(supervisor: &Path) -> Result<String> {
+    let program = quote_for_bash(&paths::text(supervisor))?;
+    Ok(format!(
+        r#"if [ "${{1-}}" != {GUARDED} ]; then
+    trap '' USR1
+    exec -a slurm-guard {program} {GUARD_FLAG} "$BASH" "$0" {GUARDED}
+fi
+shift
+"#
+    ))
 }
 
 /// The part of the script that runs: the user's `--setup` lines, then the supervisor in the
@@ -130,6 +150,11 @@ mod tests {
 #SBATCH --mail-user=a@b
 #SBATCH --mail-type=END
 
+if [ "${1-}" != guarded ]; then
+    trap '' USR1
+    exec -a slurm-guard /bin/run --guard "$BASH" "$0" guarded
+fi
+shift
 trap '' USR1
 exec /bin/run --submission '/s s'
 "#;

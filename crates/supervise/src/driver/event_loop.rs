@@ -15,21 +15,20 @@ use slurmline_jobs::label::Label;
 use super::batch_log::BatchLog;
 use super::host::Host;
 use super::launcher::Launcher;
+use super::marks::MarkWatch;
 use super::run_directory::RunDirectory;
-use crate::inbox::{Inbox, spawn_thread};
+use crate::inbox::Inbox;
 use crate::machine::{Budget, Config, Effect, Input, Machine};
 use crate::protocol::TrainerSettings;
 use crate::signals::Signals;
 use crate::{plan, storage};
-
-/// How often to look for the mark that `slurm-cancel` leaves.
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Driver {
     inbox: Inbox<Input>,
     host: Arc<dyn Host>,
     directory: Arc<RunDirectory>,
     log: BatchLog,
+    marks: MarkWatch,
     /// The latest attempt's.
     launcher: Option<Launcher>,
 }
@@ -51,16 +50,17 @@ pub fn supervise(
     let log = BatchLog::start(output);
     let inbox = Inbox::new();
     let directory = RunDirectory::new(run, host.owner(), log.clone(), inbox.mailer())?;
+    let directory = Arc::new(directory);
     let mut driver = Driver {
+        marks: MarkWatch::start(Arc::clone(&directory), Arc::clone(&host), inbox.mailer()),
         inbox,
-        directory: Arc::new(directory),
+        directory,
         host,
         log,
         launcher: None,
     };
     process::adopt_orphans();
     driver.listen_to(signals);
-    driver.watch_for_cancel();
     let exit_code = driver.run(machine);
     driver.host.end_all_processes();
     driver.log.flush();
@@ -82,6 +82,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
             retries: options.retries,
             requires_resume: options.require_resume,
             is_rehearsal: run.submission.rehearsal,
+            survives_infrastructure: true,
         },
         stops_after_save: options.stop_after_save == StopAfterSave::Auto
             && options.allows_requeue(),
@@ -141,8 +142,8 @@ impl Driver {
             }
             Effect::KeepCopy => directory.keeper().keep_copy(),
             Effect::ReportNotLoaded => directory.keeper().report_not_loaded(),
-            Effect::FindMpiAbort => {
-                inbox.run_in_background(move || directory.find_mpi_abort(host.task_count()));
+            Effect::Inspect(request) => {
+                inbox.run_in_background(move || directory.inspect(host.task_count(), request));
             }
             Effect::Record { time, event } => inbox.run_in_background(move || {
                 // Whoever waits for the job must not find any of its processes afterwards.
@@ -161,6 +162,13 @@ impl Driver {
                 if let Some(launcher) = &self.launcher {
                     launcher.signal(signal);
                 }
+            }
+            Effect::KillEverything => {
+                if let Some(launcher) = &self.launcher {
+                    launcher.kill_silently();
+                }
+                // A request that is still on its way to Slurm would hit the later attempt too.
+                process::kill_descendants(&[]);
             }
             Effect::Query(id) => {
                 inbox.run_in_background(move || Input::Scheduler(id, host.state()))
@@ -189,34 +197,14 @@ impl Driver {
         let plan = plan.expect("the machine launches only an attempt that was prepared");
         let host = Arc::clone(&self.host);
         let mailer = self.inbox.mailer();
-        self.launcher = Some(Launcher::start(
-            host,
-            plan,
-            fail_if_busy,
-            mailer,
-            self.log.clone(),
-        ));
+        let launcher = Launcher::start(host, plan, fail_if_busy, mailer, self.log.clone());
+        self.marks.send_heartbeats_to(launcher.sender());
+        self.launcher = Some(launcher);
     }
 
     fn listen_to(&self, signals: Signals) {
         let mailer = self.inbox.mailer();
         let host = Arc::clone(&self.host);
         signals.pass_to(move |signal| mailer.send(host.meaning_of(signal)));
-    }
-
-    fn watch_for_cancel(&self) {
-        let mailer = self.inbox.mailer();
-        let directory = Arc::clone(&self.directory);
-        spawn_thread(move || {
-            let mut known = None;
-            loop {
-                std::thread::sleep(CANCEL_CHECK_INTERVAL);
-                if let Some(how) = directory.cancellation()
-                    && known.replace(how) != Some(how)
-                {
-                    mailer.send(Input::Cancel(how));
-                }
-            }
-        });
     }
 }

@@ -20,7 +20,7 @@ use crate::protocol::{Order, Report};
 
 /// The handle on srun, or on the local wrappers. None of its methods block.
 pub struct Launcher {
-    orders: Sender<Order>,
+    orders: Sender<ToWrapper>,
     pids: RunningPids,
 }
 
@@ -65,7 +65,20 @@ impl Launcher {
 
     pub fn send(&self, order: Order) {
         // Once the wrappers are gone there is no one to order, and the machine hears of that.
-        let _ = self.orders.send(order);
+        let _ = self.orders.send(ToWrapper::Order(order));
+    }
+
+    /// Where to send heartbeats from another thread.
+    pub fn sender(&self) -> Sender<ToWrapper> {
+        self.orders.clone()
+    }
+
+    /// Kills srun so that it tells Slurm nothing. When it ends in any other way, it or the helper
+    /// that it has forked cancels its step, and a later allocation's step has the same number.
+    pub fn kill_silently(&self) {
+        for pid in self.pids.lock().iter() {
+            process::signal_group(*pid, Signal::KILL);
+        }
     }
 
     pub fn signal(&self, signal: LauncherSignal) {
@@ -87,7 +100,7 @@ impl RunningPids {
 
 impl Listener {
     /// Serves the pipes of `processes` until all of them have ended.
-    fn follow(&self, processes: Vec<Started>, plan: Plan, outbox: Receiver<Order>) {
+    fn follow(&self, processes: Vec<Started>, plan: Plan, outbox: Receiver<ToWrapper>) {
         thread::scope(|scope| {
             let mut pipes = Vec::new();
             for started in processes {
@@ -135,17 +148,22 @@ impl Listener {
     fn await_exit(&self, mut child: Child, kind: StartedKind) {
         let status = child.wait();
         self.pids.lock().retain(|pid| *pid != child.id());
-        // srun reports the death of a wrapper on its stderr. Without srun, we have to.
-        if let (StartedKind::Wrapper { rank }, Ok(status)) = (kind, status)
-            && !status.success()
-        {
-            let notice = Notice::TaskEnded {
-                host: "localhost".to_owned(),
-                rank,
-                signal: status.signal(),
-                exit_code: status.code(),
-            };
-            self.tell_notice(notice, format!("its wrapper ended: {status}"));
+        let Ok(status) = status else {
+            return;
+        };
+        match (kind, status.signal()) {
+            (StartedKind::Srun, Some(signal)) => self.tell(LaunchEvent::SrunKilled(signal)),
+            // srun reports the death of a wrapper on its stderr. Without srun, we have to.
+            (StartedKind::Wrapper { rank }, signal) if !status.success() => {
+                let notice = Notice::TaskEnded {
+                    host: "localhost".to_owned(),
+                    rank,
+                    signal,
+                    exit_code: status.code(),
+                };
+                self.tell_notice(notice, status.to_string());
+            }
+            _ => {}
         }
     }
 
@@ -158,10 +176,9 @@ impl Listener {
     }
 }
 
-/// Writes each order to every pipe. A node that does not read blocks only this thread.
-fn deliver(outbox: Receiver<Order>, plan: Plan, mut pipes: Vec<Box<dyn Write + Send>>) {
-    let orders = outbox.into_iter().map(ToWrapper::Order);
-    for message in [ToWrapper::Plan(Box::new(plan))].into_iter().chain(orders) {
+/// Writes each message to every pipe. A node that does not read blocks only this thread.
+fn deliver(outbox: Receiver<ToWrapper>, plan: Plan, mut pipes: Vec<Box<dyn Write + Send>>) {
+    for message in [ToWrapper::Plan(Box::new(plan))].into_iter().chain(outbox) {
         let line = to_line(&message);
         pipes.retain_mut(|pipe| pipe.write_all(line.as_bytes()).is_ok());
     }

@@ -3,8 +3,10 @@
 mod batch_log;
 mod event_loop;
 mod host;
+mod inspect;
 mod keeper;
 mod launcher;
+mod marks;
 mod mpi_abort;
 mod prepare;
 mod repairs;

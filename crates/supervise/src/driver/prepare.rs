@@ -10,6 +10,7 @@ use slurmline_core::options::{Options, Rendezvous};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::sharing;
+use slurmline_core::store::WriterMark;
 use slurmline_core::{fail, files, fresh, paths, placeholder, store, text};
 use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
@@ -25,6 +26,7 @@ pub struct Preparer<'a> {
     pub settings: &'a Settings,
     pub search: &'a Search,
     pub owner: &'a Owner,
+    pub writer_mark: WriterMark,
     pub log: &'a dyn Reporter,
     pub keeper: &'a Keeper,
 }
@@ -73,6 +75,7 @@ impl Preparer<'_> {
             settings: self.settings,
             code: code.as_ref(),
             attempt: request.attempt,
+            writer_mark: self.writer_mark,
             checkpoint,
             watch_list: WatchList::new(&self.search.dir, glob, &inventory),
             rendezvous_file: self.new_rendezvous_file()?.as_deref(),

@@ -4,24 +4,28 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use slurmline_checkpoint::Search;
-use slurmline_core::history::{Event, History, ProgressMark};
+use slurmline_core::history::{EndCause, Event, ProgressMark};
 use slurmline_core::run::{Cancel, Run};
+use slurmline_core::store::WriterMark;
 use slurmline_core::{error, files};
 use slurmline_jobs::owner::Owner;
 
 use super::batch_log::BatchLog;
+use super::inspect;
 use super::keeper::Keeper;
-use super::mpi_abort;
 use super::prepare::{self, Preparer};
 use crate::inbox::Mailer;
-use crate::machine::{Input, Preparation, PrepareRequest, ScanId, ScanReport, ScanRequest};
+use crate::machine::{
+    Input, InspectRequest, Preparation, PrepareRequest, ScanId, ScanReport, ScanRequest,
+};
 use crate::plan::Plan;
 use crate::storage;
+use crate::writer::Writer;
 
 /// A run's directory, as its supervisor uses it. This is the history's one writer.
 ///
 /// The methods take the restart count of the supervisor's allocation. They do nothing, and answer
-/// [`Input::Superseded`], once a later allocation has started an attempt. That happens when a node
+/// [`Input::Superseded`], once a later allocation has taken the directory. That happens when a node
 /// that was given up for dead comes back with its supervisor still running.
 pub struct RunDirectory {
     run: Run,
@@ -29,6 +33,7 @@ pub struct RunDirectory {
     owner: Owner,
     log: BatchLog,
     keeper: Keeper,
+    writer: Writer,
     /// The plan of the attempt that was prepared last, until it is launched.
     plan: Mutex<Option<Plan>>,
 }
@@ -38,6 +43,7 @@ impl RunDirectory {
         let search = Search::new(&run.dir, run.options()?)?;
         Ok(Self {
             keeper: Keeper::start(run.clone(), search.last_good(), log.clone(), mailer),
+            writer: Writer::new(&run),
             search,
             run,
             owner,
@@ -50,6 +56,10 @@ impl RunDirectory {
         &self.keeper
     }
 
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
     pub fn cancellation(&self) -> Option<Cancel> {
         self.run.cancellation()
     }
@@ -59,9 +69,9 @@ impl RunDirectory {
     }
 
     pub fn prepare(&self, restart: u32, request: PrepareRequest) -> Input {
-        let result = match self.own_history(restart) {
-            Ok(None) => return Input::Superseded,
-            Ok(Some(_)) => self.try_prepare(request),
+        let result = match self.is_superseded(restart) {
+            Ok(true) => return Input::Superseded,
+            Ok(false) => self.try_prepare(restart, request),
             Err(failure) => Err(failure),
         };
         Input::Prepared(result.unwrap_or_else(|failure| {
@@ -81,7 +91,7 @@ impl RunDirectory {
         request: ScanRequest,
         tell: impl Fn(Input),
     ) -> Input {
-        if matches!(self.own_history(restart), Ok(None)) {
+        if matches!(self.is_superseded(restart), Ok(true)) {
             return Input::Superseded;
         }
         if let Some(how) = self.cancellation() {
@@ -98,41 +108,48 @@ impl RunDirectory {
         Input::Scanned(id, report.map_err(|failure| error::one_line(&failure)))
     }
 
-    pub fn find_mpi_abort(&self, ranks: u32) -> Input {
-        Input::MpiAbort(mpi_abort::find(self.run.files(), ranks))
+    pub fn inspect(&self, ranks: u32, request: InspectRequest) -> Input {
+        Input::Inspected(inspect::inspect(self.run.files(), ranks, request))
     }
 
     pub fn record(&self, restart: u32, time: f64, event: Event) -> Input {
-        if matches!(event, Event::End(_) | Event::Final(_)) {
-            // What stays is removed by the next job that uses a rendezvous file.
-            let _ = self.remove_rendezvous();
-        }
-        let result = match self.own_history(restart) {
-            Ok(None) => return Input::Superseded,
-            Ok(Some(mut history)) => {
-                match &event {
-                    Event::Seen(seen) if seen.loaded == Some(true) => self.keeper.on_loaded(),
-                    Event::Final(outcome) => self.keeper.on_job_ended(outcome.state),
-                    _ => {}
-                }
-                history.append_at(time, event)
-            }
+        let result = match self.is_superseded(restart) {
+            Ok(true) => return Input::Superseded,
+            Ok(false) => self.try_record(restart, time, event),
             Err(failure) => Err(failure),
         };
         Input::Recorded(result.map_err(|failure| error::one_line(&failure)))
     }
 
-    /// The history. `None` if an allocation after the `restart`-th has written to it.
-    fn own_history(&self, restart: u32) -> Result<Option<History>> {
-        let history = self.run.history()?;
-        let last = history.attempts.last();
-        if last.is_some_and(|attempt| attempt.start.restart > restart) {
-            return Ok(None);
-        }
-        Ok(Some(history))
+    /// Supersedes earlier allocations, and returns whether a later one has done so to this one.
+    fn is_superseded(&self, restart: u32) -> Result<bool> {
+        // A full disk can still be read. No attempt starts until its own mark is there.
+        let _ = self.writer.raise_to(self.writer.mark(restart, 0));
+        Ok(self.writer.is_superseded(restart)?)
     }
 
-    fn try_prepare(&self, request: PrepareRequest) -> Result<Preparation> {
+    fn try_record(&self, restart: u32, time: f64, event: Event) -> Result<()> {
+        if matches!(event, Event::End(_) | Event::Final(_)) {
+            // What stays is removed by the next job that uses a rendezvous file.
+            let _ = self.remove_rendezvous();
+        }
+        let mut history = self.run.history()?;
+        match (&event, history.attempts.last()) {
+            (Event::Seen(seen), _) if seen.loaded == Some(true) => self.keeper.on_loaded(),
+            (Event::End(_), Some(attempt)) => {
+                // This ends the ranks that no order has reached. If it fails, the next mark does.
+                let _ = self.writer.raise_to(WriterMark {
+                    has_ended: true,
+                    ..self.writer.mark(restart, attempt.start.attempt)
+                });
+            }
+            (Event::Final(outcome), _) => self.keeper.on_job_ended(outcome.state),
+            _ => {}
+        }
+        history.append_at(time, event)
+    }
+
+    fn try_prepare(&self, restart: u32, request: PrepareRequest) -> Result<Preparation> {
         if self.cancellation().is_some() {
             return Ok(Preparation::Cancelled);
         }
@@ -141,7 +158,14 @@ impl RunDirectory {
         {
             return Ok(Preparation::Finished(file));
         }
+        let writer_mark = self.writer.mark(restart, request.attempt);
+        self.writer.raise_to(writer_mark)?;
+        self.writer.wait_for_superseded_trainers();
+        if request.previous_end == Some(EndCause::Infrastructure) {
+            inspect::probe(self.run.files())?;
+        }
         let preparer = Preparer {
+            writer_mark,
             run: &self.run,
             settings: self.run.settings()?,
             search: &self.search,

@@ -13,7 +13,7 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::{self, AttemptEnd, EndCause, Outcome};
+use slurmline_core::history::{self, AttemptEnd, Outcome};
 use slurmline_core::run::Cancel;
 
 use super::attempt::{Attempt, AttemptPhase};
@@ -26,7 +26,7 @@ use super::preparing::{Preparing, PreparingEnd};
 use super::release::WrapperRelease;
 use super::restarting::{Restarting, RestartingEnd};
 use crate::clock::Now;
-use crate::protocol::{JobSignal, Order};
+use crate::protocol::JobSignal;
 
 /// While a deadline runs, the machine wakes this often, so that it can tell how long a pause was.
 const PAUSE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -183,7 +183,7 @@ impl Machine {
                     release.on_launcher_exit(number);
                 }
             }
-            (Input::MpiAbort(abort), Phase::Attempt(attempt)) => attempt.on_mpi_abort(abort),
+            (Input::Inspected(found), Phase::Attempt(attempt)) => attempt.on_inspected(found),
             (Input::Restarted(answer), Phase::Restarting(restarting)) => {
                 restarting.on_answer(context, answer);
             }
@@ -200,16 +200,9 @@ impl Machine {
         }
         self.is_superseded = true;
         self.context.journal.discard();
-        if let Phase::Attempt(attempt) = &self.phase {
-            self.context.send(Order::Kill);
-            let number = attempt.number();
-            self.release = Some(WrapperRelease::new(
-                &self.context,
-                number,
-                EndCause::Requeued,
-                false,
-            ));
-        }
+        // Wrappers on other nodes get no more heartbeats, and then find the mark themselves.
+        self.context.emit(Effect::KillEverything);
+        self.release = None;
         let message = "a later attempt of this job has started, so this one stops";
         self.context.log(message.to_owned());
         self.phase = Phase::Closing(Closing::without_outcome(&self.context));

@@ -19,7 +19,7 @@ pub enum Input {
     Signal(JobSignal),
     /// The job is cancelled: `slurm-cancel` has left its mark.
     Cancel(Cancel),
-    /// A later allocation of this job has started an attempt.
+    /// A later allocation of this job has taken the run directory, or a later job has.
     Superseded,
     /// News from what [`Effect::Launch`] started for the attempt with this number.
     Launch(u32, LaunchEvent),
@@ -39,8 +39,8 @@ pub enum Input {
     Kept,
     /// Answers [`Effect::ReportNotLoaded`].
     NotLoadedReported,
-    /// Answers [`Effect::FindMpiAbort`].
-    MpiAbort(Option<MpiAbort>),
+    /// Answers [`Effect::Inspect`].
+    Inspected(Findings),
     /// Answers [`Effect::Record`].
     Recorded(Result<(), String>),
     /// Answers [`Effect::Restart`].
@@ -66,6 +66,8 @@ pub enum Effect {
     Send(Order),
     /// Signal srun, or the local wrappers.
     SignalLauncher(LauncherSignal),
+    /// Kill all that the supervisor has started, in such a way that the scheduler hears nothing.
+    KillEverything,
     /// Ask the scheduler what it is doing to the job.
     Query(QueryId),
     /// Ask how long the scheduler waits between its TERM and its KILL.
@@ -81,8 +83,8 @@ pub enum Effect {
     KeepCopy,
     /// Say in the logs that the attempt has not loaded its checkpoint, and keep that safe.
     ReportNotLoaded,
-    /// Look in the ranks' logs for a call of `MPI_Abort`.
-    FindMpiAbort,
+    /// Look for the true cause of what seems to be a crash.
+    Inspect(InspectRequest),
     /// Append to the history. The next one comes only after this one's answer.
     Record {
         /// When it happened, in seconds since the epoch.
@@ -115,6 +117,8 @@ pub enum LaunchEvent {
     Report(u32, Report),
     /// A line of srun's, with what it means.
     Notice(Notice, String),
+    /// This signal has killed srun. [`Self::Exited`] follows.
+    SrunKilled(i32),
     /// srun has exited, or every local wrapper has.
     Exited,
 }
@@ -197,6 +201,24 @@ pub struct ScanReport {
     pub last_write: Option<f64>,
     /// The checkpoint that was written last is incomplete.
     pub is_latest_cut: bool,
+}
+
+/// What is known of a crash that is to be looked into.
+#[derive(Clone, Copy, Debug)]
+pub struct InspectRequest {
+    /// A wrapper has died, which `MPI_Abort` would explain.
+    pub has_lost_wrapper: bool,
+    /// The rank that seems to have failed first.
+    pub failed_rank: Option<u32>,
+}
+
+/// What the logs and the run directory show after a crash.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// A rank has had Slurm kill all tasks.
+    pub mpi_abort: Option<MpiAbort>,
+    /// What shows that the file system has failed, in words.
+    pub storage_error: Option<String>,
 }
 
 /// A call of `MPI_Abort`.

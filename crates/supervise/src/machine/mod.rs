@@ -28,7 +28,8 @@ mod timed_scan;
 pub use config::{Config, RestartMode};
 pub use job::{Machine, PhaseName};
 pub use messages::{
-    Effect, Input, LaunchEvent, LauncherSignal, MpiAbort, Preparation, PrepareRequest, QueryId,
-    ReadyAttempt, RestartAnswer, RestartRequest, ScanId, ScanReport, ScanRequest,
+    Effect, Findings, Input, InspectRequest, LaunchEvent, LauncherSignal, MpiAbort, Preparation,
+    PrepareRequest, QueryId, ReadyAttempt, RestartAnswer, RestartRequest, ScanId, ScanReport,
+    ScanRequest,
 };
 pub use policy::Budget;

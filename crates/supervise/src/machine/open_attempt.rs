@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use slurmline_core::history::{self, AttemptEnd, EndCause, Observed};
 
+use super::config::RestartMode;
 use super::context::{Context, MAX_QUERY_WAIT};
 use super::messages::{Effect, ScanRequest};
 use super::policy;
@@ -17,6 +18,8 @@ const MAX_SCAN_WAIT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub struct OpenAttempt {
     cause: Option<EndCause>,
+    /// Its supervisor died, and its nodes are still the job's.
+    was_supervisor_killed: bool,
     accounting_deadline: Time,
     scan: TimedScan,
     /// What its supervisor had recorded.
@@ -25,11 +28,13 @@ pub struct OpenAttempt {
 
 impl OpenAttempt {
     pub fn look_into(context: &mut Context, attempt: &history::Attempt) -> Self {
-        // The job has been requeued, so a rank that failed first was not the reason.
+        let was_supervisor_killed = context.config.restart_mode == RestartMode::InPlace
+            || attempt.start.restart == context.config.restart_count;
+        // A rank that failed first may have done so because of what then hit its supervisor.
         let cause = attempt.stopping.filter(|cause| !policy::is_crash(*cause));
         let mut accounting_deadline = context.now();
         // The controller shows a node failure as a plain requeue, and accounting knows better.
-        if matches!(cause, None | Some(EndCause::Requeued)) {
+        if !was_supervisor_killed && matches!(cause, None | Some(EndCause::Requeued)) {
             context.emit(Effect::QueryEarlierEnd {
                 running_at: attempt.started,
             });
@@ -38,6 +43,7 @@ impl OpenAttempt {
         let request = ScanRequest::since(attempt.start.mark.clone());
         Self {
             cause,
+            was_supervisor_killed,
             accounting_deadline,
             scan: TimedScan::start(context, request, MAX_SCAN_WAIT),
             observed: Box::new(attempt.observed.clone()),
@@ -54,8 +60,13 @@ impl OpenAttempt {
         if !self.scan.is_over(context) || !context.is_due(self.accounting_deadline) {
             return false;
         }
-        let cause = self.cause.unwrap_or(EndCause::NodeFailure);
-        let mut end = AttemptEnd::because(cause, "its supervisor could not record how it ended");
+        let mut end = if self.was_supervisor_killed {
+            let cause = self.cause.unwrap_or(EndCause::Infrastructure);
+            AttemptEnd::because(cause, "its supervisor was killed")
+        } else {
+            let cause = self.cause.unwrap_or(EndCause::NodeFailure);
+            AttemptEnd::because(cause, "its supervisor could not record how it ended")
+        };
         end.progress = self.scan.report().map(|report| report.progress);
         end.observed.clone_from(&self.observed);
         // Saves may have followed the last that was recorded, so only "none" can be confirmed.

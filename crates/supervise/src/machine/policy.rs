@@ -1,5 +1,7 @@
 //! The restart policy: from how the attempts ended to what happens next.
 
+use std::time::Duration;
+
 use slurmline_core::history::{AttemptEnd, EndCause, Failure, Outcome, State};
 use slurmline_core::text::count;
 
@@ -11,6 +13,15 @@ const MAX_RESTARTS_WITHOUT_PROGRESS: usize = 10;
 
 /// The same where it is unknown whether they made progress. Doubt must not end a job soon.
 const MAX_RESTARTS_WITH_UNKNOWN_PROGRESS: usize = 100;
+
+/// After this many failures of the infrastructure with no progress, the job stops.
+const MAX_INFRASTRUCTURE_FAILURES_IN_A_ROW: usize = 5;
+
+/// The same in all, for a trainer that saves and then kills its own wrapper every time.
+const MAX_INFRASTRUCTURE_FAILURES: usize = 100;
+
+/// Each such failure in a row, after the first, delays the next attempt by this much more.
+const INFRASTRUCTURE_PAUSE: Duration = Duration::from_secs(5);
 
 /// What is said of an attempt that has started over.
 pub const NOT_LOADED: &str = "it saved without having loaded the checkpoint that it was offered";
@@ -26,6 +37,8 @@ pub struct Budget {
     pub requires_resume: bool,
     /// The job is a rehearsal: it has a few attempts in one allocation, and is never requeued.
     pub is_rehearsal: bool,
+    /// A failure of the infrastructure leads to another attempt. It does not in the debug back end.
+    pub survives_infrastructure: bool,
 }
 
 /// What follows an attempt.
@@ -56,6 +69,7 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
         }
         EndCause::Preempted => Next::Restart,
         EndCause::Crashed | EndCause::Stalled => after_crash(ends, last, budget),
+        EndCause::Infrastructure => after_infrastructure_failure(ends, last, budget),
         EndCause::Timeout => after_timeout(ends, budget),
         EndCause::NodeFailure | EndCause::Requeued => after_outside_restart(ends),
     }
@@ -64,6 +78,18 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
 /// Whether `cause` is a fault of the job's own, which spends one of its `--retries`.
 pub fn is_crash(cause: EndCause) -> bool {
     matches!(cause, EndCause::Crashed | EndCause::Stalled)
+}
+
+/// How long to wait before the next attempt, so that a short outage does not spend the budget.
+pub fn pause_before_retry(ends: &[AttemptEnd]) -> Duration {
+    let failures = infrastructure_failures_in_a_row(ends) as u32;
+    INFRASTRUCTURE_PAUSE * failures.saturating_sub(1)
+}
+
+fn infrastructure_failures_in_a_row(ends: &[AttemptEnd]) -> usize {
+    let is_in_vain =
+        |end: &&AttemptEnd| end.end == EndCause::Infrastructure && end.progress != Some(true);
+    ends.iter().rev().take_while(is_in_vain).count()
 }
 
 /// Whether the budget of time limits would let the job restart after one more.
@@ -99,9 +125,29 @@ fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
     if crashes <= budget.retries as usize {
         return Next::Retry;
     }
+    failed_with_code_of(last, last.explanation())
+}
+
+fn after_infrastructure_failure(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
+    let in_a_row = infrastructure_failures_in_a_row(ends);
+    let in_all = ends.iter().filter(|it| it.end == last.end).count();
+    let why = last.explanation().unwrap_or_default();
+    let reason = if !budget.survives_infrastructure {
+        why
+    } else if in_a_row >= MAX_INFRASTRUCTURE_FAILURES_IN_A_ROW {
+        format!("{in_a_row} attempts in a row were cut short with no progress; last, {why}")
+    } else if in_all >= MAX_INFRASTRUCTURE_FAILURES {
+        format!("{in_all} attempts were cut short; last, {why}")
+    } else {
+        return Next::Retry;
+    };
+    failed_with_code_of(last, Some(reason))
+}
+
+fn failed_with_code_of(last: &AttemptEnd, reason: Option<String>) -> Next {
     Next::Stop(Outcome {
         exit_code: last.failure.as_ref().map_or(1, Failure::exit_status),
-        ..Outcome::new(State::Failed, last.explanation())
+        ..Outcome::new(State::Failed, reason)
     })
 }
 
@@ -132,7 +178,7 @@ fn after_timeout(ends: &[AttemptEnd], budget: Budget) -> Next {
     Next::Restart
 }
 
-/// Whether the last attempt, and the crashed ones just before it, are known to have saved nothing.
+/// Whether the last attempt, and the retried ones just before it, are known to have saved nothing.
 ///
 /// A retry just before the time limit cannot get far, so the whole allocation is judged.
 fn allocation_made_no_progress(ends: &[AttemptEnd]) -> bool {
@@ -140,9 +186,10 @@ fn allocation_made_no_progress(ends: &[AttemptEnd]) -> bool {
     let last = latest_first.next();
     // What those saved is of no use to a trainer that does not load it.
     let has_started_over = last.is_some_and(|end| end.observed.loaded == Some(false));
-    let crashes = latest_first.take_while(|end| is_crash(end.end) && !has_started_over);
+    let was_retried = |cause| is_crash(cause) || cause == EndCause::Infrastructure;
+    let retried = latest_first.take_while(|end| was_retried(end.end) && !has_started_over);
     last.into_iter()
-        .chain(crashes)
+        .chain(retried)
         .all(|end| end.progress == Some(false))
 }
 
@@ -182,6 +229,7 @@ mod tests {
             'n' => EndCause::NodeFailure,
             'r' | '_' => EndCause::Requeued,
             'c' => EndCause::Crashed,
+            'i' => EndCause::Infrastructure,
             's' => EndCause::Stalled,
             _ => EndCause::Cancelled,
         });
@@ -242,6 +290,12 @@ mod tests {
             (&"p".repeat(99), Some(0), 0, "Restart"),
             ("c", None, 0, "failed 137"),
             ("cTs", None, 2, "Retry"),
+            ("iiiiIiiii", None, 0, "Retry"),
+            ("iiiii", None, 9, "failed 1"),
+            (&"I".repeat(99), None, 0, "Retry"),
+            (&"I".repeat(100), None, 0, "failed 1"),
+            ("iic", None, 1, "Retry"),
+            ("It", None, 0, "Restart"),
             ("cs", None, 1, "failed 1"),
             (&"_".repeat(99), None, 0, "Restart"),
             (&"_".repeat(100), None, 0, "failed 1"),
@@ -254,6 +308,7 @@ mod tests {
             let budget = Budget {
                 max_timeouts,
                 retries,
+                survives_infrastructure: true,
                 ..Budget::default()
             };
             let next = match next_step(&ends, budget) {

@@ -222,9 +222,8 @@ impl Preparing {
                     self.step = Step::ApplyingPolicy;
                 }
                 Step::ApplyingPolicy => {
-                    match policy::next_step(&context.ends, context.config.budget) {
-                        Next::Stop(outcome) => return Some(PreparingEnd::Stop(outcome)),
-                        Next::Retry | Next::Restart => self.step = Step::WaitingForFailedNode,
+                    if let Some(end) = self.apply_policy(context) {
+                        return Some(end);
                     }
                 }
                 Step::WaitingForFailedNode => {
@@ -261,6 +260,19 @@ impl Preparing {
                 }
             }
         }
+    }
+
+    fn apply_policy(&mut self, context: &Context) -> Option<PreparingEnd> {
+        let is_same_allocation = context.last_attempt_restart == Some(context.config.restart_count);
+        let pause = policy::pause_before_retry(&context.ends);
+        self.step = match policy::next_step(&context.ends, context.config.budget) {
+            Next::Stop(outcome) => return Some(PreparingEnd::Stop(outcome)),
+            // The supervisor before this one was killed before it could ask for that.
+            Next::Restart if is_same_allocation => return Some(PreparingEnd::Restart),
+            Next::Retry if !pause.is_zero() => Step::PausingUntil(context.now() + pause),
+            Next::Retry | Next::Restart => Step::WaitingForFailedNode,
+        };
+        None
     }
 
     /// A node that comes straight back is still ending the attempt that it failed in. Slurm's KILL
@@ -325,7 +337,10 @@ fn request_preparation(context: &mut Context) {
         attempt: context.attempt_count,
         previous_end,
         // After a crash the file does not count: the crash may have been in what follows it.
-        trust_finished_file: previous_end != Some(EndCause::Crashed),
+        trust_finished_file: !matches!(
+            previous_end,
+            Some(EndCause::Crashed | EndCause::Infrastructure)
+        ),
         may_start_over: !context.was_offered_checkpoint && last_saves == Some(0),
     }));
 }

@@ -7,6 +7,7 @@ use slurmline_checkpoint::WatchList;
 use slurmline_core::job::{Settings, missing_defaults};
 use slurmline_core::options::Options;
 use slurmline_core::run::Run;
+use slurmline_core::store::WriterMark;
 use slurmline_core::{paths, placeholder};
 use slurmline_tree::code::Code;
 use slurmline_tree::stage::Source;
@@ -20,6 +21,7 @@ pub struct PlanInputs<'a> {
     /// The copy of the code, if the job runs one.
     pub code: Option<&'a Code<'a>>,
     pub attempt: u32,
+    pub writer_mark: WriterMark,
     pub checkpoint: Option<&'a Path>,
     pub watch_list: WatchList,
     /// The file that the ranks meet at, with `--rendezvous file`.
@@ -53,6 +55,7 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         run_dir: inputs.run.dir.clone(),
         code_dir: inputs.code.map(|code| code.map(&spec.cwd)),
         attempt: inputs.attempt,
+        writer_mark: inputs.writer_mark,
         checkpoint: inputs.checkpoint.map(Path::to_owned),
         per_node: options.per_node,
         python_path: (inputs.code).map(|code| code.python_path(&users_python_path(options))),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use slurmline_checkpoint::WatchList;
 use slurmline_core::options::Pair;
+use slurmline_core::store::WriterMark;
 use slurmline_core::{paths, placeholder};
 use slurmline_tree::stage::{Scratch, Source};
 
@@ -27,6 +28,8 @@ pub struct Plan {
     /// Where the job starts in the copy of its code, if it has one.
     pub code_dir: Option<PathBuf>,
     pub attempt: u32,
+    /// Any later mark in the run directory ends this attempt.
+    pub writer_mark: WriterMark,
     pub checkpoint: Option<PathBuf>,
     pub watch_list: WatchList,
     /// Why this attempt starts and from which checkpoint, for the logs.

@@ -14,6 +14,8 @@ pub const WRAPPER_FLAG: &str = "--task";
 pub enum ToWrapper {
     Plan(Box<Plan>),
     Order(Order),
+    /// The supervisor has just seen that it is not superseded.
+    Heartbeat,
 }
 
 /// Who started a wrapper. Its arguments say so.

@@ -16,6 +16,7 @@ use slurmline_core::{error, paths};
 use slurmline_slurm::task::Identity;
 use slurmline_slurm::tracking;
 
+use super::lookout::Lookout;
 use super::machine::{Effect, Input, Machine, ProcessInfo};
 use super::port::ReservedPort;
 use super::starter::{self, Starter, StarterEvent, TaskSetup};
@@ -39,6 +40,7 @@ const RARER_SIGNALS: &[Signal] = &[
 enum Message {
     Input(Input),
     Plan(Box<Plan>),
+    Heartbeat,
     Starter(StarterEvent),
     Saw(Sight),
     ChildEnded,
@@ -56,6 +58,8 @@ struct Driver {
     starter: Option<Starter>,
     /// Only the first wrapper of a node has one.
     watcher: Option<Watcher>,
+    /// Only under Slurm can a wrapper be cut off from a supervisor that lives.
+    lookout: Option<Lookout>,
     trainer_pid: Option<u32>,
 }
 
@@ -73,6 +77,7 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
         plan: None,
         starter: None,
         watcher: None,
+        lookout: None,
         trainer_pid: None,
     };
     driver.listen_for_signals()?;
@@ -137,6 +142,7 @@ fn read_orders(stream: impl Read, mailer: &Mailer<Message>) {
         match serde_json::from_str(&line) {
             Ok(ToWrapper::Plan(plan)) => mailer.send(Message::Plan(plan)),
             Ok(ToWrapper::Order(order)) => mailer.send(Message::Input(Input::Order(order))),
+            Ok(ToWrapper::Heartbeat) => mailer.send(Message::Heartbeat),
             // A line can be cut short only by the supervisor's death, and the end follows.
             Err(_) => {}
         }
@@ -177,12 +183,13 @@ impl Driver {
                 Vec::new()
             }
             Message::Plan(plan) => {
-                if self.identity.local_rank == 0 {
-                    let mailer = self.inbox.mailer();
-                    let tell = move |sight| mailer.send(Message::Saw(sight));
-                    self.watcher = Watcher::start(plan.watch_list.clone(), tell);
+                self.on_plan(Arc::from(plan));
+                Vec::new()
+            }
+            Message::Heartbeat => {
+                if let Some(lookout) = &self.lookout {
+                    lookout.on_heartbeat();
                 }
-                self.plan = Some(Arc::from(plan));
                 Vec::new()
             }
             Message::Starter(StarterEvent::Prepared(result)) => vec![Input::NodePrepared(result)],
@@ -199,6 +206,20 @@ impl Driver {
                 inputs
             }
         }
+    }
+
+    fn on_plan(&mut self, plan: Arc<Plan>) {
+        if self.identity.local_rank == 0 {
+            let mailer = self.inbox.mailer();
+            let tell = move |sight| mailer.send(Message::Saw(sight));
+            self.watcher = Watcher::start(plan.watch_list.clone(), tell);
+        }
+        if self.is_under_slurm {
+            let mailer = self.inbox.mailer();
+            let tell = move || mailer.send(Message::Input(Input::Superseded));
+            self.lookout = Some(Lookout::start(Arc::clone(&plan), tell));
+        }
+        self.plan = Some(plan);
     }
 
     fn reap(&self) -> Vec<Input> {

@@ -5,6 +5,7 @@
 
 mod driver;
 mod foreground;
+mod lookout;
 pub mod machine;
 mod port;
 mod rank_log;

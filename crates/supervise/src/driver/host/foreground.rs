@@ -51,6 +51,7 @@ impl Host for ForegroundHost {
         config.trainer.log_check_interval = None;
         config.budget.max_timeouts = None;
         config.budget.retries = 0;
+        config.budget.survives_infrastructure = false;
     }
 
     fn start_wrappers(&self, _plan: &Plan, _fail_if_busy: bool) -> Result<Vec<Started>> {

@@ -17,6 +17,7 @@ use super::interface::{Host, Started, StartedKind};
 use crate::machine::{Input, RestartAnswer, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
+use crate::writer;
 
 /// Starts the wrappers as its own children, and restarts the job by resetting its clock.
 pub struct LocalHost {
@@ -45,13 +46,16 @@ impl LocalHost {
         if process::reap().has_children {
             setup_processes.extend(process::descendants().iter().map(|child| child.process));
         }
+        // A supervisor that replaces a killed one goes on counting.
+        let mark = writer::latest_mark(&run.dir)?;
+        let own_mark = mark.filter(|mark| mark.submission == run.submission.uuid);
         Ok(Self {
             shape: settings.shape,
             wrapper: wrapper.to_owned(),
             limit: settings.options.time.and_then(|time| time.limit()),
             period: Mutex::new(Period {
                 began_at: clock::now(),
-                restart_count: 0,
+                restart_count: own_mark.map_or(0, |mark| mark.restart + 1),
             }),
             setup_processes,
             latest_attempt: Mutex::new(0),

@@ -8,6 +8,7 @@ use slurmline_slurm::allocation::AllocationState;
 use crate::clock::Time;
 use crate::machine::context::Context;
 use crate::machine::messages::ScanRequest;
+use crate::machine::policy::is_crash;
 use crate::machine::timed_scan::TimedScan;
 
 /// How long a requeue waits for the scan that tells whether the attempt made progress.
@@ -19,7 +20,13 @@ const SRUN_DELAY: Duration = Duration::from_millis(250);
 /// How long a verdict that ends the job waits for a controller that does not answer.
 const MAX_DOUBT_TIME: Duration = Duration::from_secs(10);
 
+/// How long a crash waits for a controller that has stopped answering. If this node is cut off,
+/// that may be why the trainer failed, and Slurm will run the job elsewhere. A failure in the
+/// history would end that job too.
+const MAX_CUT_OFF_TIME: Duration = Duration::from_secs(900);
+
 const QUERY_RETRY_PAUSE: Duration = Duration::from_secs(1);
+const SLOW_QUERY_RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Asks the scheduler and looks at the checkpoints.
 #[derive(Debug)]
@@ -27,6 +34,7 @@ pub struct Concluding {
     began_at: Time,
     query_at: Time,
     scan: Option<TimedScan>,
+    is_cut_off: bool,
 }
 
 impl Concluding {
@@ -35,6 +43,7 @@ impl Concluding {
             began_at: context.now(),
             query_at: context.now(),
             scan: None,
+            is_cut_off: false,
         }
     }
 
@@ -60,20 +69,40 @@ impl Concluding {
         let Some(state) = context.state_since(self.query_at) else {
             return false;
         };
+        self.is_cut_off = false;
+        if state != AllocationState::Unknown {
+            return true;
+        }
         // A trainer may have requeued itself and exited 0, or died of Slurm's signal, before our own
         // TERM is here. If the controller does not say so, that TERM has to get time to arrive.
-        let could_end_job = matches!(
-            verdict,
-            EndCause::Finished | EndCause::Crashed | EndCause::Stalled
-        );
-        if state == AllocationState::Unknown
-            && could_end_job
-            && !context.is_due(self.began_at + MAX_DOUBT_TIME)
-        {
-            self.query_at = context.now() + QUERY_RETRY_PAUSE;
-            context.clock.wake_at(self.query_at);
+        let could_end_job = verdict == EndCause::Finished || is_crash(verdict);
+        if could_end_job && !context.is_due(self.began_at + MAX_DOUBT_TIME) {
+            self.ask_again(context, QUERY_RETRY_PAUSE);
             return false;
         }
+        // At some sites a node can never ask, so only a controller that has answered can be missed.
+        let has_answered = context.allocation.state() != AllocationState::Unknown;
+        if is_crash(verdict) && has_answered && context.term_at.is_none() {
+            let mut deadline = self.began_at + MAX_CUT_OFF_TIME;
+            if let Some(limit) = context.limit_times() {
+                deadline = deadline.min(limit.deadline);
+            }
+            if !context.is_due(deadline) {
+                self.ask_again(context, SLOW_QUERY_RETRY_PAUSE);
+                return false;
+            }
+            self.is_cut_off = true;
+        }
         true
+    }
+
+    /// Whether a crash has waited for the controller in vain.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off
+    }
+
+    fn ask_again(&mut self, context: &mut Context, pause: Duration) {
+        self.query_at = context.now() + pause;
+        context.clock.wake_at(self.query_at);
     }
 }

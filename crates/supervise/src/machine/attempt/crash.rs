@@ -9,9 +9,9 @@ use super::ranks::Ranks;
 use super::stop::{MAX_SAVE_WAIT, StopRequest};
 use crate::clock::Time;
 use crate::machine::context::Context;
-use crate::machine::messages::{Effect, MpiAbort};
+use crate::machine::messages::{Effect, Findings, InspectRequest, MpiAbort};
 
-const MAX_ABORT_SEARCH_TIME: Duration = Duration::from_secs(3);
+const MAX_INSPECTION_TIME: Duration = Duration::from_secs(3);
 
 /// The failures seen in an attempt.
 #[derive(Debug, Default)]
@@ -23,9 +23,11 @@ pub struct CrashWatch {
     /// Slurm was asked to kill all tasks, as MPI_Abort does. The deaths that follow are its work.
     step_was_signalled: bool,
     has_lost_wrapper: bool,
+    was_srun_killed: bool,
     ran_out_of_memory: bool,
-    /// Until when to wait for the search of the logs for `MPI_Abort`, once that has begun.
-    abort_search_deadline: Option<Time>,
+    /// Until when to wait for [`Effect::Inspect`], once that has begun.
+    inspection_deadline: Option<Time>,
+    storage_error: Option<String>,
     /// The first sign of trouble that is not a rank's failure, such as an error of srun's.
     other_clue: Option<String>,
 }
@@ -73,13 +75,21 @@ impl CrashWatch {
             let detail = "Slurm was asked to kill all of the job's tasks";
             self.consider(Evidence::KilledWithStep, failure, Some(detail.to_owned()));
         } else {
-            self.consider(Evidence::WrapperDied, failure, Some(line));
+            let detail = format!("that was its wrapper, not the trainer ({line})");
+            self.consider(Evidence::WrapperDied, failure, Some(detail));
         }
     }
 
-    pub fn on_mpi_abort(&mut self, ranks: &Ranks, abort: Option<MpiAbort>) {
-        self.abort_search_deadline = Some(Time::default());
-        if let Some(MpiAbort { rank, code }) = abort {
+    /// The wrapper of a trainer that had ended has died.
+    pub fn on_idle_wrapper_died(&mut self, line: String) {
+        self.has_lost_wrapper = true;
+        self.add_clue(line);
+    }
+
+    pub fn on_inspected(&mut self, ranks: &Ranks, findings: Findings) {
+        self.inspection_deadline = Some(Time::default());
+        self.storage_error = findings.storage_error;
+        if let Some(MpiAbort { rank, code }) = findings.mpi_abort {
             let failure = Failure {
                 rank,
                 host: ranks.node_of(rank).unwrap_or_default().to_owned(),
@@ -94,18 +104,26 @@ impl CrashWatch {
         }
     }
 
-    /// Whether the blame has to wait. If wrappers died, the logs may show that a rank had them killed.
+    /// Whether the blame has to wait for a look at the logs and the run directory.
     pub fn is_asking(&mut self, context: &mut Context) -> bool {
-        if self.has_lost_wrapper && self.abort_search_deadline.is_none() {
-            context.emit(Effect::FindMpiAbort);
-            self.abort_search_deadline = Some(context.deadline_within(MAX_ABORT_SEARCH_TIME));
+        if self.inspection_deadline.is_none() {
+            context.emit(Effect::Inspect(InspectRequest {
+                has_lost_wrapper: self.has_lost_wrapper,
+                failed_rank: self.culprit.as_ref().map(|it| it.failure.rank),
+            }));
+            self.inspection_deadline = Some(context.deadline_within(MAX_INSPECTION_TIME));
         }
-        self.abort_search_deadline
+        self.inspection_deadline
             .is_some_and(|deadline| !context.is_due(deadline))
     }
 
     pub fn on_step_signalled(&mut self) {
         self.step_was_signalled = true;
+    }
+
+    pub fn on_srun_killed(&mut self, signal: i32) {
+        self.was_srun_killed = true;
+        self.other_clue = Some(format!("srun was killed by signal {signal}"));
     }
 
     pub fn on_out_of_memory(&mut self) {
@@ -138,6 +156,36 @@ impl CrashWatch {
             save_deadline = save_deadline.min(limit.save_deadline);
         }
         Some(StopRequest::kill(EndCause::Crashed).sparing_saves_until(save_deadline))
+    }
+
+    /// What shows that the file system has failed under the trainers.
+    pub fn storage_error(&self) -> Option<&str> {
+        self.storage_error.as_deref()
+    }
+
+    /// Whether srun or a wrapper has died, and nothing that the trainer did explains it.
+    ///
+    /// `can_launch` says that the job's tasks have started at least once. Until then, srun or a
+    /// wrapper that exits by itself shows a mistake in the job's options.
+    pub fn has_lost_own_process(&self, can_launch: bool) -> bool {
+        if self.ran_out_of_memory {
+            return false;
+        }
+        if self.was_srun_killed {
+            return true;
+        }
+        let Some(culprit) = &self.culprit else {
+            // srun sends TERM to the other tasks also when a wrapper dies after its trainer.
+            let has_died_late = self.has_lost_wrapper && !self.step_was_signalled;
+            return can_launch && (self.is_suspected() || has_died_late);
+        };
+        let is_no_mistake = can_launch || culprit.failure.signal.is_some();
+        match culprit.evidence {
+            Evidence::WrapperDied => is_no_mistake,
+            // Unless a signal that was sent by hand has reached srun too.
+            Evidence::KilledWithStep => is_no_mistake && self.is_suspected(),
+            Evidence::TrainerFailed | Evidence::Aborted => false,
+        }
     }
 
     pub fn failure(&self) -> Option<Failure> {

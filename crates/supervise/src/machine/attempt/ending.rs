@@ -6,6 +6,7 @@ use super::phases::{Attempt, AttemptPhase};
 use super::verdict::{Facts, verdict};
 use crate::machine::context::Context;
 use crate::machine::messages::{ScanReport, ScanRequest};
+use crate::machine::policy::is_crash;
 
 impl Attempt {
     /// The attempt's end, once the last evidence is in or has been waited for long enough.
@@ -45,7 +46,7 @@ impl Attempt {
             is_cancelled: context.cancel.is_some(),
         };
         let cause = verdict(facts);
-        let is_blame_open = cause == EndCause::Crashed && self.reasons.crash.is_asking(context);
+        let is_blame_open = is_crash(cause) && self.reasons.crash.is_asking(context);
         if !concluding.is_scheduler_settled(context, cause)
             || self.reasons.teardown.is_asking(context)
             || is_blame_open
@@ -61,6 +62,16 @@ impl Attempt {
         }
         let scan = scan.ok();
         let mut end = self.reasons.explain(cause, &self.ranks);
+        if is_crash(cause) && concluding.is_cut_off() {
+            let why = end.explanation().unwrap_or(cause.to_string());
+            end.end = EndCause::NodeFailure;
+            end.failure = None;
+            end.detail = Some(format!(
+                "its first node could not reach Slurm after this: {why}"
+            ));
+        } else if is_crash(cause) {
+            (self.reasons).blame_infrastructure(context, &self.ranks, &mut end);
+        }
         if cause == EndCause::Timeout && facts.all_succeeded && !facts.were_told {
             end.detail = Some("it exited 0 without the file that --until names".to_owned());
         }

@@ -6,7 +6,7 @@ use super::phases::{Attempt, AttemptPhase};
 use super::reasons::News;
 use super::stop::Urgency;
 use crate::machine::context::Context;
-use crate::machine::messages::{LaunchEvent, MpiAbort};
+use crate::machine::messages::{Findings, LaunchEvent};
 use crate::protocol::{JobSignal, Report};
 
 impl Attempt {
@@ -26,6 +26,7 @@ impl Attempt {
                     self.observer.on_wrapper_gone(rank);
                 }
             }
+            LaunchEvent::SrunKilled(signal) => self.reasons.crash.on_srun_killed(signal),
             LaunchEvent::Exited => {
                 self.launcher_has_exited = true;
                 if !self.ranks.all_ended() {
@@ -35,8 +36,8 @@ impl Attempt {
         }
     }
 
-    pub fn on_mpi_abort(&mut self, abort: Option<MpiAbort>) {
-        self.reasons.crash.on_mpi_abort(&self.ranks, abort);
+    pub fn on_inspected(&mut self, findings: Findings) {
+        self.reasons.crash.on_inspected(&self.ranks, findings);
     }
 
     pub fn on_not_loaded_reported(&mut self) {

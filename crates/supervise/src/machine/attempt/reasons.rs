@@ -101,6 +101,7 @@ impl Reasons {
                     self.crash.on_wrapper_died(failure, line);
                     return News::RankFailed;
                 }
+                self.crash.on_idle_wrapper_died(line);
             }
             Notice::StepSignalled => {
                 self.crash.on_step_signalled();
@@ -164,6 +165,26 @@ impl Reasons {
         .reduce(StopRequest::combine)
     }
 
+    /// Puts a crash or a stall down to the infrastructure, if that is what has failed.
+    pub fn blame_infrastructure(&self, context: &Context, ranks: &Ranks, end: &mut AttemptEnd) {
+        // Such a fault is the supervisor's own finding, as of a breach of `--require-resume`.
+        if matches!(self.fault, Some((EndCause::Crashed, _))) {
+            return;
+        }
+        let has_launched = |end: &AttemptEnd| end.end != EndCause::Crashed || end.failure.is_some();
+        let can_launch = ranks.all_started() || context.ends.iter().any(has_launched);
+        if let Some(error) = self.crash.storage_error() {
+            end.end = EndCause::Infrastructure;
+            end.detail = Some(error.to_owned());
+        } else if end.end == EndCause::Crashed && self.crash.has_lost_own_process(can_launch) {
+            end.end = EndCause::Infrastructure;
+            end.detail = self.crash.detail().or(Some("srun has ended".to_owned()));
+            if !ranks.all_started() && end.failure.is_none() {
+                end.detail = end.detail.take().map(not_launched);
+            }
+        }
+    }
+
     /// The history's entry for an attempt that has ended with `cause`, without its progress.
     pub fn explain(&self, cause: EndCause, ranks: &Ranks) -> AttemptEnd {
         let mut end = AttemptEnd::new(cause);
@@ -175,7 +196,7 @@ impl Reasons {
                 end.failure = self.crash.failure();
                 let mut crash = self.crash.detail();
                 if end.failure.is_none() && !ranks.all_started() {
-                    crash = crash.map(|why| format!("the tasks could not be launched: {why}"));
+                    crash = crash.map(not_launched);
                 }
                 // With no rank that failed by itself, the crash came from a signal sent by hand.
                 end.detail = if self.crash.is_suspected() {
@@ -194,4 +215,8 @@ impl Reasons {
         }
         end
     }
+}
+
+fn not_launched(why: String) -> String {
+    format!("the tasks could not be launched: {why}")
 }

@@ -16,6 +16,8 @@ pub enum Input {
     Order(Order),
     /// No more orders can come.
     SupervisorGone,
+    /// The run directory shows that the attempt is over, or that a later one has begun.
+    Superseded,
     /// The wrapper got a signal.
     Signal(JobSignal),
     /// The wrapper got a signal that is meant for the trainer. It is never TERM, which may be

@@ -119,6 +119,7 @@ impl Machine {
             Input::Tick => {}
             Input::Order(order) => self.on_order(order),
             Input::SupervisorGone => self.on_supervisor_gone(),
+            Input::Superseded => self.kill_and_leave(false),
             Input::Signal(signal) => self.on_signal(signal),
             Input::SignalForTrainer(signal) => self.pass_on(signal),
             Input::NodePrepared(result) => self.on_node_prepared(result),
