@@ -14,6 +14,7 @@ mod faults;
 mod fixed_directories;
 mod flags;
 mod freezing;
+mod large_input;
 mod layering;
 mod limits;
 mod local_queue;

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use serde_json::Value;
-use slurmline_core::input::Input;
+use slurmline_core::input::{Budget, Input};
 use slurmline_core::job::JobSpec;
 use slurmline_core::record::Record;
 use slurmline_core::{error, fail, paths, text};
@@ -91,8 +91,10 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
     }
     let mut records = Record::read_all(&input, &cwd, &output::Stderr)?;
     if !command.is_empty() {
+        let mut budget = Budget::default();
         for record in &mut records {
             record.command = command.to_vec();
+            budget.add_job(record.size())?;
         }
     }
     Ok(records)

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use slurmline_core::id::JobId;
+use slurmline_core::input::size;
 use slurmline_core::paths;
 use slurmline_core::record::Record;
 use slurmline_core::run::Run;
@@ -23,6 +24,11 @@ pub enum JobRef {
 }
 
 impl JobRef {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        self.run().map_or(size::JOB, |run| run.job.size())
+    }
+
     /// The job of a record. `None` if the record has not been submitted.
     pub fn from_record(record: Record) -> Option<Self> {
         if record.submission.is_some() {

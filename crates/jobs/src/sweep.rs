@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use slurmline_core::input::{Input, TABLE_LIMIT};
+use slurmline_core::input::{Budget, Input, TABLE_LIMIT, size};
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::flags::Flags;
 use slurmline_core::params::Params;
@@ -48,10 +48,18 @@ impl Sweep {
             axes.add(name, sweep::read_list(&read_file(file)?)?)?;
         }
         let mut factors = Vec::new();
+        let mut budget = Budget::default();
+        let mut add_factor = |rows: Vec<Params>| {
+            let counted = budget.add(rows.iter().map(size::object).sum());
+            factors.push(rows);
+            counted
+        };
         for table in &options.tables {
-            factors.push(sweep::read_table(&read_file(&paths::text(table))?)?);
+            add_factor(sweep::read_table(&read_file(&paths::text(table))?)?)?;
         }
-        factors.extend(axes.factors(options.zip)?);
+        for rows in axes.factors(options.zip)? {
+            add_factor(rows)?;
+        }
         if factors.is_empty() {
             usage_error!(
                 "there is nothing to sweep",
@@ -69,9 +77,11 @@ impl Sweep {
         reporter: &dyn Reporter,
     ) -> Result<Vec<Record>> {
         let mut specs = Vec::with_capacity(records.len());
+        let mut budget = Budget::default();
         for record in records {
             let mut spec = JobSpec::from(record);
             spec.add_flags(flags);
+            budget.add_job(spec.size())?;
             specs.push(spec);
         }
         let jobs = sweep::multiply(specs, &self.factors)?;

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::built_in::built_in_profiles;
 use super::file::{CARGO_MANIFEST, File};
 use crate::convention::NamedConventions;
+use crate::input::size;
 use crate::options::Layer;
 use crate::report::Reporter;
 use crate::store::DEFAULT_RUN_ROOT;
@@ -37,6 +38,18 @@ pub struct Config {
 }
 
 impl Config {
+    /// About how much memory its options and profiles take.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        for file in &self.files {
+            size += file.options.size();
+            for (name, profile) in &file.profiles {
+                size += size::parameter(name, "") + profile.size();
+            }
+        }
+        size
+    }
+
     /// Reads the files for a job in `cwd`. `named` is `--config`, which replaces the project's.
     ///
     /// `reporter` is warned of project files that are skipped.

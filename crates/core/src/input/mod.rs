@@ -5,8 +5,11 @@
 mod decode;
 mod json;
 mod limits;
+pub mod size;
 mod text;
 
 pub use json::{as_typed, members};
-pub use limits::{CONFIG_LIMIT, MAX_JOBS, STREAM_LIMIT, TABLE_LIMIT};
+pub use limits::{
+    Budget, CONFIG_LIMIT, ENTRY_LIMIT, MAX_JOBS, STREAM_LIMIT, TABLE_LIMIT, check_size,
+};
 pub use text::Input;

@@ -3,11 +3,12 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::decode::read_text;
-use super::limits::{MAX_JOBS, STREAM_LIMIT, check_size};
+use super::limits::{ENTRY_LIMIT, MAX_JOBS, STREAM_LIMIT, check_size};
 use crate::{fail, fresh};
 
 /// Text that a person or another tool wrote.
@@ -85,19 +86,32 @@ impl Input {
                 ),
             };
             if value.get().starts_with('[') {
+                // Counting takes no memory.
+                let count = serde_json::from_str::<Vec<IgnoredAny>>(value.get())?.len();
+                self.check_entry_count(values.len() + count)?;
                 values.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?);
             } else {
+                self.check_entry_count(values.len() + 1)?;
                 values.push(value);
             }
-            if values.len() > MAX_JOBS {
-                fail!(
-                    "{} holds more than {MAX_JOBS} entries",
-                    self.name,
-                    hint = "split it"
-                );
-            }
+        }
+        if let Some(longest) = values.iter().max_by_key(|value| value.get().len()) {
+            let size = longest.get().len() as u64;
+            check_size("the entry", size, ENTRY_LIMIT).with_context(|| self.place_of(longest))?;
         }
         Ok(values)
+    }
+
+    /// Fails if `count` of its lines, rows or values are too many for one call.
+    pub fn check_entry_count(&self, count: usize) -> Result<()> {
+        if count > MAX_JOBS {
+            fail!(
+                "{} holds more than {MAX_JOBS} entries",
+                self.name,
+                hint = "split it"
+            );
+        }
+        Ok(())
     }
 
     /// `name:line` for one of its [`json_values`](Self::json_values).
@@ -116,13 +130,13 @@ impl Input {
 /// No JSON string spans lines, so a line that starts with `#` can only be a comment. It is emptied
 /// and not removed, so that errors name the right line.
 fn blank_comments(json: &str) -> String {
-    let mut lines = Vec::new();
+    let mut blanked = String::with_capacity(json.len());
     for line in json.lines() {
-        if line.trim_start().starts_with('#') {
-            lines.push("");
-        } else {
-            lines.push(line);
+        if !line.trim_start().starts_with('#') {
+            blanked.push_str(line);
         }
+        blanked.push('\n');
     }
-    lines.join("\n")
+    blanked.pop();
+    blanked
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use crate::input::size;
 use crate::options::flags::Flags;
 use crate::options::{Key, Layer};
 use crate::params::{self, Params};
@@ -45,6 +46,19 @@ impl JobSpec {
     /// The value of a sweep parameter.
     pub fn param(&self, name: &str) -> Option<&str> {
         params::get(&self.params, name)
+    }
+
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        size::JOB
+            + size::optional_texts(&[&self.name, &self.resumed_from])
+            + size::arguments(&self.command)
+            + size::path(&self.cwd)
+            + size::object(&self.params)
+            + self.options.size()
+            + size::part(&self.snapshot)
+            + size::part(&self.resume)
+            + size::object(&self.extra)
     }
 
     /// Adds the flags of a program that passes the job on rather than submits it.

@@ -26,6 +26,11 @@ pub struct StoredJob {
 }
 
 impl StoredJob {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        self.spec.size() + self.layer.size()
+    }
+
     /// The job's name.
     pub fn name(&self) -> &str {
         self.spec.name.as_deref().unwrap_or_default()

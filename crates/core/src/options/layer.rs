@@ -12,6 +12,7 @@ use super::gres::gpus_in_gres;
 use super::run_dir::RunDirPattern;
 use super::spec::{Kind, Spec};
 use super::table::{Key, Options, SPECS};
+use crate::input::size;
 use crate::text::suggest;
 use crate::usage_error;
 
@@ -34,6 +35,11 @@ impl Layer {
     /// Whether the layer neither sets nor unsets anything.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// About how much memory it takes once it is not shared.
+    pub fn size(&self) -> usize {
+        size::object(&self.0)
     }
 
     /// Whether the option has a value here, even if that is `false`.

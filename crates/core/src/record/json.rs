@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::parts::{Resume, Snapshot};
+use crate::input::size;
 use crate::options::Layer;
 use crate::params::Params;
 use crate::submission::Submission;
@@ -71,6 +72,21 @@ pub struct Record {
 }
 
 impl Record {
+    /// About how much memory it takes. Its origin has a fixed number of keys, and is left out.
+    pub fn size(&self) -> usize {
+        size::JOB
+            + size::optional_texts(&[&self.name, &self.resumed_from, &self.id, &self.run_id])
+            + size::arguments(&self.command)
+            + size::path(&self.cwd)
+            + self.run_dir.as_deref().map_or(0, size::path)
+            + size::object(&self.params)
+            + self.options.size()
+            + self.settings.size()
+            + size::part(&self.snapshot)
+            + size::part(&self.resume)
+            + size::object(&self.extra)
+    }
+
     /// The record as one line of JSON, with no newline.
     pub fn to_line(&self) -> Result<String> {
         serde_json::to_string(self)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 
 use super::json::{Record, STATUS_KEYS};
-use crate::input::{self, Input};
+use crate::input::{self, Budget, Input};
 use crate::options::{Layer, Spec};
 use crate::params::{self, Params};
 use crate::report::Reporter;
@@ -43,8 +43,10 @@ impl Record {
         let mut reader = Reader::new(base, reporter);
         let values = input.json_values()?;
         let mut records = Vec::with_capacity(values.len());
+        let mut budget = Budget::default();
         for value in values {
             let record = reader.read(value).with_context(|| input.place_of(value))?;
+            budget.add_job(record.size())?;
             records.push(record);
         }
         Ok(records)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::config::Config;
+use crate::input::Budget;
 use crate::options::flags::Flags;
 use crate::options::{Key, Layer};
 use crate::record::Resume;
@@ -64,6 +65,8 @@ pub struct Layering<'a> {
     find_manifest: FindManifest,
     reporter: &'a dyn Reporter,
     configs: HashMap<PathBuf, Arc<Config>>,
+    /// Each working directory has its own copy of the config files.
+    budget: Budget,
     /// The jobs of a sweep come one after another with the same options.
     previous: Option<Previous>,
 }
@@ -87,6 +90,7 @@ impl<'a> Layering<'a> {
             find_manifest,
             reporter,
             configs: HashMap::new(),
+            budget: Budget::default(),
             previous: None,
         }
     }
@@ -163,6 +167,8 @@ impl<'a> Layering<'a> {
         }
         let named = self.overrides.config_file.as_deref();
         let config = Arc::new(Config::load(cwd, named, self.reporter)?);
+        // These come on top of the jobs, so they get only a quarter of the room.
+        self.budget.add(4 * config.size())?;
         self.configs.insert(cwd.to_owned(), config.clone());
         Ok(config)
     }

@@ -8,8 +8,10 @@ use uuid::Uuid;
 
 use super::layering::{FindManifest, Layered, Layering, Overrides};
 use crate::config::Config;
+use crate::input::{Budget, size};
 use crate::job::{Job, JobSpec, Settings};
 use crate::options::{Key, Layer, RunDirPattern};
+use crate::placeholder;
 use crate::private;
 use crate::report::Reporter;
 
@@ -37,6 +39,7 @@ pub struct Resolver<'a> {
     /// Seeded by the system, since run ids must differ between machines too.
     random: fastrand::Rng,
     previous: Option<Shared>,
+    budget: Budget,
 }
 
 /// What the jobs with the same options share.
@@ -61,10 +64,13 @@ impl<'a> Resolver<'a> {
             layering: Layering::new(overrides, find_manifest, reporter),
             random: fastrand::Rng::with_seed(seed),
             previous: None,
+            budget: Budget::default(),
         }
     }
 
     /// Decides the job's settings, name, run id and run root.
+    ///
+    /// Fails once the jobs so far are too large for one call.
     pub fn resolve(&mut self, mut spec: JobSpec) -> Result<Resolved> {
         // The name is taken out first, so that jobs which differ only in it share their settings.
         let name_in_options = spec.options.take_text(Key::JobName);
@@ -75,9 +81,14 @@ impl<'a> Resolver<'a> {
         let shared = self.shared_by(&spec)?;
         spec.name = shared.name.clone().or(own_name);
         spec.options = shared.options_without_name.clone();
+        let settings = shared.settings.clone();
+        let location = shared.location.clone();
+        // The manifest repeats the settings for each job.
+        let size = spec.size() + settings.layer().size() + filled_in_size(&spec, &settings);
+        self.budget.add_job(size)?;
         Ok(Resolved {
-            job: Job::new(spec, shared.settings.clone(), run_id)?,
-            location: shared.location.clone(),
+            job: Job::new(spec, settings, run_id)?,
+            location,
         })
     }
 
@@ -122,4 +133,16 @@ impl Shared {
             layered,
         })
     }
+}
+
+/// The size of the parameters, once for each placeholder that they fill.
+fn filled_in_size(spec: &JobSpec, settings: &Settings) -> usize {
+    let patterns = [Key::JobName, Key::RunDir].map(|key| settings.layer().text(key));
+    let own_texts = spec.command.iter().chain(&spec.name).map(String::as_str);
+    let texts = own_texts.chain(patterns.into_iter().flatten());
+    let size_of = |name| match name {
+        "params" => size::object(&spec.params),
+        _ => spec.param(name).map_or(0, size::text),
+    };
+    texts.flat_map(placeholder::names).map(size_of).sum()
 }

@@ -2,13 +2,18 @@
 
 use anyhow::Result;
 
+use super::grid::check_job_count;
 use super::values;
+use crate::input::{Budget, size};
 use crate::params::{Params, check_name};
 use crate::usage_error;
 
 /// The parameters of a sweep, in the order in which they were first named.
 #[derive(Default)]
-pub struct Axes(Vec<Axis>);
+pub struct Axes {
+    axes: Vec<Axis>,
+    budget: Budget,
+}
 
 struct Axis {
     name: String,
@@ -30,9 +35,12 @@ impl Axes {
     /// Adds values to the parameter `name`, which may have some already.
     pub fn add(&mut self, name: &str, values: Vec<String>) -> Result<()> {
         check_name(name)?;
-        match self.0.iter_mut().find(|axis| axis.name == name) {
+        for value in &values {
+            self.budget.add(size::parameter(name, value))?;
+        }
+        match self.axes.iter_mut().find(|axis| axis.name == name) {
             Some(axis) => axis.values.extend(values),
-            None => self.0.push(Axis {
+            None => self.axes.push(Axis {
                 name: name.to_owned(),
                 values,
             }),
@@ -42,10 +50,13 @@ impl Axes {
 
     /// The factors of the sweep: one for each parameter, or with `--zip` one that pairs them all.
     pub fn factors(&self, zip: bool) -> Result<Vec<Vec<Params>>> {
-        if zip && !self.0.is_empty() {
-            return Ok(vec![zipped(&self.0)?]);
+        let lengths = self.axes.iter().map(|axis| axis.values.len() as u128);
+        if zip && !self.axes.is_empty() {
+            check_job_count(lengths.max().unwrap_or(0))?;
+            return Ok(vec![zipped(&self.axes)?]);
         }
-        self.0.chunks(1).map(zipped).collect()
+        check_job_count(lengths.fold(1, u128::saturating_mul))?;
+        self.axes.chunks(1).map(zipped).collect()
     }
 }
 

@@ -1,16 +1,16 @@
 //! Reading a table in CSV, as spreadsheets save it and as people type it.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 use csv::StringRecord;
 
 use crate::fail;
-use crate::input::{Input, MAX_JOBS};
+use crate::input::{Budget, ENTRY_LIMIT, Input, check_size, size};
 use crate::params::{Params, check_name};
 
 /// If the header has several of these, the first in this list is the separator.
 const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
-/// Far more rows than a sweep may have, so that it is refused without reading all of a huge file.
-const MAX_RECORDS: usize = 2 * MAX_JOBS;
 
 /// The rows below the header, with the header's names as keys.
 pub fn rows(input: &Input) -> Result<Vec<Params>> {
@@ -24,7 +24,8 @@ pub fn rows(input: &Input) -> Result<Vec<Params>> {
 
     let mut names = Vec::new();
     let mut rows = Vec::new();
-    for record in reader.records().take(MAX_RECORDS) {
+    let mut budget = Budget::default();
+    for record in reader.records() {
         let record = record.with_context(|| input.name.clone())?;
         // Here a comment needs the space, since a value such as a colour may start with `#`.
         if used_columns(&record) == 0 || record[0].starts_with("# ") {
@@ -39,6 +40,8 @@ pub fn rows(input: &Input) -> Result<Vec<Params>> {
         for (name, value) in names.iter().zip(&record) {
             row.insert(name.clone(), value.into());
         }
+        input.check_entry_count(rows.len() + 1)?;
+        budget.add(size::object(&row))?;
         rows.push(row);
     }
     Ok(rows)
@@ -77,13 +80,16 @@ impl<'a> Table<'a> {
     }
 
     fn column_names(&self, header: &StringRecord) -> Result<Vec<String>> {
+        let length = header.as_slice().len() + header.len();
+        check_size("the header", length as u64, ENTRY_LIMIT).with_context(|| self.place(header))?;
         let mut names: Vec<String> = Vec::new();
+        let mut seen = HashSet::new();
         for name in header.iter().take(used_columns(header)) {
             check_name(name).with_context(|| {
                 let place = self.place(header);
                 format!("{place}: in the header, which has to come first")
             })?;
-            if names.iter().any(|earlier| earlier == name) {
+            if !seen.insert(name) {
                 fail!(
                     "{}: the column `{name}` appears twice",
                     self.place(header),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use crate::input::MAX_JOBS;
+use crate::input::{Budget, MAX_JOBS};
 use crate::job::JobSpec;
 use crate::params::Params;
 use crate::text::suggest;
@@ -19,14 +19,14 @@ pub fn multiply(specs: Vec<JobSpec>, factors: &[Vec<Params>]) -> Result<Vec<JobS
     }
     check_job_count(job_count)?;
 
-    let combinations = combinations(factors)?;
-    let mut jobs = Vec::with_capacity(specs.len() * combinations.len());
-    for spec in specs {
-        for combination in &combinations {
-            jobs.push(JobSpec {
-                params: joined(&spec.params, combination)?,
-                ..spec.clone()
-            });
+    let mut budget = Budget::default();
+    let mut jobs = Vec::with_capacity(job_count as usize);
+    for spec in &specs {
+        for number in 0..job_count as usize / specs.len() {
+            let mut job = spec.clone();
+            add_combination(&mut job.params, factors, number)?;
+            budget.add_job(job.size())?;
+            jobs.push(job);
         }
     }
     Ok(jobs)
@@ -59,29 +59,19 @@ pub(super) fn check_job_count(jobs: u128) -> Result<()> {
     Ok(())
 }
 
-fn combinations(factors: &[Vec<Params>]) -> Result<Vec<Params>> {
-    let mut combinations = vec![Params::new()];
+/// Adds one row from every factor. The digits of `number` say which.
+fn add_combination(params: &mut Params, factors: &[Vec<Params>], number: usize) -> Result<()> {
+    let mut digit_value: usize = factors.iter().map(Vec::len).product();
     for rows in factors {
-        let mut extended = Vec::new();
-        for combination in &combinations {
-            for row in rows {
-                extended.push(joined(combination, row)?);
+        digit_value /= rows.len();
+        for (name, value) in &rows[number / digit_value % rows.len()] {
+            if params.insert(name.clone(), value.clone()).is_some() {
+                usage_error!(
+                    "the parameter `{name}` is swept twice",
+                    hint = "give all of its values in one place"
+                );
             }
         }
-        combinations = extended;
     }
-    Ok(combinations)
-}
-
-fn joined(first: &Params, second: &Params) -> Result<Params> {
-    let mut joined = Params::with_capacity(first.len() + second.len());
-    for (name, value) in first.iter().chain(second) {
-        if joined.insert(name.clone(), value.clone()).is_some() {
-            usage_error!(
-                "the parameter `{name}` is swept twice",
-                hint = "give all of its values in one place"
-            );
-        }
-    }
-    Ok(joined)
+    Ok(())
 }

@@ -21,6 +21,7 @@ pub fn read_list(input: &Input) -> Result<Vec<String>> {
     } else {
         line_values(input)
     };
+    input.check_entry_count(values.len())?;
     if values.is_empty() {
         fail!(
             "{} holds no values",

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::csv_table;
 use crate::fail;
-use crate::input::{self, Input};
+use crate::input::{self, Budget, Input, size};
 use crate::params::{Params, check_name, value_as_typed};
 
 /// The rows of a table: CSV with a header, JSON Lines, or a JSON array of objects.
@@ -27,6 +27,7 @@ pub fn read_table(input: &Input) -> Result<Vec<Params>> {
 
 fn json_rows(input: &Input) -> Result<Vec<Params>> {
     let mut rows: Vec<Params> = Vec::new();
+    let mut budget = Budget::default();
     for object in input.json_values()? {
         let mut row = json_row(object).with_context(|| input.place_of(object))?;
         if let Some(first) = rows.first() {
@@ -39,6 +40,7 @@ fn json_rows(input: &Input) -> Result<Vec<Params>> {
             };
             row = ordered;
         }
+        budget.add(size::object(&row))?;
         rows.push(row);
     }
     Ok(rows)

@@ -7,6 +7,8 @@ use crate::usage_error;
 
 /// A backslash before one of these makes it plain text.
 const ESCAPABLE: [char; 3] = [',', '.', '\\'];
+/// The most digits that the numbers of a range are padded to.
+const MAX_WIDTH: usize = 100;
 
 /// The values in `list`, which is the part of `argument` after the `=`.
 pub fn parse(list: &str, argument: &str) -> Result<Vec<String>> {
@@ -84,6 +86,12 @@ impl Range {
             usage_error!(
                 "the range `{text}` runs backwards",
                 hint = "write {last}..{first}"
+            );
+        }
+        if width > MAX_WIDTH {
+            usage_error!(
+                "a range has numbers of {width} digits, and the limit is {MAX_WIDTH}",
+                hint = "remove leading zeros"
             );
         }
         let count = u128::from(last.abs_diff(first)) + 1;

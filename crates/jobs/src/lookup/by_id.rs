@@ -10,6 +10,7 @@ use slurmline_core::config::Config;
 use slurmline_core::history::State;
 use slurmline_core::id::JobId;
 use slurmline_core::index::{Entry, Index};
+use slurmline_core::input::Budget;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
@@ -27,6 +28,8 @@ pub(super) struct IdLookup {
     entries: Option<HashMap<JobId, Vec<Entry>>>,
     /// The runs of each job or array that has been looked up, sorted by id.
     runs: HashMap<SubmissionId, Vec<Run>>,
+    /// One element that is named costs the memory of its whole array.
+    budget: Budget,
 }
 
 /// The id of a job or array, and the cluster if one was named.
@@ -66,6 +69,8 @@ impl IdLookup {
         if !self.runs.contains_key(&key) {
             let submissions = on_meant_cluster(self.submissions(id)?, id, cluster);
             let runs = runs_of_newest(&submissions, id)?;
+            let size = runs.iter().map(|run| run.job.size()).sum();
+            self.budget.add(size)?;
             self.runs.insert(key.clone(), runs);
         }
         Ok(&self.runs[&key])

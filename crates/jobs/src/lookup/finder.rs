@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use slurmline_core::id::JobId;
-use slurmline_core::input::Input;
+use slurmline_core::input::{Budget, Input};
 use slurmline_core::report::Reporter;
 
 use super::by_id::IdLookup;
@@ -30,7 +30,7 @@ impl<'a> Finder<'a> {
     /// The jobs that `word` names: `last`, an id as sbatch prints it, several ids, or a run
     /// directory. The id of an array names all of its elements.
     pub fn find(&mut self, word: &str) -> Result<Vec<JobRef>> {
-        words::find(word, &mut self.ids, self.reporter)
+        words::find(word, &mut self.ids, &mut Budget::default(), self.reporter)
     }
 
     /// The jobs that `words` name, each once, in the order in which they are first named.
@@ -42,17 +42,19 @@ impl<'a> Finder<'a> {
         read_stdin: &dyn Fn() -> Result<Input>,
     ) -> Result<Vec<Found>> {
         let mut found = Vec::new();
+        let mut budget = Budget::default();
         for word in words {
             if word == "-" {
                 let mut reader = StreamReader {
                     ids: &mut self.ids,
                     reporter: self.reporter,
                     found: &mut found,
+                    budget: &mut budget,
                 };
                 reader.read(&read_stdin()?)?;
                 continue;
             }
-            let jobs = self.find(word)?;
+            let jobs = words::find(word, &mut self.ids, &mut budget, self.reporter)?;
             let is_named = names_single_job(word, &jobs);
             for job in jobs {
                 found.push(Found {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 use slurmline_core::id::JobId;
-use slurmline_core::input::{self, Input};
+use slurmline_core::input::{self, Budget, ENTRY_LIMIT, Input, MAX_JOBS};
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::{fail, paths};
@@ -29,6 +29,7 @@ pub(super) struct StreamReader<'a> {
     pub ids: &'a mut IdLookup,
     pub reporter: &'a dyn Reporter,
     pub found: &'a mut Vec<Found>,
+    pub budget: &'a mut Budget,
 }
 
 impl StreamReader<'_> {
@@ -42,6 +43,7 @@ impl StreamReader<'_> {
     }
 
     fn read_lines(&mut self, input: &Input) -> Result<()> {
+        input.check_entry_count(input.lines().take(MAX_JOBS + 1).count())?;
         for (number, line) in input.lines() {
             let place = || format!("{}:{number}", input.name);
             if starts_like_json(line) {
@@ -50,6 +52,8 @@ impl StreamReader<'_> {
                     text: line.to_owned(),
                 })?;
             } else {
+                input::check_size("the line", line.len() as u64, ENTRY_LIMIT)
+                    .with_context(place)?;
                 let jobs = self.find(without_comment(line)).with_context(place)?;
                 self.add(jobs, None);
             }
@@ -71,6 +75,11 @@ impl StreamReader<'_> {
         if value.get().starts_with('{') {
             let record = Record::read_one(value, cwd, self.reporter)?;
             let jobs = self.jobs_of(&record)?;
+            if record.submission.is_none() {
+                // Each element of an array gets a copy.
+                self.budget
+                    .add(jobs.len() * (record.size() - input::size::JOB))?;
+            }
             self.add(jobs, Some(&record));
         } else {
             let jobs = self.find(&input::as_typed(value))?;
@@ -83,7 +92,7 @@ impl StreamReader<'_> {
         if record.submission.is_some()
             && let Some(job) = JobRef::from_record(record.clone())
         {
-            return Ok(vec![job]);
+            return words::counted(vec![job], self.budget);
         }
         if let Some(id) = &record.id {
             return self.find(id);
@@ -98,7 +107,7 @@ impl StreamReader<'_> {
     }
 
     fn find(&mut self, word: &str) -> Result<Vec<JobRef>> {
-        words::find(word, self.ids, self.reporter)
+        words::find(word, self.ids, self.budget, self.reporter)
     }
 
     fn add(&mut self, jobs: Vec<JobRef>, record: Option<&Record>) {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use slurmline_core::id::JobId;
+use slurmline_core::input::Budget;
 use slurmline_core::report::Reporter;
 
 use super::by_id::IdLookup;
@@ -14,13 +15,18 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 const ID_SEPARATORS: [char; 5] = [' ', '\n', '\r', '\t', ','];
 
 /// The jobs that `word` names: `last`, an id as sbatch prints it, several ids, or a run directory.
-pub(super) fn find(word: &str, ids: &mut IdLookup, reporter: &dyn Reporter) -> Result<Vec<JobRef>> {
+pub(super) fn find(
+    word: &str,
+    ids: &mut IdLookup,
+    budget: &mut Budget,
+    reporter: &dyn Reporter,
+) -> Result<Vec<JobRef>> {
     let word = word.trim_start_matches(BYTE_ORDER_MARK);
     if word.trim() == "last" {
-        return last::find();
+        return counted(last::find()?, budget);
     }
     if let Some((id, cluster)) = JobId::parse_printed(word) {
-        return ids.find(id, cluster.as_deref(), reporter);
+        return counted(ids.find(id, cluster.as_deref(), reporter)?, budget);
     }
     // `slurm-wait "$(slurm-submit …)"` gives all the ids as one argument.
     if let Some(listed) = parse_id_list(word)
@@ -28,11 +34,22 @@ pub(super) fn find(word: &str, ids: &mut IdLookup, reporter: &dyn Reporter) -> R
     {
         let mut jobs = Vec::new();
         for (id, cluster) in listed {
-            jobs.extend(ids.find(id, cluster.as_deref(), reporter)?);
+            jobs.extend(counted(
+                ids.find(id, cluster.as_deref(), reporter)?,
+                budget,
+            )?);
         }
         return Ok(jobs);
     }
-    Ok(vec![directory::find(word)?])
+    counted(vec![directory::find(word)?], budget)
+}
+
+/// Adds `jobs` to `budget`, and passes them on.
+pub(super) fn counted(jobs: Vec<JobRef>, budget: &mut Budget) -> Result<Vec<JobRef>> {
+    for job in &jobs {
+        budget.add_job(job.size())?;
+    }
+    Ok(jobs)
 }
 
 /// The ids in `text`, each with its cluster if it names one. `None` unless it holds only ids.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use slurmline_checkpoint::Pattern;
 use slurmline_core::error::{self, HintedError};
 use slurmline_core::history::State;
+use slurmline_core::input::Budget;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::{fail, text};
@@ -34,6 +35,7 @@ impl<'a> Resumer<'a> {
     /// an array is skipped, so that a pipeline which is run again passes over what it has done.
     pub fn records(&self, jobs: Vec<Found>) -> Result<Vec<Record>> {
         let mut records = Vec::new();
+        let mut budget = Budget::default();
         for old in OldJob::all(jobs, self.reporter) {
             let Some(state) = old.state else {
                 fail!(
@@ -43,7 +45,10 @@ impl<'a> Resumer<'a> {
                 );
             };
             match self.record(&old, state) {
-                Ok(record) => records.push(record),
+                Ok(record) => {
+                    budget.add_job(record.size())?;
+                    records.push(record);
+                }
                 Err(failure) if !old.found.is_named && is_about_the_job(&failure) => {
                     let reason = error::one_line(&failure);
                     self.reporter.warn(&format!("skipped: {reason}"));

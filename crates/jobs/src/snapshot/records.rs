@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use slurmline_core::config::Config;
+use slurmline_core::input::Budget;
 use slurmline_core::paths;
 use slurmline_core::record::{Record, Snapshot};
 use slurmline_core::report::Reporter;
@@ -41,9 +42,11 @@ pub fn add_to_records(
 ) -> Result<()> {
     let mut layering = Layering::new(&options.overrides, cargo::manifest_of, reporter);
     let mut taker = SnapshotTaker::new(reporter);
+    let mut budget = Budget::default();
     for record in records {
         let (recipe, config) = prepare(record, options, &mut layering)?;
         record.snapshot = Some(taker.take(recipe, &config)?);
+        budget.add_job(record.size())?;
     }
     Ok(())
 }
