@@ -70,9 +70,13 @@ fn a_scan_that_does_not_end_does_not_prevent_the_restart() {
 fn a_full_quota_across_a_restart_is_waited_out() {
     let s = with_faulty_disk();
     let id = submit_with_fault_at_the_warning(&s, "quota /slurmline/");
-    until_in_batch_log(&s, "cannot prepare the attempt, and will try again");
-    // Long enough for the next try to be refused as well.
-    s.ok("rm ~/struck; until [ -e ~/struck ]; do sleep .1; done; rm ~/fault");
+    until_in_batch_log(&s, "cannot write the history");
+    if s.on_cluster {
+        until_in_batch_log(&s, "could not record how it ended");
+    }
+    // Long enough for the start of the attempt to be refused as well.
+    s.ok("for _ in 1 2 3; do rm ~/struck; until [ -e ~/struck ]; do sleep .1; done; done");
+    s.ok("rm ~/fault");
     s.ends(&id, "timeout finished: finished 0");
 }
 

@@ -49,6 +49,9 @@ fn a_cancel_removes_the_copy_and_the_next_staging_removes_what_a_kill_left() {
     let killed = submit_with_staging(&s, "touch killed; kill -9 $PPID $SUPERVISOR");
     s.says(&format!("slurm-wait {killed}"), 1, "--setup");
     s.ok("rm killed");
+    if s.on_cluster {
+        s.until(&format!("test -z \"$(squeue -h -j {killed})\""));
+    }
     assert_eq!(s.ok(count_copies), "1");
 
     let next = submit_with_staging(&s, "true");

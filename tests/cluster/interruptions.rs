@@ -1,7 +1,7 @@
 //! Time limits, preemption, dead nodes and requeues, as Slurm really deals them.
 
 use crate::sandbox::{SAVE, Sandbox, TOY_SLOW_AT_FIRST};
-use crate::{PREEMPTIBLE, THIRD_NODE, field, sandbox, slurms_verdict, take_turn};
+use crate::{PREEMPTIBLE, THIRD_NODE, field, preempt, sandbox, slurms_verdict, take_turn};
 
 /// Slurm's shortest limit, with the warning ten seconds in.
 const LIMIT: &str = "-t 1 --warn 50s";
@@ -29,14 +29,6 @@ if __name__ == '__main__' and os.environ['SLURMLINE_ATTEMPT'] == '0':
     worker.start()
     time.sleep(600)
 ";
-
-/// Preempts `job` with an urgent one that needs the `token` which it holds on its first node.
-fn preempt(s: &Sandbox, job: &str, token: &str) {
-    let node = field(s, job, "BatchHost");
-    s.ok(&format!(
-        "sbatch -o /dev/null -p urgent -w {node} --gres {token}:1 --wrap true"
-    ));
-}
 
 /// Sets n3 down, and back up once nothing of its jobs is left there.
 ///
@@ -298,6 +290,7 @@ fn where_requeue_is_forbidden_the_job_times_out_and_says_how_to_go_on() {
     ));
     s.ends(&id, "timeout: timeout 124");
     assert_eq!(slurms_verdict(&s, &id), "FAILED 124:0");
+    assert!(s.status(&id, "reason").contains("--restart resubmit"));
     s.ok(&format!(
         "grep 'slurm-resume {id} | slurm-submit' runs/.slurmline/*/batch.log"
     ));

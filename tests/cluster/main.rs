@@ -15,6 +15,7 @@ mod notices;
 mod one_writer;
 mod other_cluster;
 mod recipes;
+mod resubmitting;
 mod site_rules;
 mod slurm;
 mod spare_nodes;
@@ -38,6 +39,14 @@ fn sandbox() -> Sandbox {
 /// Waits until no other test holds `resource`, even if the last one that did has failed.
 fn take_turn(resource: &'static Mutex<()>) -> MutexGuard<'static, ()> {
     resource.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Preempts `job` with an urgent one that needs the `token` which it holds on its first node.
+fn preempt(s: &Sandbox, job: &str, token: &str) {
+    let node = field(s, job, "BatchHost");
+    s.ok(&format!(
+        "sbatch -o /dev/null -p urgent -w {node} --gres {token}:1 --wrap true"
+    ));
 }
 
 /// What `scontrol show job` says of one of a job's fields; empty if it does not show it.

@@ -72,6 +72,25 @@ impl Index {
         Ok(entries)
     }
 
+    /// Notes that a run of `submission` goes on as the job `id`.
+    pub fn add_successor(&self, submission: &Submission, id: JobId) -> Result<()> {
+        self.link_to(submission, &self.dir.successor(id, submission.uuid))
+    }
+
+    /// The submissions with a run that went on as the job `id`, newest first.
+    pub fn continued_as(&self, id: JobId) -> Result<Vec<Submission>> {
+        let mut submissions = Vec::new();
+        for link in list(&self.dir.successors())? {
+            if let Some(entry) = Entry::of_link(link)
+                && entry.id == id
+            {
+                submissions.extend(entry.submission()?);
+            }
+        }
+        submissions.sort_unstable_by_key(|submission| Reverse(submission.uuid));
+        Ok(submissions)
+    }
+
     /// Takes the next unused `local-N`.
     pub fn next_local_id(&self) -> Result<JobId> {
         let claims = list(&self.dir.local_ids())?;

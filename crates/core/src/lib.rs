@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 pub mod audience;
+pub mod chain;
 pub mod clock;
 pub mod config;
 pub mod convention;

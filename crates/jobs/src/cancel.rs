@@ -12,7 +12,7 @@ use slurmline_core::id::JobId;
 use slurmline_core::ownership;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Cancel;
-use slurmline_core::{error, fail, text};
+use slurmline_core::{chain, error, fail, text};
 use uuid::Uuid;
 
 use crate::job_ref::JobRef;
@@ -153,7 +153,11 @@ fn tell_schedulers(jobs: &[&JobRef], marker: &Marker) -> Result<()> {
     for group in scheduler::group(jobs.iter().map(|job| (*job, *job))) {
         let mut ids = BTreeSet::new();
         for job in group.items {
-            if marker.is_in_complete_array(job) {
+            if let Some(run) = job.run()
+                && let [_, .., latest] = chain::jobs(run)[..]
+            {
+                ids.insert(latest);
+            } else if marker.is_in_complete_array(job) {
                 ids.extend(job.id().map(JobId::whole));
             } else {
                 ids.extend(job.id());

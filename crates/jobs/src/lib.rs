@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+mod awaited;
 pub mod cancel;
 pub mod cargo;
 pub mod check;
@@ -22,6 +23,7 @@ pub mod owner;
 mod planned;
 pub mod records;
 pub mod rehearse;
+pub mod resubmit;
 pub mod resume;
 pub mod resume_hint;
 pub mod scheduler;

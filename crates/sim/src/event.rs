@@ -68,6 +68,7 @@ pub enum SlurmRequest {
     EarlierEnd(f64),
     Requeue(RequeueScope),
     Cancel,
+    ReleaseDependents,
 }
 
 #[derive(Debug)]

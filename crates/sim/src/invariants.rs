@@ -103,6 +103,9 @@ pub fn on_effect(world: &mut World, id: AllocationId, effect: &Effect) {
     }
     match effect {
         Effect::Launch { .. } => facts.nodes_busy_at = None,
+        Effect::ReleaseDependents if !world.disk.is_training_finished => {
+            world.violate("an unfinished job releases the jobs that wait for it".to_owned());
+        }
         Effect::Restart(_) => facts.asked_for_restart = true,
         Effect::Exit(0) if !world.disk.is_training_finished => {
             world.violate("an unfinished job exits 0".to_owned());
@@ -206,7 +209,9 @@ pub fn at_end(world: &mut World) {
         || facts.script_was_killed
         // Its time limit came while no one could reach Slurm to ask for the requeue.
         || last.is_abandoned
-        || !world.scenario.site.allows_requeue
+        || cannot_restart(world)
+        // A node that is down submits no successor.
+        || (!world.scenario.site.allows_requeue && facts.lost_a_node)
         || (facts.had_disk_trouble && facts.exit_code_tells_outcome)
         || last
             .teardown
@@ -294,7 +299,6 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
             .filter_map(|attempt| attempt.ending());
         ends.filter(|end| causes.contains(&end.end)).count() as u32
     };
-    let cannot_restart = !world.scenario.site.allows_requeue;
     let is_true = match outcome.state {
         State::Finished => world.disk.is_training_finished,
         // Between attempts, the controller shows a node failure with no requeue as a cancel.
@@ -308,7 +312,7 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
                 || saved_nothing_in_ten_allocations(world)
                 || had_long_disk_errors(world)
                 || is_cancel_hidden(world, id)
-                || cannot_restart
+                || cannot_restart(world)
         }
         State::Timeout => {
             // The supervisor that ran the last attempt may not have lived to say so.
@@ -321,7 +325,7 @@ fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
                 || is_cancel_hidden(world, id)
                 // Trainers that thaw go on training, and can take the progress from a later attempt.
                 || world.allocations.iter().any(|it| it.is_abandoned)
-                || cannot_restart
+                || cannot_restart(world)
         }
         State::Pending | State::Running | State::Lost => false,
     };
@@ -357,6 +361,10 @@ fn is_near_time_limit(world: &World, allocation: &Allocation) -> bool {
         save_lead += 1.5 * trainer.save_interval.unwrap_or(0.0);
     }
     world.now >= end - warning_time.max(time_limit / 4.0) - save_lead
+}
+
+fn cannot_restart(world: &World) -> bool {
+    !world.scenario.site.allows_requeue && !world.scenario.job.resubmits
 }
 
 fn breaks_require_resume(world: &World) -> bool {

@@ -11,13 +11,14 @@ const MAX_FAULTS: usize = 5;
 pub fn random_scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
     let trainer = trainer(rng);
-    let job = job(rng, &trainer);
+    let mut job = job(rng, &trainer);
     let site = site(rng);
     let mut faults = Vec::new();
     for _ in 0..rng.usize(..=MAX_FAULTS) {
         let time = fault_time(rng, &job, &trainer, &faults);
         faults.push((time, fault(rng, &job, &site)));
     }
+    job.resubmits = !site.is_local && rng.u32(..10) < if site.allows_requeue { 1 } else { 7 };
     Scenario {
         seed,
         job,
@@ -75,6 +76,7 @@ fn job(rng: &mut Rng, trainer: &Trainer) -> JobOptions {
         requires_resume: rng.u32(..3) == 0,
         stops_after_save: rng.u32(..6) != 0,
         stages_data: rng.u32(..5) == 0,
+        ..JobOptions::default()
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use slurmline_core::history::{Attempt, Outcome};
+use slurmline_slurm::state::JobState;
 
 use crate::event::{AllocationId, Event, SlurmEvent, WriterEvent};
 use crate::random::random_scenario;
@@ -28,6 +29,8 @@ pub struct Run {
     pub checkpoint: Option<u64>,
     /// For each attempt that trained, from which second of the training, and up to which.
     pub trained: Vec<(u64, f64)>,
+    /// Whether Slurm starts the jobs that wait for this one to finish.
+    pub starts_dependents: bool,
     /// How many of the faults found a victim.
     pub faults_that_hit: u64,
     /// What happened, line by line. Empty unless it was asked for.
@@ -141,6 +144,8 @@ fn simulate(mut world: World) -> Run {
     }
     Run {
         trained: world.steps.iter().filter_map(Step::trained).collect(),
+        starts_dependents: world.job.state == JobState::Completed
+            || world.job.has_released_dependents,
         violation: world.violation,
         attempts: world.disk.attempts,
         outcome: world.disk.outcome,

@@ -42,6 +42,8 @@ pub struct JobOptions {
     pub stops_after_save: bool,
     /// `--stage`, whose data takes the wrappers a while to remove.
     pub stages_data: bool,
+    /// `--restart resubmit`.
+    pub resubmits: bool,
 }
 
 /// How a cluster is set up, and how well it works.
@@ -180,6 +182,7 @@ impl Default for JobOptions {
             requires_resume: false,
             stops_after_save: true,
             stages_data: false,
+            resubmits: false,
         }
     }
 }

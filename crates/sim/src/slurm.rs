@@ -156,6 +156,7 @@ fn start_job(world: &mut World) {
     world.job.state = JobState::Running;
     world.job.reason = Reason::None;
     world.job.was_preempted = false;
+    world.job.has_successor = false;
     world.job.end = world.now + world.job.limit;
     world.allocations.push(Allocation {
         restart: world.job.restarts,
@@ -253,6 +254,13 @@ fn complete(world: &mut World, id: AllocationId) {
         return;
     }
     world.job.is_completing = false;
+    // A successor ends at once if the job before it was cancelled.
+    if world.job.has_successor
+        && !matches!(world.job.state, JobState::Pending | JobState::Cancelled)
+    {
+        world.job.state = JobState::Pending;
+        world.job.restarts += 1;
+    }
     if world.job.state == JobState::Pending {
         schedule_start(world);
     }
@@ -294,8 +302,13 @@ fn serve(world: &mut World, id: AllocationId, request: SlurmRequest) {
         SlurmRequest::Cancel => {
             if !fails && !world.scenario.site.is_local {
                 cancel(world);
+                world.job.has_successor = false;
             }
             Input::JobCancelled
+        }
+        SlurmRequest::ReleaseDependents => {
+            world.job.has_released_dependents |= !fails;
+            Input::DependentsReleased
         }
     };
     let mut delay = world.between(0.001, 0.02);
@@ -322,6 +335,11 @@ fn restart(world: &mut World, id: AllocationId, scope: RequeueScope) -> RestartA
         allocation.earliest_end = world.job.end;
         allocation.checkpoint_at_start = world.disk.checkpoint;
         return RestartAnswer::InPlace;
+    }
+    if world.scenario.job.resubmits {
+        // A job that has been replaced already finds the successor that it has.
+        world.job.has_successor |= id + 1 == world.allocations.len();
+        return RestartAnswer::Resubmitted("2".to_owned());
     }
     match requeue(world, scope) {
         Ok(()) => RestartAnswer::Accepted,
@@ -353,5 +371,9 @@ fn accounted_end(world: &mut World, running_at: f64) -> Option<EndCause> {
     }
     let mut allocations = world.allocations.iter();
     let allocation = allocations.rfind(|it| EPOCH + it.started_at <= running_at)?;
-    allocation.teardown.map(|(cause, _)| cause)
+    allocation.teardown.map(|(cause, _)| match cause {
+        // Its script has exited after it had submitted a successor.
+        EndCause::Finished => EndCause::Requeued,
+        cause => cause,
+    })
 }

@@ -15,6 +15,10 @@ use crate::{disk, invariants, srun};
 
 /// Starts the batch script of a new allocation.
 pub fn start(world: &mut World, id: AllocationId) {
+    if world.job.has_successor {
+        world.after(0.0, Event::Slurm(SlurmEvent::ScriptExited(id, 1)));
+        return;
+    }
     let config = config(world, id);
     let machine = Machine::new(config, &world.disk.attempts, world.disk.outcome.as_ref());
     world.allocations[id].supervisor = Some(Process::new(machine, world.now));
@@ -138,6 +142,7 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         }
         Effect::Restart(request) => ask_slurm(world, id, SlurmRequest::Requeue(request.scope)),
         Effect::CancelJob => ask_slurm(world, id, SlurmRequest::Cancel),
+        Effect::ReleaseDependents => ask_slurm(world, id, SlurmRequest::ReleaseDependents),
         Effect::Log(_) => {}
         Effect::Exit(code) => {
             world.allocations[id].supervisor = None;
@@ -184,6 +189,8 @@ fn config(world: &World, id: AllocationId) -> Config {
         },
         restart_mode: if world.scenario.site.is_local {
             RestartMode::InPlace
+        } else if job.resubmits {
+            RestartMode::Resubmit
         } else {
             RestartMode::Requeue
         },

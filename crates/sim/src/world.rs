@@ -48,6 +48,10 @@ pub struct SlurmJob {
     /// When a cancel by the user took effect.
     pub cancelled_at: Option<f64>,
     pub node_bounce: Option<NodeBounce>,
+    /// It has submitted the job that continues it. That takes its place here once it has ended.
+    pub has_successor: bool,
+    /// The jobs that wait for it will start whatever Slurm calls its end.
+    pub has_released_dependents: bool,
 }
 
 /// A node that failed and came straight back, and may still harm the next step.
@@ -253,6 +257,8 @@ impl World {
                 controller_down_until: 0.0,
                 cancelled_at: None,
                 node_bounce: None,
+                has_successor: false,
+                has_released_dependents: false,
             },
             disk: Disk::default(),
             allocations: Vec::new(),

@@ -1,6 +1,8 @@
 //! What a new job must not inherit from whoever submits it.
 
 use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use slurmline_core::options::Options;
@@ -9,6 +11,9 @@ use slurmline_core::world;
 
 /// The variable that lists, with commas, the variables that a task got from us and not its user.
 pub const ADDED: &str = "SLURMLINE_ADDED";
+
+/// The variable in which the script of a resubmitted job says which run it continues.
+pub(crate) const CONTINUES: &str = "SLURMLINE_CONTINUES";
 
 /// These say how to reach Slurm, not what to run.
 const CONNECTION_VARIABLES: &[&str] = &[
@@ -26,6 +31,7 @@ const RUN_VARIABLES: &[&str] = &[
     "SLURMLINE_CHECKPOINT",
     "SLURMLINE_OWNER",
     ADDED,
+    CONTINUES,
 ];
 /// What Slurm sets for a job's own devices and disk.
 const NODE_VARIABLES: &[&str] = &[
@@ -80,10 +86,47 @@ pub enum Destination {
 
 /// Makes `command` start as from a login shell, even if we are called from inside a job.
 pub fn scrub(command: &mut Command, destination: Destination) {
+    remove_inherited(command, destination, env::vars_os().map(|(name, _)| name));
+}
+
+/// Gives `command` the environment that the job which we run in was submitted with, as far as that
+/// can be told, for a job on the same cluster.
+pub(crate) fn as_submitted(command: &mut Command) {
+    let variables = before_setup().unwrap_or_else(|| env::vars_os().collect());
+    command.env_clear().envs(variables.iter().cloned());
+    let names = variables.into_iter().map(|(name, _)| name);
+    remove_inherited(command, Destination::Slurm, names);
+    command.env_remove("SLURM_CLUSTERS");
+    command.env_remove("SBATCH_CLUSTERS");
+}
+
+/// The environment of the batch script's own process. The `--setup` lines run in a child of that,
+/// and will run again in the next job.
+fn before_setup() -> Option<Vec<(OsString, OsString)>> {
+    let pid: u32 = variable("SLURM_TASK_PID")?.parse().ok()?;
+    let block = std::fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let mut variables = Vec::new();
+    for entry in block.split(|&byte| byte == 0) {
+        if let Some(equals) = entry.iter().position(|&byte| byte == b'=') {
+            let name = OsStr::from_bytes(&entry[..equals]);
+            let value = OsStr::from_bytes(&entry[equals + 1..]);
+            variables.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    // In a container, the number may be another process's.
+    let own_job = ("SLURM_JOB_ID".into(), env::var_os("SLURM_JOB_ID")?);
+    variables.contains(&own_job).then_some(variables)
+}
+
+fn remove_inherited(
+    command: &mut Command,
+    destination: Destination,
+    names: impl Iterator<Item = OsString>,
+) {
     let is_for_slurm = destination == Destination::Slurm;
     let leaves_a_job = is_for_slurm && variable("SLURM_JOB_ID").is_some();
     let added = variable(ADDED).unwrap_or_default();
-    for (key, _) in env::vars_os() {
+    for key in names {
         let name = &*key.to_string_lossy();
         let is_needed = is_for_slurm && CONNECTION_VARIABLES.contains(&name);
         let is_slurms = has_prefix(name, SLURM_PREFIXES) && !is_needed;

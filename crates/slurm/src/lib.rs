@@ -9,6 +9,7 @@ pub mod accounting;
 pub mod allocation;
 pub mod client;
 mod columns;
+pub mod dependency;
 pub mod destination;
 pub mod environment;
 pub mod error;
@@ -19,6 +20,7 @@ pub mod sbatch;
 pub mod script;
 pub mod srun;
 pub mod state;
+pub mod successor;
 pub mod task;
 #[cfg(test)]
 mod testing;

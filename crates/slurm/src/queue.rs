@@ -1,5 +1,7 @@
 //! What the controller knows of jobs, through squeue.
 
+use std::path::Path;
+
 use slurmline_core::id::JobId;
 use slurmline_core::ownership;
 use slurmline_core::store::STORE_DIR;
@@ -84,6 +86,14 @@ impl Queued {
     /// Whether its batch script is the one that was written for `submission`.
     pub fn runs_script_of(&self, submission: &Submission) -> bool {
         self.script.contains(&submission.uuid.to_string())
+    }
+
+    /// Whether its batch script is the one that was written for the successor of `job`.
+    pub fn runs_successor_of(&self, submission: &Submission, job: JobId) -> bool {
+        // The run root may be mounted elsewhere on this machine.
+        let script = submission.files().successor_script(job);
+        let in_root = script.strip_prefix(&submission.root).unwrap_or(&script);
+        Path::new(&self.script).ends_with(in_root)
     }
 
     /// Whether this is the job of `submission` called `name`, and not another that has its id.

@@ -18,14 +18,14 @@ use crate::{destination, script};
 const MAX_CALLS: u32 = 3;
 /// The pause before each look for a job that sbatch may have made. A request that timed out may
 /// still be waiting in the controller, so one look is not enough.
-const SEARCH_PAUSES: [Duration; 3] = [
+pub(crate) const SEARCH_PAUSES: [Duration; 3] = [
     Duration::from_millis(200),
     Duration::from_secs(1),
     Duration::from_secs(3),
 ];
 
 /// How sbatch's own message starts when it has no id to print.
-const SUBMISSION_FAILED: &str = "Batch job submission failed";
+pub(crate) const SUBMISSION_FAILED: &str = "Batch job submission failed";
 
 /// A job that Slurm has taken.
 #[derive(Debug)]
@@ -169,7 +169,7 @@ fn refusal(error: SlurmError) -> SubmitError {
 }
 
 /// The lines of `stdout` that read as what sbatch prints.
-fn printed_ids(stdout: &str) -> Vec<Accepted> {
+pub(crate) fn printed_ids(stdout: &str) -> Vec<Accepted> {
     let mut ids = Vec::new();
     for (id, cluster) in stdout.lines().filter_map(JobId::parse_printed) {
         if !id.local && id.index.is_none() {
@@ -180,7 +180,11 @@ fn printed_ids(stdout: &str) -> Vec<Accepted> {
 }
 
 /// The position of the candidate that the controller shows as the job of `submission`.
-fn confirmed(candidates: &[Accepted], submission: &Submission, name: &str) -> Option<usize> {
+pub(crate) fn confirmed(
+    candidates: &[Accepted],
+    submission: &Submission,
+    name: &str,
+) -> Option<usize> {
     let mut matches = Vec::new();
     for (position, Accepted { id, cluster }) in candidates.iter().enumerate() {
         let client = Client::of(cluster.as_deref().unwrap_or(&submission.cluster));

@@ -11,9 +11,11 @@ use slurmline_core::options::Backend;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
-use slurmline_core::{manifest, paths};
+use slurmline_core::{chain, manifest, paths};
+use slurmline_jobs::resubmit::{self, SlurmJob, Start};
 use slurmline_jobs::{end, local};
 use slurmline_slurm::allocation::Allocation;
+use slurmline_slurm::script::Continuation;
 
 use crate::driver::{self, ForegroundHost, Host, LocalHost, SlurmHost};
 use crate::signals::Signals;
@@ -32,15 +34,28 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         _ => None,
     };
     let id = own_job_id(allocation.as_ref())?;
-    let Some(run) = storage::retry(&*log, || claim(&submission, id, &*log))? else {
+    let continuation = allocation.as_ref().and(Continuation::from_environment());
+    let Some(run) = storage::retry(&*log, || claim(&submission, id, continuation, &*log))? else {
         return Ok(1);
     };
+    let job = allocation.map(|allocation| SlurmJob {
+        run: run.clone(),
+        allocation,
+        continuation,
+    });
+    if let Some(job) = &job {
+        match storage::retry(&*log, || resubmit::before_start(job, &*log))? {
+            Start::Supervise => {}
+            Start::Leave => return Ok(1),
+            Start::End(outcome) => return end::abandon(run, outcome, &*log),
+        }
+    }
     if let Some(status) = setup_failed {
         return record_failed_setup(run, status, &*log);
     }
     let wrapper = std::env::current_exe()?;
-    let host: Arc<dyn Host> = match allocation {
-        Some(allocation) => Arc::new(SlurmHost::new(allocation, &run, &wrapper)?),
+    let host: Arc<dyn Host> = match job {
+        Some(job) => Arc::new(SlurmHost::new(job, &wrapper)?),
         None => Arc::new(storage::retry(&*log, || LocalHost::new(&run, &wrapper))?),
     };
     driver::supervise(run, host, signals, log)
@@ -54,7 +69,12 @@ pub fn supervise_hand_written(
     log: Arc<dyn Reporter>,
 ) -> Result<u8> {
     let signals = Signals::catch(Some(allocation.clone()))?;
-    let host = SlurmHost::new(allocation, &run, wrapper)?;
+    let job = SlurmJob {
+        run: run.clone(),
+        allocation,
+        continuation: None,
+    };
+    let host = SlurmHost::new(job, wrapper)?;
     driver::supervise(run, Arc::new(host), signals, log)
 }
 
@@ -78,7 +98,24 @@ fn own_job_id(allocation: Option<&Allocation>) -> Result<JobId> {
 }
 
 /// The run that job `id` is to supervise. `None` if another job already runs the submission.
-fn claim(submission: &Submission, id: JobId, log: &dyn Reporter) -> Result<Option<Run>> {
+fn claim(
+    submission: &Submission,
+    mut id: JobId,
+    continuation: Option<Continuation>,
+    log: &dyn Reporter,
+) -> Result<Option<Run>> {
+    if let Some(continuation) = continuation {
+        let successor = chain::claim_successor(submission, continuation.previous, id)?;
+        if successor != id {
+            log.note(&format!(
+                "slurmline: job {successor} already continues this run"
+            ));
+            return Ok(None);
+        }
+        // The job before this one does this too, unless it was killed first.
+        let _ = Index::open().and_then(|index| index.add_successor(submission, id));
+        id = continuation.first;
+    }
     let first = submission.claim_job_id(id)?;
     if first != id.whole() {
         log.note(&format!(

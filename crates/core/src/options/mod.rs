@@ -19,4 +19,4 @@ pub use layer::Layer;
 pub use run_dir::{RunDirPattern, RunDirValues};
 pub use spec::{Kind, Spec};
 pub use table::{Key, Options, SPECS};
-pub use values::{Backend, Pair, Rendezvous, StopAfterSave, WarnSignal};
+pub use values::{Backend, Pair, Rendezvous, Restart, StopAfterSave, WarnSignal};

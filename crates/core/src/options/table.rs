@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::run_dir::RunDirPattern;
 use super::spec::Kind::*;
 use super::spec::Spec;
-use super::values::{Backend, Pair, Rendezvous, StopAfterSave, WarnSignal};
+use super::values::{Backend, Pair, Rendezvous, Restart, StopAfterSave, WarnSignal};
 use crate::convention::NamedConventions;
 use crate::units::{Size, TimeSpan};
 
@@ -125,6 +125,8 @@ options! {
         Warn warn: Option<TimeSpan> = Time, "TIME";
         /// Signal that warns the trainer; auto picks USR1 or USR2 if it has a handler
         WarnSignal warn_signal: WarnSignal = Choice(&["auto", "USR1", "USR2", "TERM", "none"]), "SIGNAL";
+        /// How the job continues; resubmit queues a new job, for sites that forbid requeueing
+        Restart restart: Restart = Choice(&["requeue", "resubmit"]), "HOW";
         /// Near the time limit, requeue a trainer that cannot be warned right after its last save
         StopAfterSave stop_after_save: StopAfterSave = Choice(&["auto", "never"]), "WHEN";
         /// Requeue at the time limit at most this many times [default: 30, while there are new checkpoints]
@@ -233,6 +235,11 @@ impl Options {
     /// Whether the user lets Slurm requeue the job.
     pub fn allows_requeue(&self) -> bool {
         !self.sbatch.iter().any(|option| option == "--no-requeue")
+    }
+
+    /// Whether the job can get a new time limit, as far as its options tell.
+    pub fn can_restart(&self) -> bool {
+        self.restart == Restart::Resubmit || self.allows_requeue()
     }
 
     /// Whether a checkpoint that is overwritten in place is to be copied.

@@ -60,6 +60,17 @@ pub enum WarnSignal {
     Never,
 }
 
+/// How a Slurm job gets a new time limit.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Restart {
+    /// Slurm puts it back in the queue.
+    #[default]
+    Requeue,
+    /// It submits a new job, which goes on in the same run directory.
+    Resubmit,
+}
+
 /// Whether to give the rest of a time limit back once no more saves fit in it.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]

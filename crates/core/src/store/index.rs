@@ -30,6 +30,16 @@ impl IndexDir {
         self.jobs().join(format!("{id}.{submission}"))
     }
 
+    /// The directory of all [`successor`](Self::successor) links.
+    pub fn successors(&self) -> PathBuf {
+        self.0.join("successors")
+    }
+
+    /// Like [`job`](Self::job), for a job that one of the submission's runs went on as.
+    pub fn successor(&self, id: impl Display, submission: Uuid) -> PathBuf {
+        self.successors().join(format!("{id}.{submission}"))
+    }
+
     /// The job id and the submission in the name of a [`job`](Self::job) link.
     pub fn parse_job_link(link: &Path) -> Option<(&str, Uuid)> {
         let (id, submission) = link.file_name()?.to_str()?.split_once('.')?;

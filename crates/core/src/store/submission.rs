@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::STORE_DIR;
+use crate::id::JobId;
+
 /// The paths inside `ROOT/.slurmline/<uuid>/`.
 ///
 /// The directory is written before the job has an id, so it is there even if the job never gets a
@@ -13,6 +16,13 @@ impl SubmissionDir {
     /// Treats `dir` as the directory of a submission, whether or not it exists.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         Self(dir.into())
+    }
+
+    /// The directory that `script` is the [`script`](Self::script) of, if it is one of ours.
+    pub fn of_script(script: &Path) -> Option<Self> {
+        let dir = Self::new(script.parent()?);
+        let is_ours = dir.0.parent()?.ends_with(STORE_DIR) && dir.script() == script;
+        is_ours.then_some(dir)
     }
 
     /// The directory itself.
@@ -77,6 +87,32 @@ impl SubmissionDir {
     /// The records of the runs that a local submission waits for.
     pub fn after(&self) -> PathBuf {
         self.0.join("after.json")
+    }
+
+    /// The runs that a Slurm submission waits for.
+    pub fn awaited(&self) -> PathBuf {
+        self.0.join("awaited.json")
+    }
+
+    /// Says that Slurm may start the jobs although one of the [`awaited`](Self::awaited) runs has
+    /// not finished, so that they have to check.
+    pub fn check_awaited(&self) -> PathBuf {
+        self.0.join("check-awaited")
+    }
+
+    /// The directory of all [`successor`](Self::successor) claims and their scripts.
+    pub fn successors(&self) -> PathBuf {
+        self.0.join("successors")
+    }
+
+    /// A claim that holds the id of the job which `job` submitted to continue its run.
+    pub fn successor(&self, job: JobId) -> PathBuf {
+        self.successors().join(job.to_string())
+    }
+
+    /// The batch script of that job.
+    pub fn successor_script(&self, job: JobId) -> PathBuf {
+        self.successors().join(format!("{job}.sh"))
     }
 
     fn per_element(&self, name: &str, element: Option<u32>) -> PathBuf {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use slurmline_core::index::Index;
 use slurmline_core::job::{Job, JobSpec};
+use slurmline_core::options::Restart;
 use slurmline_core::options::{Backend, Key};
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::{Location, Overrides, Resolved, Resolver};
@@ -55,6 +56,12 @@ pub fn adopt(
     // The record's options are those that were typed. The allocation's stay in its settings.
     job.spec.options = overrides.flags.layer.clone();
 
+    if job.options().restart == Restart::Resubmit {
+        fail!(
+            "--restart resubmit does not work in a script of your own",
+            hint = "use slurm-submit, or give slurm-run --restart requeue"
+        );
+    }
     if !job.options().setup.is_empty() {
         reporter.warn("--setup lines are not run here; put them in the script");
     }

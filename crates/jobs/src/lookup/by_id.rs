@@ -14,7 +14,7 @@ use slurmline_core::input::Budget;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
-use slurmline_core::{error, fail, manifest, paths};
+use slurmline_core::{chain, error, fail, manifest, paths};
 
 use crate::job_ref::JobRef;
 use crate::label::Label;
@@ -52,6 +52,9 @@ impl IdLookup {
             return select_elements(runs, id);
         }
         if let Some(run) = in_run_roots(id, cluster, reporter)? {
+            return Ok(vec![run.into()]);
+        }
+        if let Some(run) = continued_as(id, cluster)? {
             return Ok(vec![run.into()]);
         }
         if !scheduler::may_be_foreign(id) {
@@ -191,6 +194,24 @@ fn select_elements(runs: &[Run], id: JobId) -> Result<Vec<JobRef>> {
         );
     };
     Ok(vec![runs[position].clone().into()])
+}
+
+/// The run that went on as the job `id` when it resubmitted itself.
+fn continued_as(id: JobId, cluster: Option<&str>) -> Result<Option<Run>> {
+    let Ok(index) = Index::open() else {
+        return Ok(None);
+    };
+    for submission in index.continued_as(id)? {
+        if let Some(first) = submission.job_id()
+            && is_on(&submission, cluster)
+        {
+            let mut runs = manifest::runs(&submission, first)?.into_iter();
+            if let Some(run) = runs.find(|run| chain::jobs(run).contains(&id)) {
+                return Ok(Some(run));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Looks for the run in its usual place, since the index may be on another machine.

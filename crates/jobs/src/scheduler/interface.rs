@@ -41,7 +41,7 @@ pub trait Scheduler {
     /// Whether it can hold a job back until the live job `other` has finished.
     fn can_wait_for(&self, other: &JobRef) -> bool;
 
-    /// The batch script for a submission. It reads and writes no file.
+    /// The batch script for a submission. It writes no file.
     fn script(&self, submission: &Submission, request: &Request) -> Result<String>;
 
     /// Queues a submission whose files have been written, and returns the id of its job or array.

@@ -2,6 +2,7 @@
 
 mod infrastructure;
 mod interruptions;
+mod resubmitting;
 mod saves;
 
 use slurmline_sim::{Run, Scenario, run_with_trace};

@@ -115,13 +115,13 @@ impl Allocation {
         Ok(Duration::from_secs(seconds))
     }
 
-    /// Why the allocation that the job had at `time` ended, if accounting has heard of that yet.
-    pub fn earlier_end(&self, submission: &Submission, time: f64) -> Option<EndCause> {
-        let rows = self.client.accounting(&[self.id]).ok()?;
+    /// Why the allocation that job `id` had at `time` ended, if accounting has heard of that yet.
+    pub fn earlier_end(&self, id: JobId, submission: &Submission, time: f64) -> Option<EndCause> {
+        let rows = self.client.accounting(&[id]).ok()?;
         // Each requeue resets the submit time.
         let row = rows
             .iter()
-            .rfind(|row| row.id == self.id && row.is_of(submission) && row.submitted <= time)?;
+            .rfind(|row| row.id == id && row.is_of(submission) && row.submitted <= time)?;
         match row.state {
             JobState::Preempted => Some(EndCause::Preempted),
             JobState::NodeFail => Some(EndCause::NodeFailure),

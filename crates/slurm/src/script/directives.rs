@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use slurmline_core::job::{self, Shape};
-use slurmline_core::options::Options;
+use slurmline_core::options::{Options, Restart};
 use slurmline_core::paths;
 use slurmline_core::units::TimeSpan;
 
@@ -119,7 +119,8 @@ pub fn essential(options: &Options, log: &Path) -> Vec<String> {
         "--open-mode=append".to_owned(),
         format!("--signal=B:USR1@{warning_time}"),
     ];
-    if options.allows_requeue() {
+    // A site that forbids requeueing may refuse a job that asks for it.
+    if options.restart == Restart::Requeue && options.allows_requeue() {
         arguments.push("--requeue".to_owned());
     }
     arguments

@@ -3,7 +3,9 @@
 mod directives;
 mod quoting;
 mod render;
+mod successor;
 
 pub(crate) use directives::essential;
 pub use directives::resources;
 pub use render::{Array, GUARD_FLAG, ScriptParams, body, render};
+pub use successor::{Continuation, SuccessorParams, successor};

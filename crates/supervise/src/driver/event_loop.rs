@@ -84,8 +84,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
             is_rehearsal: run.submission.rehearsal,
             survives_infrastructure: true,
         },
-        stops_after_save: options.stop_after_save == StopAfterSave::Auto
-            && options.allows_requeue(),
+        stops_after_save: options.stop_after_save == StopAfterSave::Auto && options.can_restart(),
         keeps_last_good: options.keeps_last_good(),
         needs_finished_file: options.until.is_some(),
         stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
@@ -185,6 +184,10 @@ impl Driver {
             Effect::CancelJob => inbox.run_in_background(move || {
                 host.cancel();
                 Input::JobCancelled
+            }),
+            Effect::ReleaseDependents => inbox.run_in_background(move || {
+                host.release_dependents();
+                Input::DependentsReleased
             }),
             Effect::Log(message) => self.log.note(&message),
             Effect::Exit(code) => return Some(code),

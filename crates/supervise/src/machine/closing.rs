@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use slurmline_core::history::{Event, Outcome, State, UNRECORDED_FAILURE_EXIT_CODE};
 
+use super::config::RestartMode;
 use super::context::{Context, MAX_QUERY_WAIT};
 use super::messages::Effect;
 use crate::clock::Time;
@@ -13,6 +14,12 @@ const MAX_HISTORY_WAIT: Duration = Duration::from_secs(60);
 
 /// The same once the supervisor has got TERM.
 const MAX_HISTORY_WAIT_AFTER_TERM: Duration = Duration::from_secs(3);
+
+/// An answer of the controller's that is older than this may miss the start of a grace time.
+const LAST_MOMENT: Duration = Duration::from_secs(2);
+
+/// How long to wait for the change of the jobs that wait for this one.
+const MAX_RELEASE_WAIT: Duration = Duration::from_secs(10);
 
 /// A job that is not finished never exits 0: that would release the jobs that wait for it.
 const UNFINISHED_EXIT_CODE: u8 = 1;
@@ -25,6 +32,16 @@ pub struct Closing {
     /// The exit code to use if the history could not be written.
     exit_code_if_unrecorded: u8,
     scheduler_cancel: SchedulerCancel,
+    dependents: Dependents,
+}
+
+/// The scheduler may call a finished job preempted or timed out, and cancel the jobs that wait
+/// for it. They are told the truth first.
+#[derive(Clone, Copy, Debug)]
+enum Dependents {
+    Settled,
+    MayNeedRelease,
+    AwaitedUntil(Time),
 }
 
 /// A cancelled job is cancelled in the scheduler too, so that both say the same of it.
@@ -71,6 +88,7 @@ impl Closing {
             exit_code: UNFINISHED_EXIT_CODE,
             exit_code_if_unrecorded: UNFINISHED_EXIT_CODE,
             scheduler_cancel: SchedulerCancel::NotNeeded,
+            dependents: Dependents::Settled,
         }
     }
 
@@ -83,6 +101,12 @@ impl Closing {
                 State::Cancelled => SchedulerCancel::Needed,
                 _ => SchedulerCancel::NotNeeded,
             },
+            dependents: match (outcome.state, context.config.restart_mode) {
+                (State::Finished, RestartMode::Requeue | RestartMode::Resubmit) => {
+                    Dependents::MayNeedRelease
+                }
+                _ => Dependents::Settled,
+            },
         }
     }
 
@@ -90,9 +114,16 @@ impl Closing {
         self.scheduler_cancel = SchedulerCancel::NotNeeded;
     }
 
+    pub fn on_dependents_released(&mut self) {
+        self.dependents = Dependents::Settled;
+    }
+
     /// The exit code, once there is nothing more to wait for.
     pub fn advance(&mut self, context: &mut Context) -> Option<u8> {
         if !context.journal.is_written() && !context.is_due(self.history_deadline(context)) {
+            return None;
+        }
+        if !self.settle_dependents(context) {
             return None;
         }
         if matches!(self.scheduler_cancel, SchedulerCancel::Needed) {
@@ -109,6 +140,31 @@ impl Closing {
             Some(self.exit_code)
         } else {
             Some(self.exit_code_if_unrecorded)
+        }
+    }
+
+    /// Whether the jobs that wait for this one have been seen to.
+    fn settle_dependents(&mut self, context: &mut Context) -> bool {
+        match self.dependents {
+            Dependents::Settled => true,
+            Dependents::AwaitedUntil(deadline) => context.is_due(deadline),
+            Dependents::MayNeedRelease => {
+                let is_being_ended =
+                    context.term_at.is_some() || context.allocation.is_being_taken();
+                if !is_being_ended {
+                    if context.state_since(self.began_at - LAST_MOMENT).is_none() {
+                        return false;
+                    }
+                    let end = context.allocation.end();
+                    if end.is_none_or(|end| context.now() + LAST_MOMENT < end) {
+                        return true;
+                    }
+                }
+                context.emit(Effect::ReleaseDependents);
+                let deadline = context.deadline_within(MAX_RELEASE_WAIT);
+                self.dependents = Dependents::AwaitedUntil(deadline);
+                context.is_due(deadline)
+            }
         }
     }
 

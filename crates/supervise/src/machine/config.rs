@@ -36,7 +36,7 @@ pub struct Config {
     pub trainer: TrainerSettings,
     /// How the job gets a new time limit.
     pub restart_mode: RestartMode,
-    /// How often the job was requeued before this allocation.
+    /// How often the job was restarted before this allocation.
     pub restart_count: u32,
     /// The allocation's nodes, for the history.
     pub nodes: String,
@@ -50,6 +50,8 @@ pub enum RestartMode {
     /// The scheduler ends this allocation, and starts a new supervisor in another. It also kills
     /// this supervisor if that takes too long.
     Requeue,
+    /// The same, but the other allocation is that of a new job, which this supervisor submits.
+    Resubmit,
     /// This supervisor carries on. No one else enforces the time limit.
     InPlace,
 }

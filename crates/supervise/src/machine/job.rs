@@ -187,6 +187,9 @@ impl Machine {
             (Input::Restarted(answer), Phase::Restarting(restarting)) => {
                 restarting.on_answer(context, answer);
             }
+            (Input::DependentsReleased, Phase::Closing(closing)) => {
+                closing.on_dependents_released()
+            }
             (Input::JobCancelled, Phase::Closing(closing)) => closing.on_job_cancelled(),
             _ => {}
         }
@@ -241,7 +244,7 @@ impl Machine {
             }
             Phase::Releasing(next) => {
                 let requeues =
-                    *next == Next::Restart && context.config.restart_mode == RestartMode::Requeue;
+                    *next == Next::Restart && context.config.restart_mode != RestartMode::InPlace;
                 if let Some(release) = &self.release
                     && !(requeues && release.allows_requeue(context))
                 {

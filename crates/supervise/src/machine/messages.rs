@@ -47,6 +47,8 @@ pub enum Input {
     Restarted(RestartAnswer),
     /// Answers [`Effect::CancelJob`], whether or not the scheduler took it.
     JobCancelled,
+    /// Answers [`Effect::ReleaseDependents`], whether or not the scheduler took it.
+    DependentsReleased,
 }
 
 /// Something to do. None of these may block the caller of [`super::Machine::step`]; where an
@@ -96,6 +98,8 @@ pub enum Effect {
     Restart(RestartRequest),
     /// Make the scheduler call the job cancelled too.
     CancelJob,
+    /// Let the jobs that wait for this one start, whatever the scheduler calls its end.
+    ReleaseDependents,
     /// Write a line to the batch log.
     Log(String),
     /// Exit with this code. It is the last effect.
@@ -244,6 +248,8 @@ pub struct RestartRequest {
 pub enum RestartAnswer {
     /// Slurm took the request. It does so also for a job that it then leaves as it is.
     Accepted,
+    /// The job has a successor with this id.
+    Resubmitted(String),
     /// Slurm did not take it.
     Error(RequeueError),
     /// This supervisor has its new time limit.

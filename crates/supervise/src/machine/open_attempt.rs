@@ -31,7 +31,11 @@ impl OpenAttempt {
         let was_supervisor_killed = context.config.restart_mode == RestartMode::InPlace
             || attempt.start.restart == context.config.restart_count;
         // A rank that failed first may have done so because of what then hit its supervisor.
-        let cause = attempt.stopping.filter(|cause| !policy::is_crash(*cause));
+        let mut cause = attempt.stopping.filter(|cause| !policy::is_crash(*cause));
+        // A node failure can look like a cancel at first. A successor does not get here after a real one.
+        if context.config.restart_mode == RestartMode::Resubmit && !was_supervisor_killed {
+            cause.take_if(|cause| *cause == EndCause::Cancelled);
+        }
         let mut accounting_deadline = context.now();
         // The controller shows a node failure as a plain requeue, and accounting knows better.
         if !was_supervisor_killed && matches!(cause, None | Some(EndCause::Requeued)) {

@@ -156,7 +156,7 @@ impl Preparing {
         }
         let is_overdue = context.is_due(self.began_at + MAX_START_UP_TIME);
         match context.config.restart_mode {
-            RestartMode::Requeue => {
+            RestartMode::Requeue | RestartMode::Resubmit => {
                 let limit = context.limit_times();
                 if is_overdue || limit.is_some_and(|it| context.is_confirmed_due(it.deadline)) {
                     return Some(self.out_of_time(context));

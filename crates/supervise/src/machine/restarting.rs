@@ -5,6 +5,7 @@ use std::time::Duration;
 use slurmline_core::history::{EndCause, Outcome, State};
 use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
 
+use super::config::RestartMode;
 use super::context::Context;
 use super::messages::{Effect, RestartAnswer, RestartRequest};
 use crate::clock::Time;
@@ -18,10 +19,13 @@ const MAX_TIME_AFTER_TERM: Duration = Duration::from_secs(3);
 /// How long to wait for the answer to one request.
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(15);
 
+const RESUBMIT_HINT: &str = "where requeueing is forbidden, use --restart resubmit";
+
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_TERM: Duration = Duration::from_millis(250);
 
-/// Asks for a requeue until the controller shows that it has happened.
+/// Asks for a requeue until the controller shows that it has happened, or for a successor until
+/// there is one.
 ///
 /// Slurm's answer alone proves nothing: a request that comes just after a cancel, or just after the
 /// time limit, succeeds and does nothing.
@@ -46,6 +50,8 @@ enum Step {
     Checking(Time),
     Forbidden(String),
     RestartedInPlace,
+    /// The job has had a successor since this time.
+    Resubmitted(Time),
 }
 
 /// How the phase ends.
@@ -70,14 +76,26 @@ impl Restarting {
     }
 
     pub fn on_answer(&mut self, context: &mut Context, answer: RestartAnswer) {
+        if matches!(self.step, Step::Resubmitted(_)) {
+            return;
+        }
         self.end_request(context.now());
         match answer {
+            RestartAnswer::Resubmitted(id) => {
+                context.log(format!("the run goes on as job {id}"));
+                self.step = Step::Resubmitted(context.now());
+            }
             RestartAnswer::Accepted => {}
             RestartAnswer::InPlace => self.step = Step::RestartedInPlace,
             RestartAnswer::Error(RequeueError::Forbidden(why)) => self.step = Step::Forbidden(why),
             RestartAnswer::Error(RequeueError::Failed(why)) => {
                 if self.last_error.is_none() {
-                    context.log(format!("cannot requeue the job, and will try again: {why}"));
+                    let verb = if resubmits(context) {
+                        "resubmit"
+                    } else {
+                        "requeue"
+                    };
+                    context.log(format!("cannot {verb} the job, and will try again: {why}"));
                 }
                 self.last_error = Some(why);
             }
@@ -91,6 +109,11 @@ impl Restarting {
         if let Some(end) = decided_by_scheduler(context) {
             return Some(end);
         }
+        if let Step::Resubmitted(at) = self.step {
+            // A cancel that came while sbatch ran has to reach the successor too.
+            context.state_since(at)?;
+            return Some(RestartingEnd::Leave);
+        }
         let deadline = self.deadline(context);
         if context.is_due(deadline) {
             return Some(self.give_up(context));
@@ -102,7 +125,7 @@ impl Restarting {
         }
         match &self.step {
             Step::Starting => self.request(context),
-            Step::Asking { .. } => {}
+            Step::Asking { .. } | Step::Resubmitted(_) => {}
             Step::Checking(since) => {
                 let retry_at = *since + self.pause(context);
                 if context.state_since(*since).is_some() && context.is_due(retry_at) {
@@ -110,10 +133,12 @@ impl Restarting {
                 }
             }
             Step::Forbidden(why) => {
-                return Some(refused(
-                    context,
-                    format!("the job cannot be requeued ({why})"),
-                ));
+                let reason = if resubmits(context) {
+                    format!("the job cannot be resubmitted ({why})")
+                } else {
+                    format!("the job cannot be requeued ({why}); {RESUBMIT_HINT}")
+                };
+                return Some(refused(context, reason));
             }
             Step::RestartedInPlace => return Some(RestartingEnd::InPlace),
         }
@@ -161,11 +186,12 @@ impl Restarting {
         let Some(term_at) = context.term_at else {
             return self.began_at + MAX_TIME;
         };
-        // Slurm never requeues a job at its time limit, so then every second of trying counts.
+        // Slurm never requeues a job at its time limit, and never resubmits one. Then every second
+        // of trying counts.
         let is_time_limit = context.allocation.ending_cause() == Some(EndCause::Timeout)
             || context.allocation.end().is_some_and(|end| end <= term_at);
         let soon = term_at.max(self.began_at) + MAX_TIME_AFTER_TERM;
-        if is_time_limit {
+        if is_time_limit || resubmits(context) {
             soon.max(term_at + context.teardown_time())
         } else {
             soon
@@ -177,7 +203,12 @@ impl Restarting {
             .last_error
             .as_deref()
             .unwrap_or("Slurm does not answer");
-        let reason = format!("the job could not be requeued ({why})");
+        let done = if resubmits(context) {
+            "resubmitted"
+        } else {
+            "requeued"
+        };
+        let reason = format!("the job could not be {done} ({why})");
         // After a TERM, or out of the controller's reach, Slurm may have requeued the job without
         // our hearing of it. A final entry would then end the job as soon as it starts again.
         let is_in_touch = context
@@ -189,6 +220,10 @@ impl Restarting {
         }
         refused(context, reason)
     }
+}
+
+fn resubmits(context: &Context) -> bool {
+    context.config.restart_mode == RestartMode::Resubmit
 }
 
 /// The end of the phase, if the scheduler has settled the job's future already.
@@ -203,15 +238,17 @@ fn decided_by_scheduler(context: &Context) -> Option<RestartingEnd> {
         && context.last_attempt_restart == Some(context.config.restart_count);
     match cause {
         EndCause::Timeout => None,
+        // The successor finds out whether scancel was behind it after all.
+        _ if resubmits(context) && (cause != EndCause::Cancelled || lost_a_node) => None,
         // Where it may not requeue, the controller shows a node failure as it shows a cancel.
         EndCause::Cancelled if lost_a_node => {
             let reason = "a node failed, and Slurm did not requeue the job";
-            Some(refused(context, reason.to_owned()))
+            Some(refused(context, format!("{reason}; {RESUBMIT_HINT}")))
         }
         EndCause::Cancelled => Some(RestartingEnd::Stop(Outcome::new(State::Cancelled, None))),
         _ => Some(refused(
             context,
-            format!("Slurm ended the job for good ({cause})"),
+            format!("Slurm ended the job for good ({cause}); {RESUBMIT_HINT}"),
         )),
     }
 }

@@ -1,9 +1,10 @@
 //! The scheduler of the Slurm back end.
 
+mod after;
 mod describe;
+mod latest;
 mod query;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -18,7 +19,7 @@ use slurmline_slurm::script::{self, Array, ScriptParams};
 use slurmline_slurm::{destination, environment, sbatch};
 
 use super::interface::{
-    Answer, Description, Prerequisites, Properties, Question, Request, Scheduler, SubmitError,
+    Answer, Description, Properties, Question, Request, Scheduler, SubmitError,
 };
 use crate::job_ref::JobRef;
 
@@ -126,7 +127,7 @@ impl Scheduler for Slurm {
             name: request.name,
             log: &batch_log(submission),
             array: submission.array.then_some(array),
-            after: &dependencies(request),
+            after: &after::dependencies(request),
         };
         script::render(
             request.options,
@@ -142,6 +143,7 @@ impl Scheduler for Slurm {
         request: &Request,
         reporter: &dyn Reporter,
     ) -> Result<JobId, SubmitError> {
+        after::record(submission, request.after)?;
         let log = batch_log(submission);
         let cwd = paths::existing(request.cwd);
         let accepted = sbatch::submit(
@@ -175,7 +177,7 @@ impl Scheduler for Slurm {
 
     fn query(&self, questions: &[Question]) -> Result<Vec<Answer>> {
         let jobs: Vec<&JobRef> = questions.iter().map(|question| question.job).collect();
-        Ok(query::answers(&self.client(), &jobs)?)
+        Ok(latest::answers(&self.client(), &jobs)?)
     }
 
     fn describe(&self, jobs: &[&JobRef], reporter: &dyn Reporter) -> Vec<Description> {
@@ -214,32 +216,4 @@ fn batch_log(submission: &Submission) -> PathBuf {
     } else {
         dir.batch_log(None)
     }
-}
-
-/// What the request waits for, in the syntax of `sbatch --dependency`.
-fn dependencies(request: &Request) -> Vec<String> {
-    let mut dependencies = Vec::new();
-    let must_finish = prerequisite_ids(request.after);
-    if !must_finish.is_empty() {
-        let ids: Vec<String> = must_finish.iter().map(JobId::to_string).collect();
-        dependencies.push(format!("afterok:{}", ids.join(":")));
-    }
-    for id in BTreeSet::from_iter(request.takes_turn_after) {
-        dependencies.push(format!("afterany:{id}"));
-    }
-    dependencies
-}
-
-fn prerequisite_ids(after: &Prerequisites) -> BTreeSet<JobId> {
-    let mut ids = BTreeSet::new();
-    for job in &after.live {
-        match job.run() {
-            // One id for a complete array keeps the dependency within Slurm's limit on its length.
-            Some(run) if after.complete_arrays.contains(&run.submission.uuid) => {
-                ids.insert(run.id.whole());
-            }
-            _ => ids.extend(job.id()),
-        }
-    }
-    ids
 }

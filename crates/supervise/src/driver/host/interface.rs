@@ -72,6 +72,9 @@ pub trait Host: Send + Sync {
     /// Makes the scheduler call the job cancelled.
     fn cancel(&self) {}
 
+    /// Lets the jobs that wait for this one start, whatever the scheduler calls its end.
+    fn release_dependents(&self) {}
+
     /// Ends what the attempt with this number has left running, once its wrappers have gone.
     fn end_leftovers(&self, attempt: u32);
 

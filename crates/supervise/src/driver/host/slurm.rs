@@ -7,12 +7,11 @@ use anyhow::Result;
 use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::job::Shape;
-use slurmline_core::options::Key;
+use slurmline_core::options::{Key, Restart};
 use slurmline_core::paths;
-use slurmline_core::run::Run;
-use slurmline_core::submission::Submission;
 use slurmline_jobs::owner::Owner;
-use slurmline_slurm::allocation::{Allocation, AllocationState};
+use slurmline_jobs::resubmit::{self, SlurmJob};
+use slurmline_slurm::allocation::AllocationState;
 use slurmline_slurm::srun;
 
 use super::interface::{Host, Started, StartedKind};
@@ -20,10 +19,10 @@ use crate::machine::{Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
 
-/// Starts the wrappers through srun, and restarts the job by requeueing it.
+/// Starts the wrappers through srun, and restarts the job by requeueing or resubmitting it.
 pub struct SlurmHost {
-    allocation: Allocation,
-    submission: Submission,
+    job: SlurmJob,
+    restart_mode: RestartMode,
     shape: Shape,
     task_count: u32,
     /// The user's `--srun` options, with their placeholders.
@@ -32,23 +31,27 @@ pub struct SlurmHost {
 }
 
 impl SlurmHost {
-    pub fn new(allocation: Allocation, run: &Run, wrapper: &Path) -> Result<Self> {
+    pub fn new(job: SlurmJob, wrapper: &Path) -> Result<Self> {
+        let run = &job.run;
         let settings = run.settings()?;
         // A hand-written script may have asked for a number of tasks that nodes do not share evenly.
         let follows_script = run.submission.hand_written
             && !settings.options.per_node
             && !run.job.spec.options.is_set(Key::NtasksPerNode);
-        let task_count = match allocation.tasks() {
+        let task_count = match job.allocation.tasks() {
             Some(tasks) if follows_script => tasks,
             _ => settings.shape.tasks(),
         };
         Ok(Self {
-            allocation,
-            submission: run.submission.clone(),
+            restart_mode: match settings.options.restart {
+                Restart::Requeue => RestartMode::Requeue,
+                Restart::Resubmit => RestartMode::Resubmit,
+            },
             shape: settings.shape,
             task_count,
             srun_options: settings.options.srun.clone(),
             wrapper: wrapper.to_owned(),
+            job,
         })
     }
 }
@@ -63,7 +66,7 @@ impl Host for SlurmHost {
     }
 
     fn owner(&self) -> Owner {
-        Owner::job(&self.allocation)
+        Owner::job(&self.job.allocation)
     }
 
     fn nodes(&self) -> String {
@@ -71,11 +74,11 @@ impl Host for SlurmHost {
     }
 
     fn restart_mode(&self) -> RestartMode {
-        RestartMode::Requeue
+        self.restart_mode
     }
 
     fn restart_count(&self) -> u32 {
-        self.allocation.restart
+        self.job.restart_count()
     }
 
     fn start_wrappers(&self, plan: &Plan, fail_if_busy: bool) -> Result<Vec<Started>> {
@@ -91,27 +94,44 @@ impl Host for SlurmHost {
     }
 
     fn state(&self) -> AllocationState {
-        self.allocation.state()
+        self.job.allocation.state()
     }
 
     fn restart(&self, request: &RestartRequest) -> RestartAnswer {
-        match self.allocation.requeue(request.scope) {
+        if self.restart_mode == RestartMode::Resubmit {
+            return match self.job.hand_over(&request.excluded_nodes, &[]) {
+                Ok(next) => RestartAnswer::Resubmitted(next.to_string()),
+                Err(error) => RestartAnswer::Error(error),
+            };
+        }
+        match self.job.allocation.requeue(request.scope) {
             Ok(()) => RestartAnswer::Accepted,
             Err(error) => RestartAnswer::Error(error),
         }
     }
 
     fn kill_wait(&self) -> Option<Duration> {
-        self.allocation.kill_wait().ok()
+        self.job.allocation.kill_wait().ok()
     }
 
     fn earlier_end(&self, running_at: f64) -> Option<EndCause> {
-        self.allocation.earlier_end(&self.submission, running_at)
+        let allocation = &self.job.allocation;
+        let id = match self.job.continuation {
+            Some(continuation) if allocation.restart == 0 => continuation.previous,
+            _ => allocation.id,
+        };
+        allocation.earlier_end(id, &self.job.run.submission, running_at)
     }
 
     fn cancel(&self) {
         // The history already keeps the job from running again.
-        let _ = self.allocation.cancel();
+        self.job.cancel_successor();
+        let _ = self.job.allocation.cancel();
+    }
+
+    fn release_dependents(&self) {
+        // If this fails, Slurm's word on the job decides.
+        let _ = resubmit::release_dependents(&self.job.run.submission, self.job.allocation.id);
     }
 
     // Slurm tracks a step's processes and the job's, and ends them itself.

@@ -1,0 +1,102 @@
+//! Queueing the job that continues a run in place of a requeue, and finding it again.
+
+use std::process::{Command, Stdio};
+
+use slurmline_core::id::JobId;
+use slurmline_core::options::Options;
+use slurmline_core::paths;
+use slurmline_core::run::Run;
+use slurmline_core::submission::Submission;
+
+use crate::allocation::RequeueError;
+use crate::client::Client;
+use crate::error::SlurmError;
+use crate::state::JobState;
+use crate::{environment, sbatch, script};
+
+/// Calls sbatch once for the successor of `job`, whose script has been written, and returns its id.
+///
+/// After [`RequeueError::Failed`] there may be a successor all the same: call [`search`] first.
+pub fn submit(run: &Run, options: &Options, job: JobId, name: &str) -> Result<JobId, RequeueError> {
+    let submission = &run.submission;
+    let mut command = Command::new("sbatch");
+    environment::as_submitted(&mut command);
+    command.envs(environment::defaults(options));
+    command.args(["--parsable", "--ignore-pbs"]);
+    command.args(script::essential(options, &run.batch_log()));
+    command
+        .arg("--chdir")
+        .arg(paths::existing(&run.job.spec.cwd));
+    command.arg(submission.files().successor_script(job));
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.map_err(|reason| refusal(SlurmError::not_started("sbatch", reason)))?;
+    let error = SlurmError::classify("sbatch", &output);
+    if !output.status.success() {
+        return Err(refusal(error));
+    }
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let mut candidates = sbatch::printed_ids(&stdout);
+    if let [only] = &candidates[..]
+        && stdout.lines().count() == 1
+        && !String::from_utf8_lossy(&output.stderr).contains(sbatch::SUBMISSION_FAILED)
+    {
+        return Ok(only.id);
+    }
+    // A site's wrapper has printed more than the id, and only Slurm can tell numbers apart.
+    if let Ok(Some(id)) = find(submission, job) {
+        return Ok(id);
+    }
+    candidates.retain(|candidate| candidate.id != job);
+    match sbatch::confirmed(&candidates, submission, name) {
+        Some(position) => Ok(candidates[position].id),
+        None => Err(RequeueError::Failed(error.to_string())),
+    }
+}
+
+fn refusal(error: SlurmError) -> RequeueError {
+    match error {
+        SlurmError::CannotStart { .. }
+        | SlurmError::Killed(_)
+        | SlurmError::NoAnswer(_)
+        | SlurmError::Unreachable(_)
+        | SlurmError::QueueFull(_) => RequeueError::Failed(error.to_string()),
+        _ => RequeueError::Forbidden(error.to_string()),
+    }
+}
+
+/// The job that runs the script of the successor of `job`, if the controller has one.
+pub fn find(submission: &Submission, job: JobId) -> Result<Option<JobId>, SlurmError> {
+    let mut rows = Client::of(&submission.cluster).queue(&[])?;
+    rows.retain(|row| row.runs_successor_of(submission, job));
+    Ok(rows.iter().map(|row| row.id).min())
+}
+
+/// Like [`find`], but it looks several times, since a request may still wait in the controller.
+pub fn search(submission: &Submission, job: JobId) -> Result<Option<JobId>, SlurmError> {
+    let mut result = Ok(None);
+    for pause in sbatch::SEARCH_PAUSES {
+        std::thread::sleep(pause);
+        result = find(submission, job);
+        if matches!(result, Ok(Some(_))) {
+            break;
+        }
+    }
+    result
+}
+
+/// Whether scancel ended `job`, which is one of the run's. False if Slurm no longer knows.
+pub fn was_cancelled(run: &Run, job: JobId) -> Result<bool, SlurmError> {
+    let client = Client::default();
+    let submission = &run.submission;
+    for row in client.queue(&[job])? {
+        if row.id == job && row.is_of(submission, run.name()) {
+            return Ok(row.state == JobState::Cancelled);
+        }
+    }
+    // Accounting that is down must not hold the run up.
+    let rows = client.accounting(&[job]).unwrap_or_default();
+    let row = rows
+        .iter()
+        .rfind(|row| row.id == job && row.is_of(submission));
+    Ok(row.is_some_and(|row| row.state == JobState::Cancelled))
+}
