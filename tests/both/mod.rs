@@ -5,6 +5,7 @@ mod infrastructure;
 mod last_good;
 mod launching;
 mod many;
+mod node_health;
 mod rehearsing;
 mod resuming;
 mod snapshots;

@@ -7,6 +7,7 @@ mod both;
 #[path = "../sandbox.rs"]
 mod sandbox;
 
+mod bad_nodes;
 mod by_hand;
 mod disturbances;
 mod interruptions;

@@ -2,7 +2,7 @@
 
 use slurmline_checkpoint::Checkpoint;
 use slurmline_core::clock;
-use slurmline_core::history::{Attempt, State};
+use slurmline_core::history::{Attempt, Exclusion, State};
 use slurmline_core::run::Run;
 use slurmline_core::text::{count, single_line};
 use slurmline_jobs::details::Details;
@@ -45,6 +45,9 @@ pub fn in_full(job: &JobRef, status: &Status) -> Vec<String> {
     }
     for attempt in &status.attempts {
         lines.push(indented(&attempt_line(run, status, attempt)));
+    }
+    for Exclusion { node, reason } in &status.exclusions {
+        lines.push(indented(&format!("excluded {node}: {reason}")));
     }
     lines.push(indented(&checkpoint_line(details.checkpoint.as_ref())));
     lines.extend(warning_lines(&details));

@@ -33,12 +33,15 @@ pub fn record_with_status(job: &JobRef, status: &Status) -> Record {
     for attempt in &status.attempts {
         attempts.push(describe_attempt(attempt, status));
     }
-    let values = [
+    let mut values = vec![
         json!(status.state),
         json!(status.exit_code),
         Value::Array(attempts),
         json!(status.reason),
     ];
+    if !status.exclusions.is_empty() {
+        values.push(json!(status.exclusions));
+    }
     let mut record = record_of(job, None);
     for (key, value) in STATUS_KEYS.into_iter().zip(values) {
         record.extra.insert(key.to_owned(), value);
@@ -48,7 +51,7 @@ pub fn record_with_status(job: &JobRef, status: &Status) -> Record {
 
 fn describe_attempt(attempt: &Attempt, status: &Status) -> Value {
     let ending = attempt.ending();
-    json!({
+    let mut described = json!({
         "attempt": attempt.start.attempt,
         "end": status.end_of(attempt),
         "started": clock::stamp(attempt.started),
@@ -60,7 +63,11 @@ fn describe_attempt(attempt: &Attempt, status: &Status) -> Value {
         "loaded": attempt.observed.loaded,
         "saves": attempt.observed.saves,
         "lost_seconds": attempt.observed.lost_seconds.map(to_the_millisecond),
-    })
+    });
+    if let Some(ending) = ending.filter(|ending| !ending.stalled_ranks.is_empty()) {
+        described["stalled_ranks"] = json!(ending.stalled_ranks);
+    }
+    described
 }
 
 /// How long the attempt ran, to the millisecond. `None` unless its end was recorded.

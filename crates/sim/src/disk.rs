@@ -159,6 +159,8 @@ fn append(disk: &mut Disk, time: f64, event: history::Event) {
             attempt.ended = Some((time, end));
         }
         (history::Event::Final(outcome), _) => disk.outcome = Some(outcome),
-        (history::Event::Excluded(_), _) | (_, None) => {}
+        (history::Event::Excluded(exclusion), _) => disk.exclusions.push(exclusion),
+        (history::Event::Readmitted { node }, _) => disk.exclusions.retain(|it| it.node != node),
+        (_, None) => {}
     }
 }

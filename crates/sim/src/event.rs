@@ -2,9 +2,9 @@
 
 use rustix::process::Signal;
 use slurmline_core::history;
-use slurmline_slurm::allocation::RequeueScope;
 use slurmline_supervise::machine::{
-    self, InspectRequest, LauncherSignal, PrepareRequest, QueryId, ScanId, ScanRequest,
+    self, InspectRequest, LauncherSignal, PrepareRequest, QueryId, RestartRequest, ScanId,
+    ScanRequest,
 };
 use slurmline_supervise::protocol::Report;
 use slurmline_supervise::wrapper::machine as wrapper;
@@ -66,7 +66,8 @@ pub enum SlurmRequest {
     Query(QueryId),
     KillWait,
     EarlierEnd(f64),
-    Requeue(RequeueScope),
+    Avoidance(Vec<String>),
+    Restart(RestartRequest),
     Cancel,
     ReleaseDependents,
 }

@@ -10,10 +10,12 @@
 #![warn(missing_docs)]
 
 mod agenda;
+mod causes;
 mod disk;
 mod event;
 mod faults;
 mod invariants;
+mod nodes;
 mod random;
 mod run;
 mod saves;

@@ -12,13 +12,17 @@ pub fn random_scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
     let trainer = trainer(rng);
     let mut job = job(rng, &trainer);
-    let site = site(rng);
+    let mut site = site(rng);
     let mut faults = Vec::new();
     for _ in 0..rng.usize(..=MAX_FAULTS) {
         let time = fault_time(rng, &job, &trainer, &faults);
         faults.push((time, fault(rng, &job, &site)));
     }
     job.resubmits = !site.is_local && rng.u32(..10) < if site.allows_requeue { 1 } else { 7 };
+    job.checks_nodes = rng.u32(..5) == 0;
+    if rng.u32(..8) == 0 {
+        site.bad_nodes = (0..rng.u32(1..=3)).map(|_| rng.u32(..4)).collect();
+    }
     Scenario {
         seed,
         job,

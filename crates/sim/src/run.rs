@@ -23,6 +23,8 @@ pub struct Run {
     pub violation: Option<String>,
     /// The attempts in the history.
     pub attempts: Vec<Attempt>,
+    /// The nodes that the history excludes.
+    pub excluded_nodes: Vec<String>,
     /// The history's final entry.
     pub outcome: Option<Outcome>,
     /// How many seconds of training the last checkpoint holds.
@@ -148,6 +150,12 @@ fn simulate(mut world: World) -> Run {
             || world.job.has_released_dependents,
         violation: world.violation,
         attempts: world.disk.attempts,
+        excluded_nodes: world
+            .disk
+            .exclusions
+            .into_iter()
+            .map(|it| it.node)
+            .collect(),
         outcome: world.disk.outcome,
         checkpoint: world.disk.checkpoint,
         faults_that_hit,

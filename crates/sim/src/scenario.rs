@@ -44,6 +44,8 @@ pub struct JobOptions {
     pub stages_data: bool,
     /// `--restart resubmit`.
     pub resubmits: bool,
+    /// `--node-check`, with a limit of 10 s.
+    pub checks_nodes: bool,
 }
 
 /// How a cluster is set up, and how well it works.
@@ -65,6 +67,10 @@ pub struct Site {
     pub scan_time: f64,
     /// inotify works on its nodes.
     pub can_watch: bool,
+    /// How many more nodes it has than the job needs.
+    pub spare_nodes: u32,
+    /// The nodes on which a node check fails, and a trainer exits 7 as soon as it has started.
+    pub bad_nodes: Vec<u32>,
 }
 
 /// A training program.
@@ -183,6 +189,7 @@ impl Default for JobOptions {
             stops_after_save: true,
             stages_data: false,
             resubmits: false,
+            checks_nodes: false,
         }
     }
 }
@@ -198,6 +205,8 @@ impl Default for Site {
             disk_trouble: 0.0,
             scan_time: 0.0,
             can_watch: true,
+            spare_nodes: 2,
+            bad_nodes: Vec::new(),
         }
     }
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use slurmline_core::history::EndCause;
-use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope, StateRow};
+use slurmline_slurm::allocation::{
+    AllocationState, Avoidance, RequeueError, RequeueScope, StateRow,
+};
 use slurmline_slurm::srun::Notice;
 use slurmline_slurm::state::{JobState, Reason};
 use slurmline_supervise::machine::{Input, RestartAnswer};
@@ -17,7 +19,7 @@ use crate::event::{
     AllocationId, Event, SlurmEvent, SlurmRequest, SrunEvent, StepId, TrainerEvent,
 };
 use crate::world::{Allocation, EPOCH, World};
-use crate::{srun, supervisor, wrapper};
+use crate::{nodes, srun, supervisor, wrapper};
 
 /// The controller looks at time limits only this often.
 const LIMIT_CHECK_PERIOD: f64 = 30.0;
@@ -158,7 +160,9 @@ fn start_job(world: &mut World) {
     world.job.was_preempted = false;
     world.job.has_successor = false;
     world.job.end = world.now + world.job.limit;
+    let nodes = nodes::allocate(world);
     world.allocations.push(Allocation {
+        nodes,
         restart: world.job.restarts,
         started_at: world.now,
         earliest_end: world.job.end,
@@ -294,11 +298,19 @@ fn serve(world: &mut World, id: AllocationId, request: SlurmRequest) {
             Input::KillWait(Some(Duration::from_secs(world.scenario.site.kill_wait)))
         }
         SlurmRequest::EarlierEnd(running_at) => Input::EarlierEnd(accounted_end(world, running_at)),
-        SlurmRequest::Requeue(_) if fails => {
+        SlurmRequest::Avoidance(_) if fails => Input::Avoidance(Avoidance::Unknown),
+        SlurmRequest::Avoidance(nodes) => Input::Avoidance(nodes::can_avoid(world, &nodes)),
+        SlurmRequest::Restart(_) if fails => {
             let error = RequeueError::Failed("Unable to contact slurm controller".to_owned());
             Input::Restarted(RestartAnswer::Error(error))
         }
-        SlurmRequest::Requeue(scope) => Input::Restarted(restart(world, id, scope)),
+        SlurmRequest::Restart(request) => {
+            // The exclusion is a call of its own, which can fail too.
+            if !world.chance(trouble / 4.0) {
+                world.job.excluded_nodes = request.excluded_nodes;
+            }
+            Input::Restarted(restart(world, id, request.scope))
+        }
         SlurmRequest::Cancel => {
             if !fails && !world.scenario.site.is_local {
                 cancel(world);

@@ -7,6 +7,7 @@ use slurmline_supervise::protocol::{CUT_OFF_AFTER, JobSignal, Order};
 use slurmline_supervise::wrapper::machine::Input;
 
 use crate::event::{AllocationId, Event, SlurmEvent, SrunEvent, StepId, TaskId};
+use crate::nodes;
 use crate::world::{Mark, Step, Task, World};
 use crate::wrapper::{self, PIPE_DELAY};
 
@@ -191,7 +192,7 @@ fn on_task_gone(world: &mut World, id: TaskId, was_killed: bool) {
     world.task(id).is_gone = true;
     if was_killed {
         let notice = Notice::TaskEnded {
-            host: format!("n{}", id.rank),
+            host: nodes::name_of(world, id),
             rank: id.rank as u32,
             signal: Some(9),
             exit_code: None,

@@ -11,7 +11,7 @@ use slurmline_supervise::protocol::{Report, TrainerSettings};
 use crate::event::{AllocationId, DiskRequest, Event, SlurmEvent, SlurmRequest, SrunEvent};
 use crate::scenario::Listening;
 use crate::world::{Process, World};
-use crate::{disk, invariants, srun};
+use crate::{disk, invariants, nodes, srun};
 
 /// Starts the batch script of a new allocation.
 pub fn start(world: &mut World, id: AllocationId) {
@@ -20,7 +20,13 @@ pub fn start(world: &mut World, id: AllocationId) {
         return;
     }
     let config = config(world, id);
-    let machine = Machine::new(config, &world.disk.attempts, world.disk.outcome.as_ref());
+    let disk = &world.disk;
+    let machine = Machine::new(
+        config,
+        &disk.attempts,
+        &disk.exclusions,
+        disk.outcome.as_ref(),
+    );
     world.allocations[id].supervisor = Some(Process::new(machine, world.now));
     world.after(0.0, Event::Supervisor(id, Input::Tick));
 }
@@ -140,7 +146,8 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         Effect::QueryEarlierEnd { running_at } => {
             ask_slurm(world, id, SlurmRequest::EarlierEnd(running_at));
         }
-        Effect::Restart(request) => ask_slurm(world, id, SlurmRequest::Requeue(request.scope)),
+        Effect::Restart(request) => ask_slurm(world, id, SlurmRequest::Restart(request)),
+        Effect::QueryAvoidance(nodes) => ask_slurm(world, id, SlurmRequest::Avoidance(nodes)),
         Effect::CancelJob => ask_slurm(world, id, SlurmRequest::Cancel),
         Effect::ReleaseDependents => ask_slurm(world, id, SlurmRequest::ReleaseDependents),
         Effect::Log(_) => {}
@@ -170,6 +177,7 @@ fn config(world: &World, id: AllocationId) -> Config {
         time_limit: Some(Duration::from_secs(job.time_limit)),
         warn: job.warn.map(TimeSpan),
         stall_timeout,
+        node_check_time: job.checks_nodes.then_some(Duration::from_secs(10)),
         master_port: None,
         budget: Budget {
             max_timeouts: job.max_timeouts,
@@ -195,7 +203,7 @@ fn config(world: &World, id: AllocationId) -> Config {
             RestartMode::Requeue
         },
         restart_count: world.allocations[id].restart,
-        nodes: String::new(),
+        nodes: nodes::list(world, id),
         owner: String::new(),
     }
 }

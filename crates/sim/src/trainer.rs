@@ -10,7 +10,7 @@ use slurmline_supervise::wrapper::machine::{Input, ProcessInfo};
 use crate::event::{Event, SlurmEvent, StepId, TaskId, TrainerEvent, TrainingEvent};
 use crate::scenario::Listening;
 use crate::world::{TrainerState, World};
-use crate::{saves, watcher};
+use crate::{nodes, saves, watcher};
 
 pub const SHELL_PID: i32 = 10;
 const TRAINER_PID: i32 = 11;
@@ -77,6 +77,10 @@ pub fn handle(world: &mut World, id: TaskId, event: TrainerEvent) {
         return;
     }
     match event {
+        TrainerEvent::Imported if nodes::is_bad(world, id) => {
+            world.steps[id.step].has_own_fault = true;
+            end(world, id, Exit::Code(7));
+        }
         TrainerEvent::Imported => {
             world.task(id).trainer = TrainerState::Training;
             if world.scenario.trainer.resumes && world.disk.checkpoint.is_some() {

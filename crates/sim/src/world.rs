@@ -50,6 +50,7 @@ pub struct SlurmJob {
     pub node_bounce: Option<NodeBounce>,
     /// It has submitted the job that continues it. That takes its place here once it has ended.
     pub has_successor: bool,
+    pub excluded_nodes: Vec<String>,
     /// The jobs that wait for it will start whatever Slurm calls its end.
     pub has_released_dependents: bool,
 }
@@ -66,6 +67,7 @@ pub struct NodeBounce {
 #[derive(Debug, Default)]
 pub struct Disk {
     pub attempts: Vec<history::Attempt>,
+    pub exclusions: Vec<history::Exclusion>,
     pub outcome: Option<Outcome>,
     pub cancel_mark: Option<Cancel>,
     pub mark: Option<Mark>,
@@ -91,6 +93,8 @@ pub struct Mark {
 #[derive(Default)]
 pub struct Allocation {
     pub restart: u32,
+    /// The node of each rank.
+    pub nodes: Vec<u32>,
     pub started_at: f64,
     pub supervisor: Option<Process<machine::Machine>>,
     /// The supervisor's phase, and since when it is in it.
@@ -258,6 +262,7 @@ impl World {
                 cancelled_at: None,
                 node_bounce: None,
                 has_successor: false,
+                excluded_nodes: Vec::new(),
                 has_released_dependents: false,
             },
             disk: Disk::default(),

@@ -7,7 +7,7 @@ use slurmline_supervise::wrapper::machine::{Effect, Input, Machine, StartError};
 
 use crate::event::{Event, NodeRequest, SrunEvent, TaskId, TrainerEvent};
 use crate::world::{Process, TrainerState, World};
-use crate::{invariants, trainer, watcher};
+use crate::{invariants, nodes, trainer, watcher};
 
 /// The longest time that a line takes through srun.
 pub const PIPE_DELAY: f64 = 0.04;
@@ -18,8 +18,8 @@ const NODE_DELAY: f64 = 0.01;
 pub fn start(world: &mut World, id: TaskId) {
     world.task(id).wrapper = Some(Process::new(Machine::new(id.rank as u32), world.now));
     let hello = Hello {
-        node: format!("n{}", id.rank),
-        address: format!("n{}", id.rank),
+        node: nodes::name_of(world, id),
+        address: nodes::name_of(world, id),
         free_port: Some(20_000),
     };
     report(world, id, Report::Hello(hello));
@@ -39,8 +39,11 @@ pub fn handle(world: &mut World, id: TaskId, input: Input) {
     if world.task(id).wrapper.is_none() {
         return;
     }
-    if matches!(input, Input::Order(Order::Flush)) {
-        watcher::flush(world, id);
+    match input {
+        Input::Order(Order::Flush) => watcher::flush(world, id),
+        Input::Order(Order::CheckNode(_)) => nodes::check(world, id),
+        Input::Order(Order::Describe) => nodes::describe(world, id),
+        _ => {}
     }
     if matches!(input, Input::Signal(_) | Input::SupervisorGone) {
         world.note(format_args!("wrapper {}: {input:?}", id.rank));

@@ -80,6 +80,18 @@ const UNREACHABLE: &[&str] = &["Unable to contact slurm controller", "in standby
 const DENIED: &[&str] = &["denied", "not permitted", "Only batch jobs are accepted"];
 
 impl SlurmError {
+    /// Whether the same call may well succeed later.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::CannotStart { .. }
+                | Self::Killed(_)
+                | Self::NoAnswer(_)
+                | Self::Unreachable(_)
+                | Self::QueueFull(_)
+        )
+    }
+
     /// The error for a program that did not start.
     pub(crate) fn not_started(program: &'static str, reason: io::Error) -> Self {
         match reason.kind() {

@@ -54,13 +54,10 @@ pub fn submit(run: &Run, options: &Options, job: JobId, name: &str) -> Result<Jo
 }
 
 fn refusal(error: SlurmError) -> RequeueError {
-    match error {
-        SlurmError::CannotStart { .. }
-        | SlurmError::Killed(_)
-        | SlurmError::NoAnswer(_)
-        | SlurmError::Unreachable(_)
-        | SlurmError::QueueFull(_) => RequeueError::Failed(error.to_string()),
-        _ => RequeueError::Forbidden(error.to_string()),
+    if error.may_pass() {
+        RequeueError::Failed(error.to_string())
+    } else {
+        RequeueError::Forbidden(error.to_string())
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use slurmline_checkpoint::Role;
+use slurmline_core::history::ProcessState;
 use slurmline_core::options::WarnSignal;
 use slurmline_core::text;
 
@@ -33,6 +34,10 @@ const MAX_ERROR_BYTES: usize = 400;
 /// From the supervisor to every wrapper.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 pub enum Order {
+    /// The first wrapper of each node is to run `--node-check`, and answer with [`Report::Checked`].
+    CheckNode(Roster),
+    /// The attempt has stalled: answer with [`Report::Described`].
+    Describe,
     /// Every wrapper has said hello: start the trainer.
     Go(Roster, TrainerSettings),
     /// Answers a report of TERM, to show that the supervisor can still be reached.
@@ -102,6 +107,15 @@ pub struct TrainerSettings {
 pub enum Report {
     /// The wrapper has started.
     Hello(Hello),
+    /// Answers [`Order::CheckNode`], with how the check has failed if it has.
+    Checked(Result<(), String>),
+    /// Answers [`Order::Describe`].
+    Described {
+        /// When the trainer last wrote to its log, in seconds since the epoch.
+        last_output: Option<f64>,
+        /// The most telling state among its processes.
+        state: ProcessState,
+    },
     /// The wrapper got a signal.
     Signalled(JobSignal),
     /// The trainer is being told to stop. From now on, its exit does not mean that it finished.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::observed::Observed;
+use super::stall::StalledRank;
 
 /// A shell reports a process that a signal killed as this plus the signal's number.
 const SIGNAL_STATUS_BASE: i32 = 128;
@@ -35,6 +36,11 @@ pub enum Event {
     End(AttemptEnd),
     /// The job is to stay off a node from now on.
     Excluded(Exclusion),
+    /// An exclusion is taken back: the fault has turned out to be the job's own.
+    Readmitted {
+        /// The node's name.
+        node: String,
+    },
     /// The job has ended, and will not start again.
     Final(Outcome),
 }
@@ -72,6 +78,12 @@ pub struct AttemptEnd {
     /// What else is known, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The nodes on which `--node-check` failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_checks: Vec<Exclusion>,
+    /// After a stall, the ranks that had not ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stalled_ranks: Vec<StalledRank>,
     /// What was seen of its loads and saves.
     #[serde(flatten)]
     pub observed: Box<Observed>,
@@ -139,6 +151,8 @@ pub enum EndCause {
     Requeued,
     /// Its supervisor, srun or a wrapper was killed, or the file system failed under the trainer.
     Infrastructure,
+    /// `--node-check` failed on some of its nodes, and no trainer was started.
+    BadNode,
     /// A rank failed.
     Crashed,
     /// There was no output and no checkpoint for `--stall-timeout`.
@@ -187,6 +201,8 @@ impl AttemptEnd {
             progress: None,
             failure: None,
             detail: None,
+            failed_checks: Vec::new(),
+            stalled_ranks: Vec::new(),
             observed: Box::default(),
         }
     }

@@ -134,6 +134,7 @@ impl History {
                 attempt.ended = Some((entry.time, ending));
             }
             (Event::Excluded(exclusion), _) => self.exclusions.push(exclusion),
+            (Event::Readmitted { node }, _) => self.exclusions.retain(|it| it.node != node),
             (Event::Final(outcome), _) => self.outcome = Some(outcome),
             (_, None) => {}
         }

@@ -5,6 +5,7 @@
 mod event;
 mod file;
 mod observed;
+mod stall;
 
 pub use event::{
     AttemptEnd, AttemptStart, EndCause, Event, Exclusion, Failure, Outcome, ProgressMark, State,
@@ -12,3 +13,4 @@ pub use event::{
 };
 pub use file::{Attempt, History};
 pub use observed::{Observed, SavePattern};
+pub use stall::{ProcessState, StalledRank, first_quiet};

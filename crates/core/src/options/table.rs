@@ -131,10 +131,14 @@ options! {
         StopAfterSave stop_after_save: StopAfterSave = Choice(&["auto", "never"]), "WHEN";
         /// Requeue at the time limit at most this many times [default: 30, while there are new checkpoints]
         MaxTimeouts max_timeouts: Option<u32> = Count, "N";
-        /// After a crash, start again in the same allocation at most this many times [default: 0]
+        /// After a crash, start again at most this many times [default: 0]
         Retries retries: u32 = Count, "N";
         /// Count it as a crash if there is no output and no checkpoint for this long
         StallTimeout stall_timeout: Option<TimeSpan> = Time, "TIME";
+        /// Shell line to run on every node before each attempt; a node where it fails is excluded
+        NodeCheck node_check: Option<String> = Text, "CMD";
+        /// A node check that takes longer than this has failed [default: 60s]
+        NodeCheckTimeout node_check_timeout: Option<TimeSpan> = Time, "TIME";
     }
     "Checkpoints" {
         /// Where checkpoints are, relative to the run directory

@@ -25,6 +25,8 @@ pub struct ProcessTree {
     pub process: Process,
     /// The short name that the kernel keeps for it, which a program may change.
     pub name: String,
+    /// Its state, as the letter that `ps` shows.
+    pub state: char,
     /// How long it has lived.
     pub age: Duration,
     /// How much CPU time its own threads have used.
@@ -83,6 +85,7 @@ pub fn descendants() -> Vec<ProcessTree> {
                 age: uptime.saturating_sub(duration_of(stat.starttime)),
                 cpu_time: duration_of(stat.utime + stat.stime),
                 name: stat.comm,
+                state: stat.state,
                 caught_signals: stat.sigcatch,
                 children: Vec::new(),
             });

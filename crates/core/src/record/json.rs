@@ -16,7 +16,7 @@ use crate::submission::Submission;
 use crate::version::Version;
 
 /// The keys that `slurm-status` adds. They are kept in [`Record::extra`].
-pub const STATUS_KEYS: [&str; 4] = ["state", "exit_code", "attempts", "reason"];
+pub const STATUS_KEYS: [&str; 5] = ["state", "exit_code", "attempts", "reason", "excluded_nodes"];
 
 /// A job at any stage, as JSON.
 ///

@@ -5,7 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 
 use super::json::Record;
-use crate::history::{EndCause, Failure, State};
+use crate::history::{EndCause, Exclusion, Failure, StalledRank, State};
 
 /// The schema of a record as the programs print it.
 pub fn schema() -> Schema {
@@ -38,6 +38,9 @@ struct PrintedRecord {
     attempts: Vec<PrintedAttempt>,
     /// From slurm-status and slurm-wait: why the job waits, or why it ended.
     reason: Option<String>,
+    /// From slurm-status and slurm-wait: the nodes that the job has found to be bad, if any.
+    #[serde(default)]
+    excluded_nodes: Vec<Exclusion>,
 }
 
 /// One start of the job's command.
@@ -67,4 +70,7 @@ struct PrintedAttempt {
     saves: Option<u32>,
     /// If it was interrupted, how long it ran after its last save. Null if unknown.
     lost_seconds: Option<f64>,
+    /// If it stalled, what the ranks that had not ended were doing.
+    #[serde(default)]
+    stalled_ranks: Vec<StalledRank>,
 }

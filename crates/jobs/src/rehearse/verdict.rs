@@ -41,7 +41,9 @@ pub fn judge(real: &Job, run: &Run, status: &Status, time: TimeSpan) -> Result<P
     let saving = status.attempts.iter().position(has_saved);
     let loading = saving.and_then(|position| status.attempts.get(position + 1));
     let cause = match status.end_of(last) {
-        Some(EndCause::Crashed | EndCause::Stalled | EndCause::Infrastructure) => {
+        Some(
+            EndCause::Crashed | EndCause::Stalled | EndCause::Infrastructure | EndCause::BadNode,
+        ) => {
             return Err(ended.crashed(loading));
         }
         Some(cause @ (EndCause::Finished | EndCause::Requeued | EndCause::Timeout)) => cause,

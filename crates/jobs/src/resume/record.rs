@@ -8,6 +8,7 @@ use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{fail, paths};
 use slurmline_core::{ownership, private};
+use slurmline_slurm::hostlist;
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
@@ -39,6 +40,7 @@ pub fn continuing(
         None => spec_of_foreign_job(old, options, reporter)?,
     };
     if let Some(run) = run {
+        keep_exclusions(&mut spec, run, options)?;
         if ownership::is_someone_elses(run) {
             teammate::adapt(&mut spec, run, options, reporter)?;
         }
@@ -88,6 +90,20 @@ pub fn continuing(
     spec.resumed_from = Some(old.label.clone());
     spec.resume = Some(resume);
     Ok(spec.into())
+}
+
+/// Adds the nodes that the old job has found to be bad to `--exclude`, unless they are asked for.
+fn keep_exclusions(spec: &mut JobSpec, run: &Run, options: &ResumeOptions) -> Result<()> {
+    let asked_for = options.flags.layer.text(Key::Nodelist).unwrap_or_default();
+    let asked_for = hostlist::expand(asked_for).unwrap_or_default();
+    let exclusions = run.history()?.exclusions.into_iter();
+    let mut nodes: Vec<_> = exclusions.map(|exclusion| exclusion.node).collect();
+    nodes.retain(|node| !asked_for.contains(node));
+    if nodes.is_empty() {
+        return Ok(());
+    }
+    nodes.splice(..0, spec.options.take_text(Key::Exclude));
+    spec.options.set(Key::Exclude, &nodes.join(","), &spec.cwd)
 }
 
 fn warn_of_withheld(old: &OldJob, run: &Run, reporter: &dyn Reporter) {

@@ -64,6 +64,7 @@ pub(super) fn from_files(job: &JobRef) -> Recorded {
         JobRef::Run(run) => match run.history() {
             Ok(history) => {
                 status = Status::live(history.attempts);
+                status.exclusions = history.exclusions;
                 let outcome = history
                     .outcome
                     .or_else(|| end_outside_history(run, &status));

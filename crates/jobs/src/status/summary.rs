@@ -1,7 +1,7 @@
 //! What is known of one job.
 
 use slurmline_core::clock;
-use slurmline_core::history::{Attempt, EndCause, Outcome, State};
+use slurmline_core::history::{Attempt, EndCause, Exclusion, Outcome, State};
 
 /// A job's state and its attempts so far.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Status {
     pub is_unexplained: bool,
     /// Its attempts, oldest first.
     pub attempts: Vec<Attempt>,
+    /// The nodes that it has found to be bad.
+    pub exclusions: Vec<Exclusion>,
 }
 
 impl Status {
@@ -34,6 +36,7 @@ impl Status {
             held: false,
             is_unexplained: false,
             attempts,
+            exclusions: Vec::new(),
         }
     }
 

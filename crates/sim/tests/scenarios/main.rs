@@ -1,5 +1,6 @@
 //! Behaviour that depends on timing. Each scenario runs with many different delays.
 
+mod bad_nodes;
 mod infrastructure;
 mod interruptions;
 mod resubmitting;

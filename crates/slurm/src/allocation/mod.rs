@@ -1,8 +1,10 @@
 //! The job that this process runs in: what Slurm is doing to it, and requeueing it.
 
 mod current;
+mod exclusion;
 mod hand_written;
 mod state;
 
 pub use current::{Allocation, RequeueError, RequeueScope};
+pub use exclusion::Avoidance;
 pub use state::{AllocationState, StateRow};

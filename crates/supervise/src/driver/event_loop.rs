@@ -23,6 +23,10 @@ use crate::protocol::TrainerSettings;
 use crate::signals::Signals;
 use crate::{plan, storage};
 
+const DEFAULT_NODE_CHECK_TIME: Duration = Duration::from_secs(60);
+/// No attempt may take longer to start.
+const UNLIMITED_NODE_CHECK_TIME: Duration = Duration::from_secs(24 * 3600);
+
 struct Driver {
     inbox: Inbox<Input>,
     host: Arc<dyn Host>,
@@ -76,6 +80,12 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         time_limit: options.time.and_then(duration_of),
         warn: options.warn,
         stall_timeout,
+        node_check_time: options.node_check.as_ref().map(|_| {
+            let limit = options.node_check_timeout.map(duration_of);
+            limit.map_or(DEFAULT_NODE_CHECK_TIME, |limit| {
+                limit.unwrap_or(UNLIMITED_NODE_CHECK_TIME)
+            })
+        }),
         master_port: options.master_port,
         budget: Budget {
             max_timeouts: options.max_timeouts,
@@ -102,6 +112,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
     Ok(Machine::new(
         config,
         &history.attempts,
+        &history.exclusions,
         history.outcome.as_ref(),
     ))
 }
@@ -177,6 +188,9 @@ impl Driver {
             }
             Effect::QueryEarlierEnd { running_at } => {
                 inbox.run_in_background(move || Input::EarlierEnd(host.earlier_end(running_at)));
+            }
+            Effect::QueryAvoidance(nodes) => {
+                inbox.run_in_background(move || Input::Avoidance(host.can_avoid(&nodes)));
             }
             Effect::Restart(request) => {
                 inbox.run_in_background(move || Input::Restarted(host.restart(&request)));

@@ -20,6 +20,8 @@ pub struct Config {
     pub warn: Option<TimeSpan>,
     /// The value of `--stall-timeout`.
     pub stall_timeout: Option<Duration>,
+    /// How long `--node-check` may take. `None` without one.
+    pub node_check_time: Option<Duration>,
     /// The value of `--master-port`.
     pub master_port: Option<u16>,
     /// How often the job may restart.
@@ -38,7 +40,7 @@ pub struct Config {
     pub restart_mode: RestartMode,
     /// How often the job was restarted before this allocation.
     pub restart_count: u32,
-    /// The allocation's nodes, for the history.
+    /// The allocation's nodes, as a host list.
     pub nodes: String,
     /// Names this supervisor in the history.
     pub owner: String,

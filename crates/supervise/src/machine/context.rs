@@ -7,6 +7,7 @@ use slurmline_core::history::{AttemptEnd, EndCause, Event, SavePattern};
 use slurmline_core::job::warning_time;
 use slurmline_core::run::Cancel;
 use slurmline_slurm::allocation::AllocationState;
+use slurmline_slurm::hostlist;
 
 use super::allocation::{AllocationView, Freshness};
 use super::config::{Config, RestartMode};
@@ -155,6 +156,22 @@ impl Context {
 
     pub fn last_cause(&self) -> Option<EndCause> {
         self.ends.last().map(|end| end.end)
+    }
+
+    /// The allocation's nodes.
+    pub fn nodes(&self) -> Vec<String> {
+        hostlist::expand(&self.config.nodes).unwrap_or_default()
+    }
+
+    pub fn has_excluded_node(&self) -> bool {
+        let nodes = self.nodes();
+        self.excluded_nodes.iter().any(|node| nodes.contains(node))
+    }
+
+    /// How many allocations in a row, before this one, have started no attempt.
+    pub fn restarts_without_attempt(&self) -> u32 {
+        let first_without_attempt = self.last_attempt_restart.map_or(0, |last| last + 1);
+        (self.config.restart_count).saturating_sub(first_without_attempt)
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {

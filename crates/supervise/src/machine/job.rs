@@ -13,7 +13,7 @@
 
 use std::time::Duration;
 
-use slurmline_core::history::{self, AttemptEnd, Outcome};
+use slurmline_core::history::{self, AttemptEnd, Exclusion, Outcome};
 use slurmline_core::run::Cancel;
 
 use super::attempt::{Attempt, AttemptPhase};
@@ -21,7 +21,8 @@ use super::closing::Closing;
 use super::config::{Config, RestartMode};
 use super::context::Context;
 use super::messages::{Effect, Input, LaunchEvent};
-use super::policy::{self, Next};
+use super::moving;
+use super::policy::Next;
 use super::preparing::{Preparing, PreparingEnd};
 use super::release::WrapperRelease;
 use super::restarting::{Restarting, RestartingEnd};
@@ -79,9 +80,16 @@ pub enum PhaseName {
 }
 
 impl Machine {
-    /// A supervisor for a job whose history has `attempts` and, if the job has ended, `outcome`.
-    pub fn new(config: Config, attempts: &[history::Attempt], outcome: Option<&Outcome>) -> Self {
+    /// A supervisor for a job whose history has `attempts`, `exclusions` and, if the job has ended,
+    /// `outcome`.
+    pub fn new(
+        config: Config,
+        attempts: &[history::Attempt],
+        exclusions: &[Exclusion],
+        outcome: Option<&Outcome>,
+    ) -> Self {
         let mut context = Context::new(config);
+        context.excluded_nodes = exclusions.iter().map(|it| it.node.clone()).collect();
         let ends = attempts.iter().filter_map(history::Attempt::ending);
         context.ends = ends.cloned().collect();
         context.attempt_count = attempts.len() as u32;
@@ -172,6 +180,9 @@ impl Machine {
             (Input::EarlierEnd(cause), Phase::Preparing(preparing)) => {
                 preparing.on_earlier_end(context, cause);
             }
+            (Input::Avoidance(answer), Phase::Preparing(preparing)) => {
+                preparing.on_avoidance(answer)
+            }
             (Input::Prepared(result), Phase::Preparing(preparing)) => preparing.on_prepared(result),
             (Input::Launch(number, event), Phase::Attempt(attempt))
                 if number == attempt.number() =>
@@ -233,12 +244,8 @@ impl Machine {
                 let (number, cause) = (attempt.number(), end.end);
                 let next = record_and_decide(context, end);
                 if !attempt.launcher_has_exited() {
-                    self.release = Some(WrapperRelease::new(
-                        context,
-                        number,
-                        cause,
-                        next == Next::Retry,
-                    ));
+                    let stays = next == Next::Retry && moving::suspects_here(context).is_empty();
+                    self.release = Some(WrapperRelease::new(context, number, cause, stays));
                 }
                 Some(Phase::Releasing(next))
             }
@@ -302,7 +309,7 @@ impl Machine {
 
 fn record_and_decide(context: &mut Context, end: AttemptEnd) -> Next {
     context.record_end(end);
-    match policy::next_step(&context.ends, context.config.budget) {
+    match moving::next_step(context) {
         Next::Retry if context.allocation.is_being_taken() => Next::Restart,
         next => next,
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slurmline_core::history::{EndCause, Event, ProgressMark};
 use slurmline_core::run::Cancel;
-use slurmline_slurm::allocation::{AllocationState, RequeueError, RequeueScope};
+use slurmline_slurm::allocation::{AllocationState, Avoidance, RequeueError, RequeueScope};
 use slurmline_slurm::srun::Notice;
 
 use crate::protocol::{JobSignal, Order, Report};
@@ -29,6 +29,8 @@ pub enum Input {
     KillWait(Option<Duration>),
     /// Answers [`Effect::QueryEarlierEnd`]. `None` if accounting does not know.
     EarlierEnd(Option<EndCause>),
+    /// Answers [`Effect::QueryAvoidance`].
+    Avoidance(Avoidance),
     /// Answers [`Effect::Prepare`].
     Prepared(Preparation),
     /// `--finished` matches a complete file. A scan says so ahead of its answer, which may be slow.
@@ -79,6 +81,8 @@ pub enum Effect {
         /// A time at which that allocation was running, in seconds since the epoch.
         running_at: f64,
     },
+    /// Ask whether the job could start again without all these nodes.
+    QueryAvoidance(Vec<String>),
     /// Look at the checkpoints, and at whether the job is cancelled, superseded or finished.
     Scan(ScanId, ScanRequest),
     /// Make the last good copy of the checkpoint, if it is one that is overwritten in place.

@@ -9,13 +9,16 @@
 
 mod allocation;
 mod attempt;
+mod bad_nodes;
 mod closing;
 mod config;
 mod context;
+mod failed_node;
 mod job;
 mod journal;
 mod keeping;
 mod messages;
+mod moving;
 mod open_attempt;
 mod policy;
 mod preparing;

@@ -23,6 +23,9 @@ const MAX_INFRASTRUCTURE_FAILURES: usize = 100;
 /// Each such failure in a row, after the first, delays the next attempt by this much more.
 const INFRASTRUCTURE_PAUSE: Duration = Duration::from_secs(5);
 
+/// After this many attempts in which `--node-check` failed on some node, the job stops.
+const MAX_FAILED_CHECKS_IN_A_ROW: usize = 20;
+
 /// What is said of an attempt that has started over.
 pub const NOT_LOADED: &str = "it saved without having loaded the checkpoint that it was offered";
 
@@ -58,7 +61,11 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
         return Next::Retry;
     };
     match last.end {
-        cause if budget.is_rehearsal && cause != EndCause::Cancelled && !is_crash(cause) => {
+        cause
+            if budget.is_rehearsal
+                && !matches!(cause, EndCause::Cancelled | EndCause::BadNode)
+                && !is_crash(cause) =>
+        {
             in_rehearsal(last, &ends[..ends.len() - 1])
         }
         EndCause::Finished => Next::Stop(Outcome::new(State::Finished, None)),
@@ -70,6 +77,7 @@ pub fn next_step(ends: &[AttemptEnd], budget: Budget) -> Next {
         EndCause::Preempted => Next::Restart,
         EndCause::Crashed | EndCause::Stalled => after_crash(ends, last, budget),
         EndCause::Infrastructure => after_infrastructure_failure(ends, last, budget),
+        EndCause::BadNode => after_failed_check(ends, last),
         EndCause::Timeout => after_timeout(ends, budget),
         EndCause::NodeFailure | EndCause::Requeued => after_outside_restart(ends),
     }
@@ -128,6 +136,21 @@ fn after_crash(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
     failed_with_code_of(last, last.explanation())
 }
 
+/// The next attempt is on other nodes: `moving.rs` sees to that.
+fn after_failed_check(ends: &[AttemptEnd], last: &AttemptEnd) -> Next {
+    let in_a_row = ends
+        .iter()
+        .rev()
+        .take_while(|it| it.end == last.end)
+        .count();
+    if in_a_row < MAX_FAILED_CHECKS_IN_A_ROW {
+        return Next::Retry;
+    }
+    let why = last.explanation().unwrap_or_default();
+    let reason = format!("{in_a_row} allocations in a row had a bad node; last, {why}");
+    Next::Stop(Outcome::new(State::Failed, reason))
+}
+
 fn after_infrastructure_failure(ends: &[AttemptEnd], last: &AttemptEnd, budget: Budget) -> Next {
     let in_a_row = infrastructure_failures_in_a_row(ends);
     let in_all = ends.iter().filter(|it| it.end == last.end).count();
@@ -144,7 +167,7 @@ fn after_infrastructure_failure(ends: &[AttemptEnd], last: &AttemptEnd, budget: 
     failed_with_code_of(last, Some(reason))
 }
 
-fn failed_with_code_of(last: &AttemptEnd, reason: Option<String>) -> Next {
+pub fn failed_with_code_of(last: &AttemptEnd, reason: Option<String>) -> Next {
     Next::Stop(Outcome {
         exit_code: last.failure.as_ref().map_or(1, Failure::exit_status),
         ..Outcome::new(State::Failed, reason)
@@ -231,6 +254,7 @@ mod tests {
             'c' => EndCause::Crashed,
             'i' => EndCause::Infrastructure,
             's' => EndCause::Stalled,
+            'b' => EndCause::BadNode,
             _ => EndCause::Cancelled,
         });
         if letter.is_alphabetic() {
@@ -294,6 +318,9 @@ mod tests {
             ("iiiii", None, 9, "failed 1"),
             (&"I".repeat(99), None, 0, "Retry"),
             (&"I".repeat(100), None, 0, "failed 1"),
+            (&"b".repeat(19), None, 0, "Retry"),
+            (&"b".repeat(20), None, 9, "failed 1"),
+            ("bbc", None, 1, "Retry"),
             ("iic", None, 1, "Retry"),
             ("It", None, 0, "Restart"),
             ("cs", None, 1, "failed 1"),

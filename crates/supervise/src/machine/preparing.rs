@@ -4,21 +4,17 @@ use std::time::Duration;
 
 use slurmline_core::history::{self, AttemptEnd, AttemptStart, EndCause, Event, Outcome, State};
 use slurmline_core::text::count;
-use slurmline_slurm::allocation::AllocationState;
+use slurmline_slurm::allocation::{AllocationState, Avoidance};
 
 use super::config::RestartMode;
 use super::context::{Context, MAX_START_UP_TIME};
+use super::failed_node::FailedNode;
 use super::messages::{Effect, Preparation, PrepareRequest, ReadyAttempt};
+use super::moving::{self, Moving};
 use super::open_attempt::OpenAttempt;
 use super::policy::{self, Next};
 use super::storage_trouble::StorageTrouble;
 use crate::clock::Time;
-
-/// Slurm's default delay before a requeued job starts. A failed node is cleaned up by then.
-const USUAL_REQUEUE_DELAY: Duration = Duration::from_secs(120);
-
-/// How long after `KillWait` a node may still be killing the attempt that it failed in.
-const NODE_CLEAN_UP_MARGIN: Duration = Duration::from_secs(6);
 
 const STORAGE_RETRY_PAUSE: Duration = Duration::from_secs(2);
 
@@ -32,9 +28,7 @@ const TOO_SLOW: &str = "finding or copying the checkpoint takes too long";
 pub struct Preparing {
     step: Step,
     began_at: Time,
-    /// When a node failed under the last attempt, or may have, in seconds since the epoch.
-    node_failed_at: Option<f64>,
-    waited_for_node: bool,
+    failed_node: FailedNode,
     storage: StorageTrouble,
 }
 
@@ -44,6 +38,7 @@ enum Step {
     FoundOpenAttempt(Box<history::Attempt>),
     ClosingOpenAttempt(OpenAttempt),
     ApplyingPolicy,
+    Moving(Moving),
     WaitingForFailedNode,
     PausingUntil(Time),
     AwaitingPreparation,
@@ -78,7 +73,7 @@ impl Preparing {
                 preparing.step = Step::FoundOpenAttempt(Box::new(attempt.clone()));
             }
             Some((_, Some((time, end)))) if end.end == EndCause::NodeFailure => {
-                preparing.node_failed_at = Some(*time);
+                preparing.failed_node.failed_at = Some(*time);
             }
             _ => {}
         }
@@ -90,8 +85,7 @@ impl Preparing {
         Self {
             step: Step::ApplyingPolicy,
             began_at: now,
-            node_failed_at: None,
-            waited_for_node: false,
+            failed_node: FailedNode::default(),
             storage: StorageTrouble::default(),
         }
     }
@@ -105,6 +99,12 @@ impl Preparing {
     pub fn on_earlier_end(&mut self, context: &Context, cause: Option<EndCause>) {
         if let Step::ClosingOpenAttempt(open) = &mut self.step {
             open.on_accounting_answer(context, cause);
+        }
+    }
+
+    pub fn on_avoidance(&mut self, answer: Avoidance) {
+        if let Step::Moving(moving) = &mut self.step {
+            moving.on_answer(answer);
         }
     }
 
@@ -187,8 +187,7 @@ impl Preparing {
             return PreparingEnd::Restart;
         }
         let why = self.storage.last_error().unwrap_or(TOO_SLOW);
-        let first_without_attempt = context.last_attempt_restart.map_or(0, |last| last + 1);
-        let restarts = (context.config.restart_count).saturating_sub(first_without_attempt);
+        let restarts = context.restarts_without_attempt();
         let max_timeouts = context.config.budget.max_timeouts.unwrap_or(u32::MAX);
         if restarts < MAX_RESTARTS_WITHOUT_ATTEMPT.min(max_timeouts) {
             context.log(format!(
@@ -217,7 +216,7 @@ impl Preparing {
                     }
                     if let Some(EndCause::NodeFailure | EndCause::Requeued) = context.last_cause() {
                         // A node may have failed, and for all we know just now.
-                        self.node_failed_at = Some(context.clock.wall());
+                        self.failed_node.failed_at = Some(context.clock.wall());
                     }
                     self.step = Step::ApplyingPolicy;
                 }
@@ -226,8 +225,17 @@ impl Preparing {
                         return Some(end);
                     }
                 }
+                Step::Moving(mut moving) => match moving.advance(context) {
+                    None => {
+                        self.step = Step::Moving(moving);
+                        return None;
+                    }
+                    Some(Next::Retry) => self.step = Step::WaitingForFailedNode,
+                    Some(Next::Restart) => return Some(PreparingEnd::Restart),
+                    Some(Next::Stop(outcome)) => return Some(PreparingEnd::Stop(outcome)),
+                },
                 Step::WaitingForFailedNode => {
-                    if !self.failed_node_is_clean(context) {
+                    if !self.failed_node.is_clean(context) {
                         self.step = Step::WaitingForFailedNode;
                         return None;
                     }
@@ -254,46 +262,31 @@ impl Preparing {
                     context.last_attempt_restart = Some(context.config.restart_count);
                     return Some(PreparingEnd::Launch(Launch {
                         ready,
-                        follows_node_failure: self.waited_for_node,
-                        was_delayed: self.waited_for_node || self.storage.last_error().is_some(),
+                        follows_node_failure: self.failed_node.was_waited_for,
+                        was_delayed: self.failed_node.was_waited_for
+                            || self.storage.last_error().is_some(),
                     }));
                 }
             }
         }
     }
 
-    fn apply_policy(&mut self, context: &Context) -> Option<PreparingEnd> {
+    fn apply_policy(&mut self, context: &mut Context) -> Option<PreparingEnd> {
         let is_same_allocation = context.last_attempt_restart == Some(context.config.restart_count);
         let pause = policy::pause_before_retry(&context.ends);
-        self.step = match policy::next_step(&context.ends, context.config.budget) {
+        self.step = match moving::next_step(context) {
             Next::Stop(outcome) => return Some(PreparingEnd::Stop(outcome)),
             // The supervisor before this one was killed before it could ask for that.
             Next::Restart if is_same_allocation => return Some(PreparingEnd::Restart),
+            _ if !is_same_allocation && moving::refuses_allocation(context) => {
+                return Some(PreparingEnd::Restart);
+            }
             Next::Retry if !pause.is_zero() => Step::PausingUntil(context.now() + pause),
-            Next::Retry | Next::Restart => Step::WaitingForFailedNode,
+            Next::Retry | Next::Restart => {
+                Moving::begin(context).map_or(Step::WaitingForFailedNode, Step::Moving)
+            }
         };
         None
-    }
-
-    /// A node that comes straight back is still ending the attempt that it failed in. Slurm's KILL
-    /// for that attempt would hit the next one, whose step has the same number.
-    fn failed_node_is_clean(&mut self, context: &mut Context) -> bool {
-        let Some(failed_at) = self.node_failed_at else {
-            return true;
-        };
-        if context.clock.wall() > failed_at + USUAL_REQUEUE_DELAY.as_secs_f64() {
-            return true;
-        }
-        let Some(kill_wait) = context.known_kill_wait() else {
-            return false;
-        };
-        let clean_up_time = kill_wait + NODE_CLEAN_UP_MARGIN;
-        let clean_at = context
-            .clock
-            .time_of(failed_at + clean_up_time.as_secs_f64());
-        let is_clean = context.is_due(clean_at);
-        self.waited_for_node |= !is_clean;
-        is_clean
     }
 
     fn use_preparation(
@@ -339,7 +332,7 @@ fn request_preparation(context: &mut Context) {
         // After a crash the file does not count: the crash may have been in what follows it.
         trust_finished_file: !matches!(
             previous_end,
-            Some(EndCause::Crashed | EndCause::Infrastructure)
+            Some(EndCause::Crashed | EndCause::Infrastructure | EndCause::BadNode)
         ),
         may_start_over: !context.was_offered_checkpoint && last_saves == Some(0),
     }));

@@ -106,6 +106,13 @@ impl Restarting {
         if context.cancel.is_some() {
             return Some(RestartingEnd::Stop(Outcome::new(State::Cancelled, None)));
         }
+        // The request excludes the nodes only after the requeue, and must not be cut short.
+        if let Step::Asking { give_up_at, .. } = self.step
+            && context.has_excluded_node()
+            && !context.is_due(give_up_at)
+        {
+            return None;
+        }
         if let Some(end) = decided_by_scheduler(context) {
             return Some(end);
         }
@@ -235,6 +242,7 @@ fn decided_by_scheduler(context: &Context) -> Option<RestartingEnd> {
         return Some(RestartingEnd::Leave);
     }
     let lost_a_node = context.last_cause() == Some(EndCause::NodeFailure)
+        && context.ends.len() == context.attempt_count as usize
         && context.last_attempt_restart == Some(context.config.restart_count);
     match cause {
         EndCause::Timeout => None,

@@ -50,6 +50,7 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         env: options.env.clone(),
         cwd: working_dir(&inputs),
         setup: options.setup.clone(),
+        node_check: options.node_check.clone(),
         values: shared_values(&inputs),
         params,
         run_dir: inputs.run.dir.clone(),

@@ -28,7 +28,22 @@ pub fn trainer_command(plan: &Plan, world: &World, node_paths: &NodePaths) -> Re
         world,
         node_paths,
     };
-    let words = expander.command_line();
+    command_of(&expander.command_line(), &expander)
+}
+
+/// `line` in bash, with the trainer's variables. Placeholders are not filled, since their values
+/// would become shell.
+pub fn shell_command(line: &str, plan: &Plan, world: &World) -> Result<Command> {
+    let expander = Expander {
+        plan,
+        world,
+        node_paths: &NodePaths::new(),
+    };
+    command_of(&["bash", "-c", line].map(str::to_owned), &expander)
+}
+
+fn command_of(words: &[String], expander: &Expander<'_>) -> Result<Command> {
+    let Expander { plan, world, .. } = expander;
     let (program, arguments) = words.split_first().context("the command is empty")?;
     let cwd = expander.expand(&plan.cwd);
     let mut command = Command::new(program);

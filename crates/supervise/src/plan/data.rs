@@ -20,6 +20,7 @@ pub struct Plan {
     pub cwd: String,
     /// The `--setup` lines. Only the debug back end, which has no batch script, runs them here.
     pub setup: Vec<String>,
+    pub node_check: Option<String>,
     /// The placeholders that are the same for all ranks, sweep parameters too.
     pub values: BTreeMap<String, String>,
     /// `k=v` for each sweep parameter.

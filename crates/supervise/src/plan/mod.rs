@@ -6,6 +6,6 @@ mod data;
 mod launch;
 
 pub use build::{PlanInputs, build, uses_stop_file};
-pub use command::{NodePaths, trainer_command};
+pub use command::{NodePaths, shell_command, trainer_command};
 pub use data::Plan;
 pub use launch::{ToWrapper, WRAPPER_FLAG, WrapperMode};

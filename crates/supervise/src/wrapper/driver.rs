@@ -2,12 +2,9 @@
 //! threads. The loop writes the reports itself: they are few and short, and a pipe holds them.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::FromRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use rustix::io::FdFlags;
+use anyhow::Result;
 use rustix::process::{Signal, WaitStatus};
 use slurmline_core::process::{self, ProcessTree};
 use slurmline_core::report::Reporter;
@@ -16,6 +13,7 @@ use slurmline_core::{error, paths};
 use slurmline_slurm::task::Identity;
 use slurmline_slurm::tracking;
 
+use super::connection::{identity, streams};
 use super::lookout::Lookout;
 use super::machine::{Effect, Input, Machine, ProcessInfo};
 use super::port::ReservedPort;
@@ -23,7 +21,7 @@ use super::starter::{self, Starter, StarterEvent, TaskSetup};
 use super::watch::Watcher;
 use crate::inbox::{Inbox, Mailer, spawn_thread};
 use crate::plan::{Plan, ToWrapper, WrapperMode};
-use crate::protocol::{Exit, Hello, JobSignal, Report, Sight};
+use crate::protocol::{Exit, Hello, JobSignal, Order, Report};
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -42,7 +40,7 @@ enum Message {
     Plan(Box<Plan>),
     Heartbeat,
     Starter(StarterEvent),
-    Saw(Sight),
+    Report(Report),
     ChildEnded,
     KillDone,
 }
@@ -101,42 +99,6 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
     Ok(())
 }
 
-fn identity(mode: &WrapperMode) -> Result<Identity> {
-    match mode {
-        WrapperMode::Slurm => Identity::from_environment().context("a task is started by srun"),
-        WrapperMode::Local {
-            rank,
-            local_rank,
-            node,
-        } => Ok(Identity {
-            rank: *rank,
-            local_rank: *local_rank,
-            node: node.clone(),
-        }),
-        WrapperMode::Foreground { .. } => Ok(Identity {
-            rank: 0,
-            local_rank: 0,
-            node: paths::hostname(),
-        }),
-    }
-}
-
-/// Where the orders come from, and where the reports go.
-#[expect(
-    unsafe_code,
-    reason = "std has no safe way to take over an inherited descriptor"
-)]
-fn streams(mode: &WrapperMode) -> Result<(Box<dyn Read + Send>, Box<dyn Write>)> {
-    let WrapperMode::Foreground { socket } = *mode else {
-        return Ok((Box::new(io::stdin()), Box::new(io::stdout())));
-    };
-    ensure!(socket > 2, "{socket} is not the number of a socket");
-    // SAFETY: the supervisor passed this descriptor on for us alone, and nothing else here uses it.
-    let socket = unsafe { UnixStream::from_raw_fd(socket) };
-    rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
-    Ok((Box::new(socket.try_clone()?), Box::new(socket)))
-}
-
 fn read_orders(stream: impl Read, mailer: &Mailer<Message>) {
     for line in BufReader::new(stream).lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
@@ -176,10 +138,17 @@ impl Driver {
                 if let (Input::Order(order), Some(watcher)) = (&input, &self.watcher) {
                     watcher.on_order(order);
                 }
+                match &input {
+                    Input::Order(Order::CheckNode(roster)) if self.identity.local_rank == 0 => {
+                        self.starter().check_node(roster.clone());
+                    }
+                    Input::Order(Order::Describe) => self.starter().describe(),
+                    _ => {}
+                }
                 vec![input]
             }
-            Message::Saw(sight) => {
-                self.report(&Report::Saw(sight));
+            Message::Report(report) | Message::Starter(StarterEvent::Report(report)) => {
+                self.report(&report);
                 Vec::new()
             }
             Message::Plan(plan) => {
@@ -211,7 +180,7 @@ impl Driver {
     fn on_plan(&mut self, plan: Arc<Plan>) {
         if self.identity.local_rank == 0 {
             let mailer = self.inbox.mailer();
-            let tell = move |sight| mailer.send(Message::Saw(sight));
+            let tell = move |sight| mailer.send(Message::Report(Report::Saw(sight)));
             self.watcher = Watcher::start(plan.watch_list.clone(), tell);
         }
         if self.is_under_slurm {

@@ -3,10 +3,12 @@
 //!
 //! It exits 0 whatever the trainer did, or srun would cut the other ranks' saves short.
 
+mod connection;
 mod driver;
 mod foreground;
 mod lookout;
 pub mod machine;
+mod node_check;
 mod port;
 mod rank_log;
 mod starter;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use fs_err as fs;
@@ -20,6 +21,8 @@ pub struct RankLog {
     header: Option<String>,
     /// The attempt is the first, and has no checkpoint. In an empty log, that needs no line.
     is_plain_start: bool,
+    /// Its size when the trainer started.
+    initial_size: Option<u64>,
 }
 
 impl RankLog {
@@ -36,11 +39,26 @@ impl RankLog {
                 plan.description
             )),
             is_plain_start: plan.attempt == 0 && plan.checkpoint.is_none(),
+            initial_size: None,
         }
     }
 
+    /// Opens the log for the trainer.
+    pub fn open_for_trainer(&mut self) -> Result<fs::File> {
+        let log = self.open()?;
+        self.initial_size = Some(log.metadata()?.len());
+        Ok(log)
+    }
+
+    /// When the log last grew since the trainer's start, in seconds since the epoch.
+    pub fn last_output(&self) -> Option<f64> {
+        let metadata = fs::metadata(&self.path).ok()?;
+        let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        (metadata.len() > self.initial_size?).then_some(modified.as_secs_f64())
+    }
+
     /// Opens the log for appending. The first time, it writes the line that opens the attempt.
-    pub fn open(&mut self) -> Result<fs::File> {
+    fn open(&mut self) -> Result<fs::File> {
         let mut log = files::appender(&self.path).or_else(|_| {
             fs::create_dir_all(&self.dir)?;
             files::appender(&self.path)

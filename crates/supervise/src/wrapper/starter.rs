@@ -9,19 +9,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fs_err as fs;
+use slurmline_core::history::ProcessState;
 use slurmline_core::placeholder::STAGE_PREFIX;
+use slurmline_core::process::ProcessTree;
 use slurmline_core::report::Reporter;
 use slurmline_core::world::{Task, World};
 use slurmline_core::{error, fail, files, fresh, paths, process};
 use slurmline_jobs::owner;
 use slurmline_slurm::task::Identity;
 
-use super::foreground;
 use super::machine::StartError;
 use super::rank_log::RankLog;
+use super::{foreground, node_check};
 use crate::inbox::spawn_thread;
 use crate::plan::{self, NodePaths, Plan};
-use crate::protocol::Roster;
+use crate::protocol::{Report, Roster, fit_in_report};
 use crate::storage;
 
 /// Some clients cannot be made to forget that a name did not exist, which they do after a minute.
@@ -39,8 +41,10 @@ const NOT_RUNNABLE_CODE: i32 = 126;
 pub struct Starter(Sender<Request>);
 
 enum Request {
+    CheckNode(Roster),
     Prepare(Roster),
     Spawn,
+    Describe,
     Note(String),
 }
 
@@ -49,6 +53,8 @@ pub enum StarterEvent {
     Prepared(Result<(), StartError>),
     /// With the trainer's pid.
     Spawned(Result<u32, StartError>),
+    /// One that goes straight to the supervisor.
+    Report(Report),
 }
 
 /// The task that is to be started.
@@ -65,6 +71,15 @@ impl Starter {
         let (sender, requests) = mpsc::channel();
         spawn_thread(move || setup.serve(requests, tell));
         Self(sender)
+    }
+
+    pub fn check_node(&self, roster: Roster) {
+        let _ = self.0.send(Request::CheckNode(roster));
+    }
+
+    /// Asks what the trainer is doing.
+    pub fn describe(&self) {
+        let _ = self.0.send(Request::Describe);
     }
 
     pub fn prepare(&self, roster: Roster) {
@@ -91,31 +106,46 @@ impl TaskSetup {
         let mut log = RankLog::new(&self.plan, &self.identity);
         let mut prepared = None;
         for request in requests {
-            match (request, prepared.take()) {
-                (Request::Prepare(roster), _) => {
+            match request {
+                Request::CheckNode(roster) => {
+                    let result = self.check_node(&roster, &mut log);
+                    let result = result.map_err(|it| fit_in_report(&error::one_line(&it)));
+                    tell(StarterEvent::Report(Report::Checked(result)));
+                }
+                Request::Prepare(roster) => {
                     let result = self.prepare(&roster, &mut log);
                     self.log_failure(&mut log, &result);
                     let answer = result.as_ref().map(drop).map_err(StartError::clone);
                     prepared = result.ok();
                     tell(StarterEvent::Prepared(answer));
                 }
-                (Request::Spawn, Some(command)) => {
-                    let result = spawn(command);
-                    self.log_failure(&mut log, &result);
-                    tell(StarterEvent::Spawned(result));
-                }
-                (Request::Spawn, None) => {}
-                (Request::Note(message), command) => {
-                    prepared = command;
-                    if self.is_foreground {
-                        self.reporter.warn(&message);
-                    } else {
-                        // A full disk must not get in the way of the signal that this is about.
-                        let _ = log.note(&message);
+                Request::Spawn => {
+                    if let Some(command) = prepared.take() {
+                        let result = spawn(command);
+                        self.log_failure(&mut log, &result);
+                        tell(StarterEvent::Spawned(result));
                     }
                 }
+                Request::Describe => tell(StarterEvent::Report(Report::Described {
+                    last_output: log.last_output(),
+                    state: most_telling_state(&process::descendants()),
+                })),
+                Request::Note(message) if self.is_foreground => self.reporter.warn(&message),
+                // A full disk must not get in the way of the signal that this is about.
+                Request::Note(message) => drop(log.note(&message)),
             }
         }
+    }
+
+    fn check_node(&self, roster: &Roster, log: &mut RankLog) -> Result<()> {
+        // The check may be a script in the copy of the code.
+        self.wait_until_visible()?;
+        let line = self.plan.node_check.as_deref().unwrap_or_default();
+        let mut command = plan::shell_command(line, &self.plan, &self.world(roster))?;
+        if self.is_foreground {
+            command = foreground::adapt(command, &self.plan.setup);
+        }
+        node_check::run(command, log)
     }
 
     fn prepare(&self, roster: &Roster, log: &mut RankLog) -> Result<Command, StartError> {
@@ -234,7 +264,7 @@ impl TaskSetup {
 }
 
 fn redirect(command: &mut Command, log: &mut RankLog) -> Result<()> {
-    let file = std::fs::File::from(log.open()?);
+    let file = std::fs::File::from(log.open_for_trainer()?);
     command
         .stdin(Stdio::null())
         .stdout(file.try_clone()?)
@@ -255,6 +285,16 @@ fn spawn(mut command: Command) -> Result<u32, StartError> {
             may_pass: false,
         }),
     }
+}
+
+fn most_telling_state(trees: &[ProcessTree]) -> ProcessState {
+    let state =
+        |it: &ProcessTree| ProcessState::of_letter(it.state).max(most_telling_state(&it.children));
+    trees
+        .iter()
+        .map(state)
+        .max()
+        .unwrap_or(ProcessState::Sleeping)
 }
 
 fn stop_file(plan: &Plan) -> Result<PathBuf> {

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::paths;
 use slurmline_jobs::owner::Owner;
-use slurmline_slurm::allocation::AllocationState;
+use slurmline_slurm::allocation::{AllocationState, Avoidance};
 
 use crate::machine::{Config, Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::Plan;
@@ -55,6 +55,11 @@ pub trait Host: Send + Sync {
 
     /// What the scheduler is doing to the job.
     fn state(&self) -> AllocationState;
+
+    /// Whether the job could start again without `nodes`.
+    fn can_avoid(&self, _nodes: &[String]) -> Avoidance {
+        Avoidance::Impossible("its back end has no other nodes".to_owned())
+    }
 
     /// Asks for a new time limit.
     fn restart(&self, request: &RestartRequest) -> RestartAnswer;

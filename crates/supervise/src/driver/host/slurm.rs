@@ -11,7 +11,7 @@ use slurmline_core::options::{Key, Restart};
 use slurmline_core::paths;
 use slurmline_jobs::owner::Owner;
 use slurmline_jobs::resubmit::{self, SlurmJob};
-use slurmline_slurm::allocation::AllocationState;
+use slurmline_slurm::allocation::{AllocationState, Avoidance};
 use slurmline_slurm::srun;
 
 use super::interface::{Host, Started, StartedKind};
@@ -97,6 +97,16 @@ impl Host for SlurmHost {
         self.job.allocation.state()
     }
 
+    fn can_avoid(&self, nodes: &[String]) -> Avoidance {
+        if self.job.run.submission.rehearsal {
+            return Avoidance::Impossible("a rehearsal has one allocation".to_owned());
+        }
+        let options = self.job.run.options();
+        options.map_or(Avoidance::Unknown, |it| {
+            self.job.allocation.can_avoid(nodes, it)
+        })
+    }
+
     fn restart(&self, request: &RestartRequest) -> RestartAnswer {
         if self.restart_mode == RestartMode::Resubmit {
             return match self.job.hand_over(&request.excluded_nodes, &[]) {
@@ -104,10 +114,14 @@ impl Host for SlurmHost {
                 Err(error) => RestartAnswer::Error(error),
             };
         }
-        match self.job.allocation.requeue(request.scope) {
-            Ok(()) => RestartAnswer::Accepted,
-            Err(error) => RestartAnswer::Error(error),
+        if let Err(error) = self.job.allocation.requeue(request.scope) {
+            return RestartAnswer::Error(error);
         }
+        if !request.excluded_nodes.is_empty() {
+            // If this fails and the job gets one of the nodes again, it gives that back.
+            let _ = self.job.allocation.exclude(&request.excluded_nodes);
+        }
+        RestartAnswer::Accepted
     }
 
     fn kill_wait(&self) -> Option<Duration> {

@@ -12,6 +12,7 @@ mod ending;
 mod escalation;
 mod last_save;
 mod news;
+mod node_check;
 mod observer;
 mod phases;
 mod ranks;

@@ -47,6 +47,14 @@ impl Attempt {
     fn on_report(&mut self, context: &mut Context, rank: u32, report: Report) {
         match report {
             Report::Hello(hello) => self.ranks.on_hello(rank, hello),
+            Report::Checked(answer) => {
+                if let Some(node) = self.ranks.node_of(rank) {
+                    self.reasons.node_check.on_answer(node, answer);
+                }
+            }
+            Report::Described { last_output, state } => {
+                self.reasons.stall.on_described(rank, last_output, state);
+            }
             Report::Signalled(JobSignal::Term) => {
                 self.owes_acknowledgement = true;
                 // After a wrapper's death, srun sends TERM to the others.

@@ -152,7 +152,8 @@ impl Attempt {
             self.reasons.set_fault(EndCause::Crashed, detail);
             return;
         };
-        if !self.observer.allows_start(context, roster.nodes.len()) {
+        let is_watched = self.observer.allows_start(context, roster.nodes.len());
+        if !self.reasons.node_check.has_passed(context, &roster) || !is_watched {
             return;
         }
         self.has_started_trainers = true;
@@ -178,7 +179,7 @@ impl Attempt {
                 );
             }
             AttemptPhase::Training => {
-                if let Some(detail) = self.reasons.stall.check(context) {
+                if let Some(detail) = self.reasons.stall.check(context, &self.ranks) {
                     self.reasons.set_fault(EndCause::Stalled, &detail);
                 }
             }
@@ -197,8 +198,9 @@ impl Attempt {
             None => self.resume_training(context),
         }
         if let AttemptPhase::Killing { deadline } = self.phase {
-            let is_crash = request.is_some_and(|request| is_crash(request.cause));
-            self.await_kill(context, deadline, is_crash);
+            let has_failed =
+                request.is_some_and(|it| is_crash(it.cause) || it.cause == EndCause::BadNode);
+            self.await_kill(context, deadline, has_failed);
         }
     }
 
@@ -288,10 +290,10 @@ impl Attempt {
         }
     }
 
-    /// Gives up on wrappers that do not answer the kill. After a crash they get longer, because
-    /// their silence then changes the cause: the crash came from a dead node.
-    fn await_kill(&mut self, context: &mut Context, mut deadline: Time, is_crash: bool) {
-        if is_crash {
+    /// Gives up on wrappers that do not answer the kill. After a crash or a failed check they get
+    /// longer, because their silence then changes the cause: the failure came from a dead node.
+    fn await_kill(&mut self, context: &mut Context, mut deadline: Time, has_failed: bool) {
+        if has_failed {
             let longest = deadline + (DEAD_NODE_SILENCE - KILL_ANSWER_TIME);
             let limit = context
                 .limit_times()
@@ -301,7 +303,7 @@ impl Attempt {
         if !context.is_due(deadline) {
             return;
         }
-        if is_crash {
+        if has_failed {
             let silent = text::short_list(self.ranks.nodes_still_running());
             self.reasons.blame_nodes(&silent);
         }

@@ -59,13 +59,18 @@ impl Ranks {
         self.hellos.get(&rank).map(|hello| hello.node.as_str())
     }
 
-    /// The nodes with a rank that has started and not ended.
-    pub fn nodes_still_running(&self) -> BTreeSet<&str> {
-        self.hellos
+    /// The ranks that have started and not ended, each with its node.
+    pub fn still_running(&self) -> impl Iterator<Item = (u32, &str)> {
+        let running = self
+            .hellos
             .iter()
-            .filter(|(rank, _)| !self.ended.contains(rank))
-            .map(|(_, hello)| hello.node.as_str())
-            .collect()
+            .filter(|(rank, _)| !self.ended.contains(rank));
+        running.map(|(rank, hello)| (*rank, hello.node.as_str()))
+    }
+
+    /// The nodes of those.
+    pub fn nodes_still_running(&self) -> BTreeSet<&str> {
+        self.still_running().map(|(_, node)| node).collect()
     }
 
     /// Who takes part, once all have started. `None` if rank 0 has no port to listen on.

@@ -6,6 +6,7 @@ use slurmline_slurm::srun::Notice;
 use super::cancel::CancelWatch;
 use super::crash::CrashWatch;
 use super::last_save::LastSaveWatch;
+use super::node_check::NodeCheck;
 use super::ranks::Ranks;
 use super::rehearsal::RehearsalWatch;
 use super::stall::StallWatch;
@@ -22,6 +23,7 @@ pub struct Reasons {
     pub teardown: TeardownWatch,
     pub cancel: CancelWatch,
     pub stall: StallWatch,
+    pub node_check: NodeCheck,
     pub last_save: LastSaveWatch,
     pub rehearsal: Option<RehearsalWatch>,
     time_limit: TimeLimitWatch,
@@ -142,6 +144,7 @@ impl Reasons {
             .fault
             .as_ref()
             .map(|(cause, _)| StopRequest::kill(*cause));
+        let fault = fault.or(self.node_check.stop_request());
         let teardown = self.teardown.stop_request(context);
         let got_term = self.teardown.got_term(context);
         let crash = self.crash.stop_request(context, got_term);
@@ -204,6 +207,14 @@ impl Reasons {
                 } else {
                     fault.or(teardown).or(crash)
                 };
+            }
+            EndCause::BadNode => {
+                end.detail = self.node_check.detail();
+                end.failed_checks = self.node_check.failures().to_vec();
+            }
+            EndCause::Stalled => {
+                end.detail = fault;
+                end.stalled_ranks = self.stall.ranks();
             }
             // A TERM is no news in a job that was cancelled.
             EndCause::Cancelled => end.detail = fault,

@@ -92,7 +92,7 @@ pub fn prevailing(first: EndCause, second: EndCause) -> EndCause {
 fn weight(cause: EndCause) -> u8 {
     match cause {
         // A rank that fails while Slurm takes the job apart has not failed by itself.
-        EndCause::Crashed | EndCause::Stalled | EndCause::Infrastructure => 1,
+        EndCause::Crashed | EndCause::Stalled | EndCause::Infrastructure | EndCause::BadNode => 1,
         // A trainer may requeue itself on any warning. That changes nothing about why it was warned.
         EndCause::Requeued | EndCause::Finished => 2,
         EndCause::Timeout => 3,

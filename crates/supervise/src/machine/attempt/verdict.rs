@@ -21,7 +21,7 @@ pub struct Facts {
 
 pub fn verdict(facts: Facts) -> EndCause {
     let cause = match facts.cause {
-        Some(cause @ (EndCause::Crashed | EndCause::Stalled)) => cause,
+        Some(cause @ (EndCause::Crashed | EndCause::Stalled | EndCause::BadNode)) => cause,
         None if !facts.all_succeeded => EndCause::Crashed,
         _ if facts.has_finished_file => EndCause::Finished,
         // The limit may have been near, but the trainer never heard of it and reached its own end.

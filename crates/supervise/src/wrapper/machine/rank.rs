@@ -151,7 +151,9 @@ impl Machine {
                 self.roster = Some(roster);
                 self.prepare_node();
             }
-            Order::Go(..) | Order::Acknowledge | Order::Watch(_) | Order::Flush => {}
+            Order::Go(..) | Order::Acknowledge => {}
+            // The driver serves these, which need no decision.
+            Order::CheckNode(_) | Order::Describe | Order::Watch(_) | Order::Flush => {}
             Order::Warn => self.queue(StopOrder::Warn),
             Order::WarnAgain => self.requests_for_now().warn_again = true,
             Order::WarnWithTerm => self.requests_for_now().warn_with_term = true,
