@@ -29,7 +29,10 @@ fn a_trainer_that_fails_twice_on_one_node_leaves_it_and_a_resume_stays_off_it() 
         unreachable!()
     };
     s.write(&format!("bad-{bad}"), "");
-    let submit = format!("slurm-submit -p {} -x {unwanted}", nodes.partition);
+    let submit = format!(
+        "slurm-submit -p {} --sbatch=--exclude={unwanted}",
+        nodes.partition
+    );
     for restart in ["requeue", "resubmit"] {
         let id = s.ok(&format!(
             "{submit} --restart {restart} --retries 3 -- ./probe"
@@ -106,4 +109,16 @@ fn a_node_that_the_job_cannot_do_without_is_not_excluded() {
         s.ends(&retried, "crashed crashed crashed: failed 7");
         assert!(excluded(&s, &checked).is_empty() && excluded(&s, &retried).is_empty());
     }
+}
+
+#[test]
+fn a_node_whose_own_disk_is_full_is_left() {
+    let s = sandbox();
+    s.script(
+        "train",
+        "echo $SLURMD_NODENAME >> nodes
+         [ $SLURMD_NODENAME != $(head -1 nodes) ] || { echo No space left on device; exit 1; }",
+    );
+    let id = s.ok("slurm-submit --retries 1 -- ./train");
+    s.ends(&id, "infrastructure infrastructure finished: finished 0");
 }

@@ -110,3 +110,27 @@ fn a_node_that_is_set_down_and_returns_at_once_is_not_drained() {
     let reasons = s.ok(&format!("sinfo -h -R -n {}", nodes.names[0]));
     assert_eq!(reasons, "");
 }
+
+#[test]
+fn a_set_up_that_fails_on_a_node_that_was_given_up_does_not_end_the_job() {
+    let (s, nodes) = (sandbox(), SpareNodes::take(2));
+    s.script(
+        "prepare",
+        "[ -z $SLURM_RESTART_COUNT ] || exit 0
+         echo $PPID > shell; until [ -e fail ]; do sleep .2; done; exit 1",
+    );
+    s.script("train", "echo $$ > pid; until [ -e go ]; do sleep .2; done");
+    let partition = &nodes.partition;
+    let id = s.ok(&format!(
+        "slurm-submit -p {partition} --setup ./prepare -- ./train"
+    ));
+    until_file(&s, "shell");
+    nodes.cut_off(0);
+    nodes.set_down(0);
+    until_file(&s, "pid");
+    s.write("fail", "");
+    s.until(&is_dead(&s, "shell"));
+    assert_eq!(s.status(&id, "state"), "running");
+    s.write("go", "");
+    s.ends(&id, "finished: finished 0");
+}

@@ -20,10 +20,14 @@ fn a_job_on_another_cluster_has_an_id_that_every_program_follows() {
     let next = s.ok(&format!("slurm-status {job} | tail -1"));
     assert_eq!(next, format!("next: slurm-logs -f {job}"));
 
-    s.fake("scancel", r#"echo "$@" > ~/asked; /usr/bin/scancel "$@""#);
+    s.fake("scancel", r#"echo "$@" >> ~/asked; /usr/bin/scancel "$@""#);
     let cancelled = s.ok(&format!("slurm-status {job} --json | slurm-cancel"));
     assert_eq!(cancelled, id);
-    assert_eq!(s.ok("cat ~/asked"), format!("--clusters=other {number}"));
+    // The job's supervisor may call it too.
+    assert_eq!(
+        s.ok("head -1 ~/asked"),
+        format!("--clusters=other {number}")
+    );
     s.ends(&job, "cancelled: cancelled 1");
 
     let resumed = s.ok(&format!(

@@ -9,7 +9,7 @@ const SUBMIT: &str = "slurm-submit --restart resubmit --sbatch=--no-requeue -t 1
 /// Notes its Slurm job in `jobs`. It saves on the warning, and ends in attempt `$1` once `go` is there.
 const TRAINER: &str = r#"
     echo $SLURM_JOB_ID >> $SLURMLINE_RUN_DIR/jobs
-    echo "attempt $SLURMLINE_ATTEMPT has ${SLURMLINE_CHECKPOINT##*/} and $SET_UP"
+    echo "attempt $SLURMLINE_ATTEMPT has ${SLURMLINE_CHECKPOINT##*/} and $SET_UP in $TMPDIR"
     [ $SLURMLINE_ATTEMPT = $1 ] || trap './save $((SLURMLINE_ATTEMPT + 1)); exit' USR1
     until [ $SLURMLINE_ATTEMPT = $1 -a -e go ]; do sleep .2; done"#;
 
@@ -33,7 +33,7 @@ fn submitted(s: &Sandbox) -> String {
 fn the_first_id_names_the_run_and_dependents_wait_for_its_real_end() {
     let s = with_trainer();
     let id = s.ok(&format!(
-        "{SUBMIT} --hold --setup 'export SET_UP=x$SET_UP' -- ./train 2"
+        "TMPDIR=/var/tmp {SUBMIT} --hold --setup 'export SET_UP=x$SET_UP' -- ./train 2"
     ));
     let after = format!("slurm-submit --after {id} -- slurm-status {id} --get state");
     let early = s.ok(&after);
@@ -41,8 +41,7 @@ fn the_first_id_names_the_run_and_dependents_wait_for_its_real_end() {
         "sbatch --parsable -o seen -d afterok:{id} --wrap 'slurm-status {id} --get state'"
     ));
     s.ok(&format!("scontrol release {id}"));
-    s.until_logged(&id, "attempt 2 has step_2.ckpt and x");
-    assert!(!s.log(&id).contains("and xx"));
+    s.until_logged(&id, "attempt 2 has step_2.ckpt and x in /var/tmp");
     let late = s.ok(&after);
     assert_eq!(s.status(&id, "state"), "running");
     s.says(&format!("slurm-resume {id}"), 1, "running");

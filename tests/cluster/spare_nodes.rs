@@ -112,7 +112,7 @@ impl Drop for SpareNodes {
         as_admin(&format!("kill -KILL {} || true", leftovers.join(" ")));
         for node in &self.names {
             as_admin(&format!(
-                "until sinfo -h -p spare -n {node} -o %T | grep -qxE 'idle-?|planned' || ((SECONDS > 90)); do
+                "until sinfo -hN -p spare -n {node} -o %T | grep -qxE 'idle-?|planned' || ((SECONDS > 90)); do
                      scontrol update node={node} state=resume; sleep 1
                  done"
             ));

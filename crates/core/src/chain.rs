@@ -26,12 +26,12 @@ pub fn may_exist(submission: &Submission) -> bool {
     !matches!(files::optional(dir), Ok(None))
 }
 
-/// The ids of the run's jobs, from the first to the latest.
+/// The ids of the run's jobs, from the first to the latest that can be read.
 pub fn jobs(run: &Run) -> Vec<JobId> {
     let mut ids = vec![run.id];
     let mut latest = run.id;
     // Slurm's counter wraps, so an id could lead back to an earlier one.
-    while let Some(next) = successor(&run.submission, latest)
+    while let Ok(Some(next)) = successor(&run.submission, latest)
         && !ids.contains(&next)
     {
         ids.push(next);
@@ -46,8 +46,9 @@ pub fn latest(run: &Run) -> JobId {
 }
 
 /// The job that is recorded to follow `job`.
-pub fn successor(submission: &Submission, job: JobId) -> Option<JobId> {
-    JobId::parse(&files::claimed(&submission.files().successor(job))?)
+pub fn successor(submission: &Submission, job: JobId) -> Result<Option<JobId>> {
+    let claim = files::optional(fresh::read_link(&submission.files().successor(job)))?;
+    Ok(claim.and_then(|id| JobId::parse(id.to_str()?)))
 }
 
 /// Records that `next` follows `job`, and returns the successor that was recorded first.

@@ -66,7 +66,7 @@ pub fn share_like_parent(dir: &Path) {
 /// The directory of the store that the user has for the purpose of `usual`: that one itself, unless
 /// another user has made it.
 ///
-/// So no job runs a program or code that a teammate could change or remove.
+/// So no job depends on a teammate's copy of a program or of code.
 pub fn own_dir(usual: PathBuf) -> PathBuf {
     match usual.metadata() {
         Ok(metadata) if metadata.uid() != own_uid() => store::dir_of_user(&usual, own_uid()),

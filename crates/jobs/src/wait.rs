@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use slurmline_core::chain;
 use slurmline_core::history::State;
 use slurmline_core::report::Reporter;
 
@@ -139,7 +140,7 @@ pub fn wait(
 fn warn_of_newly_held(watch: &Watch, known_held: &mut HashSet<Label>, reporter: &dyn Reporter) {
     for (job, status) in watch.statuses() {
         if status.held
-            && let Some(id) = job.whole_label()
+            && let Some(id) = successor_label(job).or_else(|| job.whole_label())
             && known_held.insert(id.clone())
         {
             reporter.warn(&format!(
@@ -155,6 +156,12 @@ fn count_running(watch: &Watch) -> usize {
         .statuses()
         .filter(|(_, status)| status.state == State::Running)
         .count()
+}
+
+fn successor_label(job: &JobRef) -> Option<Label> {
+    let run = job.run()?;
+    let latest = chain::latest(run);
+    (latest != run.id).then(|| Label::in_submission(&run.submission, latest))
 }
 
 #[cfg(test)]

@@ -97,7 +97,7 @@ pub fn check_outcome(world: &mut World, id: AllocationId, outcome: &Outcome) {
             count(&[EndCause::Crashed, EndCause::Stalled]) > job.retries
                 || count(&[EndCause::Infrastructure]) >= 5
                 // The fault has followed the job to other nodes.
-                || (count(&[EndCause::Crashed, EndCause::Stalled]) >= 4 && allocation.nodes != world.allocations[0].nodes)
+                || (count(&[EndCause::Crashed, EndCause::Stalled, EndCause::Infrastructure]) >= 4 && allocation.nodes != world.allocations[0].nodes)
                 || (job.checks_nodes && allocation.nodes.iter().any(|it| world.scenario.site.bad_nodes.contains(it)))
                 || breaks_require_resume(world)
                 || saved_nothing_in_ten_allocations(world)

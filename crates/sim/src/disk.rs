@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use slurmline_core::history::{self, ProgressMark};
 use slurmline_supervise::machine::{
-    Findings, Input, Preparation, PrepareRequest, ReadyAttempt, ScanReport,
+    Findings, Input, Preparation, PrepareRequest, ReadyAttempt, ScanReport, StorageError,
 };
 
 use crate::event::{AllocationId, DiskRequest, Event};
@@ -63,7 +63,11 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
             let is_logged = step.is_some_and(|step| step.met_disk_error);
             Input::Inspected(Findings {
                 mpi_abort: mpi_abort.filter(|_| request.has_lost_wrapper),
-                storage_error: (fails || is_logged).then(|| ERROR.to_owned()),
+                storage_error: match (fails, is_logged) {
+                    (true, _) => Some(StorageError::OfRunDir(ERROR.to_owned())),
+                    (false, true) => Some(StorageError::InLog(ERROR.to_owned())),
+                    (false, false) => None,
+                },
             })
         }
         _ if world.is_superseded(allocation) => Input::Superseded,

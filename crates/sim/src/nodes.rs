@@ -49,6 +49,7 @@ pub fn is_bad_by_name(world: &World, node: &str) -> bool {
 
 /// `--node-check`. On a bad node it fails, or hangs.
 pub fn check(world: &mut World, task: TaskId) {
+    world.after(0.0, Event::Report(task, Report::Checking));
     let mut result = Ok(());
     if is_bad(world, task) {
         if world.chance(0.3) {

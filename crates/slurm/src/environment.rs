@@ -94,8 +94,15 @@ pub fn scrub(command: &mut Command, destination: Destination) {
 pub(crate) fn as_submitted(command: &mut Command) {
     let variables = before_setup().unwrap_or_else(|| env::vars_os().collect());
     command.env_clear().envs(variables.iter().cloned());
-    let names = variables.into_iter().map(|(name, _)| name);
-    remove_inherited(command, Destination::Slurm, names);
+    let job_id = variable("SLURM_JOB_ID").unwrap_or_default();
+    let mut names = Vec::new();
+    for (name, value) in variables {
+        // It is the user's own choice, unless the site has made it for this job.
+        if name != "TMPDIR" || value.to_string_lossy().contains(&job_id) {
+            names.push(name);
+        }
+    }
+    remove_inherited(command, Destination::Slurm, names.into_iter());
     command.env_remove("SLURM_CLUSTERS");
     command.env_remove("SBATCH_CLUSTERS");
 }

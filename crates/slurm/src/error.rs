@@ -81,7 +81,7 @@ const DENIED: &[&str] = &["denied", "not permitted", "Only batch jobs are accept
 
 impl SlurmError {
     /// Whether the same call may well succeed later.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub fn may_pass(&self) -> bool {
         matches!(
             self,
             Self::CannotStart { .. }

@@ -18,14 +18,14 @@ use crate::{destination, script};
 const MAX_CALLS: u32 = 3;
 /// The pause before each look for a job that sbatch may have made. A request that timed out may
 /// still be waiting in the controller, so one look is not enough.
-pub(crate) const SEARCH_PAUSES: [Duration; 3] = [
+const SEARCH_PAUSES: [Duration; 3] = [
     Duration::from_millis(200),
     Duration::from_secs(1),
     Duration::from_secs(3),
 ];
 
 /// How sbatch's own message starts when it has no id to print.
-pub(crate) const SUBMISSION_FAILED: &str = "Batch job submission failed";
+const SUBMISSION_FAILED: &str = "Batch job submission failed";
 
 /// A job that Slurm has taken.
 #[derive(Debug)]
@@ -45,9 +45,9 @@ pub enum SubmitError {
     /// The queue has no room for this many more jobs of the user's. It holds what sbatch said.
     #[error("{0}")]
     QueueFull(String),
-    /// No job was created. It holds what sbatch said.
+    /// No job was created.
     #[error("{0}")]
-    Rejected(String),
+    Rejected(SlurmError),
     /// A job may exist, and Slurm would not say. It holds what sbatch said.
     #[error("{0}")]
     Uncertain(String),
@@ -88,8 +88,18 @@ pub fn submit(
         command.arg(format!("--clusters={clusters}"));
     }
     command.arg("--chdir").arg(cwd).arg(submission.script());
-    command.stdin(Stdio::null());
+    queue(command, submission, name, || find(submission), reporter)
+}
 
+/// Runs `command`, which is sbatch, until there is one job. `find` looks for that job.
+pub(crate) fn queue(
+    mut command: Command,
+    submission: &Submission,
+    name: &str,
+    find: impl Fn() -> Result<Option<Accepted>, SlurmError>,
+    reporter: &dyn Reporter,
+) -> Result<Accepted, SubmitError> {
+    command.stdin(Stdio::null());
     let mut calls = 0;
     loop {
         calls += 1;
@@ -104,21 +114,21 @@ pub fn submit(
                 if let Some(position) = confirmed(&candidates, submission, name) {
                     return Ok(candidates.swap_remove(position));
                 }
-                if says_failed && matches!(find(submission), Ok(None)) {
+                if says_failed && matches!(find(), Ok(None)) {
                     return Err(refusal(error));
                 }
                 if let [_] = candidates[..]
                     && !says_failed
                 {
                     // The wrapper may have put the real id in a sentence of its own.
-                    let found = find(submission).ok().flatten();
+                    let found = find().ok().flatten();
                     return Ok(found.unwrap_or_else(|| candidates.remove(0)));
                 }
                 (error, false)
             }
         };
         reporter.warn(&format!("{error}; looking for the job before trying again"));
-        match search(submission) {
+        match search(&find) {
             Ok(Some(accepted)) => return Ok(accepted),
             Ok(None) if may_call_again => {}
             Ok(None) => return Err(SubmitError::Uncertain(error.to_string())),
@@ -128,9 +138,9 @@ pub fn submit(
 }
 
 fn call(command: &mut Command, reporter: &dyn Reporter) -> Result<Reply, SubmitError> {
-    let output = command.output().map_err(|reason| {
-        SubmitError::Rejected(SlurmError::not_started("sbatch", reason).to_string())
-    })?;
+    let output = command
+        .output()
+        .map_err(|reason| SubmitError::Rejected(SlurmError::not_started("sbatch", reason)))?;
     let error = SlurmError::classify("sbatch", &output);
     if !output.status.success() {
         return match error {
@@ -164,12 +174,12 @@ fn refusal(error: SlurmError) -> SubmitError {
     match error {
         SlurmError::InvalidArray(_) => SubmitError::ArrayTooLarge,
         SlurmError::QueueFull(_) => SubmitError::QueueFull(error.to_string()),
-        _ => SubmitError::Rejected(error.to_string()),
+        _ => SubmitError::Rejected(error),
     }
 }
 
 /// The lines of `stdout` that read as what sbatch prints.
-pub(crate) fn printed_ids(stdout: &str) -> Vec<Accepted> {
+fn printed_ids(stdout: &str) -> Vec<Accepted> {
     let mut ids = Vec::new();
     for (id, cluster) in stdout.lines().filter_map(JobId::parse_printed) {
         if !id.local && id.index.is_none() {
@@ -180,11 +190,7 @@ pub(crate) fn printed_ids(stdout: &str) -> Vec<Accepted> {
 }
 
 /// The position of the candidate that the controller shows as the job of `submission`.
-pub(crate) fn confirmed(
-    candidates: &[Accepted],
-    submission: &Submission,
-    name: &str,
-) -> Option<usize> {
+fn confirmed(candidates: &[Accepted], submission: &Submission, name: &str) -> Option<usize> {
     let mut matches = Vec::new();
     for (position, Accepted { id, cluster }) in candidates.iter().enumerate() {
         let client = Client::of(cluster.as_deref().unwrap_or(&submission.cluster));
@@ -216,12 +222,14 @@ pub fn find(submission: &Submission) -> Result<Option<Accepted>, SlurmError> {
     Ok(submission.job_id().map(|id| Accepted { id, cluster: None }))
 }
 
-/// Like [`find`], but it looks several times.
-fn search(submission: &Submission) -> Result<Option<Accepted>, SlurmError> {
+/// Calls `find` several times, until it finds a job.
+pub(crate) fn search<T>(
+    find: impl Fn() -> Result<Option<T>, SlurmError>,
+) -> Result<Option<T>, SlurmError> {
     let mut result = Ok(None);
     for pause in SEARCH_PAUSES {
         std::thread::sleep(pause);
-        result = find(submission);
+        result = find();
         if matches!(result, Ok(Some(_))) {
             break;
         }

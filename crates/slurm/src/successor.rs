@@ -1,20 +1,22 @@
 //! Queueing the job that continues a run in place of a requeue, and finding it again.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use slurmline_core::id::JobId;
 use slurmline_core::options::Options;
 use slurmline_core::paths;
+use slurmline_core::report::Silent;
 use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 
 use crate::allocation::RequeueError;
 use crate::client::Client;
 use crate::error::SlurmError;
+use crate::sbatch::{Accepted, SubmitError};
 use crate::state::JobState;
 use crate::{environment, sbatch, script};
 
-/// Calls sbatch once for the successor of `job`, whose script has been written, and returns its id.
+/// Queues the successor of `job`, whose script has been written, and returns its id.
 ///
 /// After [`RequeueError::Failed`] there may be a successor all the same: call [`search`] first.
 pub fn submit(run: &Run, options: &Options, job: JobId, name: &str) -> Result<JobId, RequeueError> {
@@ -28,36 +30,14 @@ pub fn submit(run: &Run, options: &Options, job: JobId, name: &str) -> Result<Jo
         .arg("--chdir")
         .arg(paths::existing(&run.job.spec.cwd));
     command.arg(submission.files().successor_script(job));
-    let output = command.stdin(Stdio::null()).output();
-    let output = output.map_err(|reason| refusal(SlurmError::not_started("sbatch", reason)))?;
-    let error = SlurmError::classify("sbatch", &output);
-    if !output.status.success() {
-        return Err(refusal(error));
-    }
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    let mut candidates = sbatch::printed_ids(&stdout);
-    if let [only] = &candidates[..]
-        && stdout.lines().count() == 1
-        && !String::from_utf8_lossy(&output.stderr).contains(sbatch::SUBMISSION_FAILED)
-    {
-        return Ok(only.id);
-    }
-    // A site's wrapper has printed more than the id, and only Slurm can tell numbers apart.
-    if let Ok(Some(id)) = find(submission, job) {
-        return Ok(id);
-    }
-    candidates.retain(|candidate| candidate.id != job);
-    match sbatch::confirmed(&candidates, submission, name) {
-        Some(position) => Ok(candidates[position].id),
-        None => Err(RequeueError::Failed(error.to_string())),
-    }
-}
-
-fn refusal(error: SlurmError) -> RequeueError {
-    if error.may_pass() {
-        RequeueError::Failed(error.to_string())
-    } else {
-        RequeueError::Forbidden(error.to_string())
+    let accepted = |id| Accepted { id, cluster: None };
+    let find = || Ok(find(submission, job)?.map(accepted));
+    match sbatch::queue(command, submission, name, find, &Silent) {
+        Ok(accepted) => Ok(accepted.id),
+        Err(SubmitError::Rejected(error)) if !error.may_pass() => {
+            Err(RequeueError::Forbidden(error.to_string()))
+        }
+        Err(error) => Err(RequeueError::Failed(error.to_string())),
     }
 }
 
@@ -70,15 +50,7 @@ pub fn find(submission: &Submission, job: JobId) -> Result<Option<JobId>, SlurmE
 
 /// Like [`find`], but it looks several times, since a request may still wait in the controller.
 pub fn search(submission: &Submission, job: JobId) -> Result<Option<JobId>, SlurmError> {
-    let mut result = Ok(None);
-    for pause in sbatch::SEARCH_PAUSES {
-        std::thread::sleep(pause);
-        result = find(submission, job);
-        if matches!(result, Ok(Some(_))) {
-            break;
-        }
-    }
-    result
+    sbatch::search(|| find(submission, job))
 }
 
 /// Whether scancel ended `job`, which is one of the run's. False if Slurm no longer knows.

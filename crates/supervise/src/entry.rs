@@ -14,12 +14,13 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{chain, manifest, paths};
 use slurmline_jobs::resubmit::{self, SlurmJob, Start};
 use slurmline_jobs::{end, local};
-use slurmline_slurm::allocation::Allocation;
+use slurmline_slurm::allocation::{Allocation, AllocationState};
 use slurmline_slurm::script::Continuation;
 
 use crate::driver::{self, ForegroundHost, Host, LocalHost, SlurmHost};
 use crate::signals::Signals;
 use crate::storage;
+use crate::writer::Writer;
 
 /// Supervises the job that the batch script of the submission in `dir` was started as, and returns
 /// its exit code.
@@ -43,15 +44,19 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         allocation,
         continuation,
     });
+    let mut outcome = setup_failed.map(|status| failed_setup(&run, status));
     if let Some(job) = &job {
         match storage::retry(&*log, || resubmit::before_start(job, &*log))? {
             Start::Supervise => {}
             Start::Leave => return Ok(1),
-            Start::End(outcome) => return end::abandon(run, outcome, &*log),
+            Start::End(end) => outcome = Some(end),
         }
     }
-    if let Some(status) = setup_failed {
-        return record_failed_setup(run, status, &*log);
+    if let Some(outcome) = outcome {
+        if job.as_ref().is_some_and(may_go_on_elsewhere) {
+            return Ok(outcome.exit_code);
+        }
+        return end::abandon(run, outcome, &*log);
     }
     let wrapper = std::env::current_exe()?;
     let host: Arc<dyn Host> = match job {
@@ -130,14 +135,24 @@ fn claim(
     Ok(Some(run))
 }
 
-fn record_failed_setup(run: Run, status: u8, log: &dyn Reporter) -> Result<u8> {
+/// Whether Slurm may have given this allocation up. A `--setup` line also fails on a node that is cut
+/// off, and a final entry from there would end the job's next attempt.
+fn may_go_on_elsewhere(job: &SlurmJob) -> bool {
+    let is_superseded = Writer::new(&job.run).is_superseded(job.restart_count());
+    is_superseded.unwrap_or(false)
+        || matches!(
+            job.allocation.state(),
+            AllocationState::Unknown | AllocationState::Ending { returns: true, .. }
+        )
+}
+
+fn failed_setup(run: &Run, status: u8) -> Outcome {
     let reason = format!(
         "a --setup line ended the job with status {status}; see {}",
         run.batch_log().display()
     );
-    let outcome = Outcome {
+    Outcome {
         exit_code: status.max(1),
         ..Outcome::new(State::Failed, reason)
-    };
-    end::abandon(run, outcome, log)
+    }
 }

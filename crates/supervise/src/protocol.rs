@@ -107,6 +107,8 @@ pub struct TrainerSettings {
 pub enum Report {
     /// The wrapper has started.
     Hello(Hello),
+    /// The node sees the run directory, and its check begins.
+    Checking,
     /// Answers [`Order::CheckNode`], with how the check has failed if it has.
     Checked(Result<(), String>),
     /// Answers [`Order::Describe`].

@@ -54,19 +54,24 @@ impl fmt::Display for ProcessState {
     }
 }
 
-/// The rank that went quiet first, if the output singles one out.
+/// The rank that went quiet first, if the output singles one out. One that does not answer while
+/// others do comes before all.
 ///
 /// Many trainers print on rank 0 alone. So silence from the start counts only if it is the
 /// exception, and one voice among silent ranks shows nothing.
 pub fn first_quiet(ranks: &[StalledRank]) -> Option<&StalledRank> {
-    let is_unresponsive = |rank: &&StalledRank| rank.state == ProcessState::Unresponsive;
+    let mut unresponsive = ranks
+        .iter()
+        .filter(|it| it.state == ProcessState::Unresponsive);
+    if (1..ranks.len()).contains(&unresponsive.clone().count()) {
+        return unresponsive.next();
+    }
     let silent = ranks.iter().filter(|rank| rank.last_output.is_none());
     if ranks.len() > 1 && 2 * silent.count() > ranks.len() {
         return None;
     }
     let time = |rank: &StalledRank| rank.last_output.unwrap_or(f64::NEG_INFINITY);
-    let earliest = ranks.iter().min_by(|a, b| time(a).total_cmp(&time(b)));
-    ranks.iter().find(is_unresponsive).or(earliest)
+    ranks.iter().min_by(|a, b| time(a).total_cmp(&time(b)))
 }
 
 #[cfg(test)]

@@ -241,6 +241,22 @@ impl Options {
         !self.sbatch.iter().any(|option| option == "--no-requeue")
     }
 
+    /// The host list that the user keeps the job off. `--sbatch` outranks `--exclude`.
+    pub fn excluded_hosts(&self) -> Option<&str> {
+        let mut latest_first = self.sbatch.iter().rev();
+        let passed = latest_first.find_map(|option| Self::hosts_excluded_by(option));
+        passed.or(self.exclude.as_deref())
+    }
+
+    /// The host list in an option of sbatch's, if that is `--exclude`.
+    pub fn hosts_excluded_by(option: &str) -> Option<&str> {
+        let option = option.trim();
+        let rest = option
+            .strip_prefix("--exclude")
+            .or(option.strip_prefix("-x"))?;
+        Some(rest.trim_start_matches(['=', ' ']))
+    }
+
     /// Whether the job can get a new time limit, as far as its options tell.
     pub fn can_restart(&self) -> bool {
         self.restart == Restart::Resubmit || self.allows_requeue()

@@ -59,7 +59,7 @@ pub fn adopt(
     if job.options().restart == Restart::Resubmit {
         fail!(
             "--restart resubmit does not work in a script of your own",
-            hint = "use slurm-submit, or give slurm-run --restart requeue"
+            hint = "use slurm-submit, or leave the flag out"
         );
     }
     if !job.options().setup.is_empty() {
@@ -87,6 +87,8 @@ fn add_allocation(
         spec.options.unset(key);
     }
     spec.options.overlay(&allocation.options());
+    // A config file that is right for slurm-submit must not stop this script.
+    spec.options.unset(Key::Restart);
     if overrides.flags.layer.parse()?.per_node {
         spec.options.set(Key::NtasksPerNode, "1", &spec.cwd)?;
     }

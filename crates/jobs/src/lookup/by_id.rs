@@ -28,7 +28,7 @@ pub(super) struct IdLookup {
     entries: Option<HashMap<JobId, Vec<Entry>>>,
     /// The runs of each job or array that has been looked up, sorted by id.
     runs: HashMap<SubmissionId, Vec<Run>>,
-    /// One element that is named costs the memory of its whole array.
+    /// When `runs` outgrows this, it is emptied.
     budget: Budget,
 }
 
@@ -73,7 +73,12 @@ impl IdLookup {
             let submissions = on_meant_cluster(self.submissions(id)?, id, cluster);
             let runs = runs_of_newest(&submissions, id)?;
             let size = runs.iter().map(|run| run.job.size()).sum();
-            self.budget.add(size)?;
+            if self.budget.add(size).is_err() {
+                self.runs.clear();
+                self.budget = Budget::default();
+                // One that is too large by itself was queued by the first release, and has to open.
+                let _ = self.budget.add(size);
+            }
             self.runs.insert(key.clone(), runs);
         }
         Ok(&self.runs[&key])

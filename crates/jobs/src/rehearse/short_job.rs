@@ -18,7 +18,7 @@ const WARNINGS_PER_LIMIT: u64 = 20;
 const MIN_WARNING_SECONDS: u64 = 2;
 
 /// The options that would delay a rehearsal, tell others of it, repeat it or end it early.
-const LEFT_OUT: [Key; 11] = [
+const LEFT_OUT: [Key; 12] = [
     Key::After,
     Key::Dependency,
     Key::Hold,
@@ -26,6 +26,7 @@ const LEFT_OUT: [Key; 11] = [
     Key::MailType,
     Key::MaxParallel,
     Key::MaxTimeouts,
+    Key::Restart,
     Key::Retries,
     Key::Finished,
     Key::Until,

@@ -31,25 +31,26 @@ pub(super) fn pass_on(submission: &Submission, job: JobId, next: JobId) -> Resul
 fn change_all(submission: &Submission, job: JobId, change: impl Fn(&mut Dependency)) -> Result<()> {
     let client = Client::default();
     let own_uuid = submission.uuid.to_string();
-    let mut result = Ok(());
+    let mut failure = None;
     for _ in 0..MAX_ROUNDS {
-        let mut has_tried = false;
-        result = Ok(());
+        failure = None;
+        let mut has_changed = false;
         for dependent in client.dependents()? {
             // Our own successors wait for this very job.
             let is_own = dependent.script.to_string_lossy().contains(&own_uuid);
             if is_own || !dependent.dependency.waits_for(job) {
                 continue;
             }
-            let changed = change_one(&client, &dependent, &change);
-            has_tried |= !matches!(changed, Ok(false));
-            result = result.and(changed.map(drop));
+            match change_one(&client, &dependent, &change) {
+                Ok(was_needed) => has_changed |= was_needed,
+                Err(error) => failure = Some(error),
+            }
         }
-        if !has_tried {
+        if !has_changed && failure.is_none() {
             break;
         }
     }
-    result
+    failure.map_or(Ok(()), Err)
 }
 
 /// Returns whether there was anything to change.

@@ -10,6 +10,7 @@ use slurmline_core::run::Run;
 use slurmline_core::{chain, error, fresh};
 use slurmline_slurm::allocation::{Allocation, RequeueError};
 use slurmline_slurm::client::Client;
+use slurmline_slurm::error::SlurmError;
 use slurmline_slurm::script::{self, Continuation, SuccessorParams};
 use slurmline_slurm::successor;
 
@@ -39,16 +40,16 @@ impl SlurmJob {
     /// Makes sure that this job has exactly one successor, which its dependents wait for. It may
     /// be called again after any failure, also by another process.
     ///
-    /// The successor starts once this job and those in `after` have ended.
+    /// The successor starts once this job has ended, and the dependencies `after` are met.
     pub fn hand_over(
         &self,
         excluded_nodes: &[String],
-        after: &[JobId],
+        after: &[String],
     ) -> Result<JobId, RequeueError> {
         let _turn = SUBMITTING.lock().unwrap_or_else(PoisonError::into_inner);
         let submission = &self.run.submission;
         let own = self.allocation.id;
-        let next = match chain::successor(submission, own) {
+        let next = match chain::successor(submission, own).map_err(may_pass)? {
             Some(next) => next,
             None => self.submit(excluded_nodes, after)?,
         };
@@ -58,9 +59,11 @@ impl SlurmJob {
         if self.run.cancellation().is_some() {
             self.cancel_successor();
         }
-        // A dependent that is left behind checks for itself, so this need not hold the job up.
-        let _ = dependents::pass_on(submission, own, next);
-        Ok(next)
+        match dependents::pass_on(submission, own, next) {
+            Err(failure) if !is_refusal(&failure) => Err(may_pass(failure)),
+            // A dependent that Slurm will not let us change must not cost the run.
+            _ => Ok(next),
+        }
     }
 
     /// Cancels this job's successor, if it has one.
@@ -71,13 +74,13 @@ impl SlurmJob {
             return;
         }
         // One that stays finds the run cancelled when it starts.
-        let next = chain::successor(submission, own);
+        let next = chain::successor(submission, own).ok().flatten();
         if let Some(next) = next.or_else(|| successor::find(submission, own).ok().flatten()) {
             let _ = Client::default().cancel(&[next]);
         }
     }
 
-    fn submit(&self, excluded_nodes: &[String], after: &[JobId]) -> Result<JobId, RequeueError> {
+    fn submit(&self, excluded_nodes: &[String], after: &[String]) -> Result<JobId, RequeueError> {
         let submission = &self.run.submission;
         let own = self.allocation.id;
         let options = self.run.options().map_err(may_pass)?;
@@ -133,17 +136,22 @@ impl SlurmJob {
         }
     }
 
-    fn dependencies(&self, options: &Options, after: &[JobId]) -> Vec<String> {
+    fn dependencies(&self, options: &Options, after: &[String]) -> Vec<String> {
         let own = self.allocation.id;
         let mut dependencies = match self.lane(options) {
             Some(_) => vec![format!("afterany:{}", own.whole()), "singleton".to_owned()],
             None => vec![format!("afterany:{own}")],
         };
-        dependencies.extend(after.iter().map(|id| format!("afterany:{id}")));
+        dependencies.extend_from_slice(after);
         dependencies
     }
 }
 
 fn may_pass(failure: anyhow::Error) -> RequeueError {
     RequeueError::Failed(error::one_line(&failure))
+}
+
+fn is_refusal(failure: &anyhow::Error) -> bool {
+    let error = failure.downcast_ref::<SlurmError>();
+    error.is_none_or(|error| !error.may_pass())
 }

@@ -1,5 +1,6 @@
 //! What a Slurm job has to settle before it may train.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -20,6 +21,8 @@ const ASKING_PAUSE: Duration = Duration::from_secs(2);
 /// How often a job goes back into the queue for its `--after` runs. Each time, one of them has
 /// gone on as a new job, or its state could not be found out.
 const MAX_WAITS: u32 = 200;
+/// How long it waits there if such a state is not known.
+const PAUSE_MINUTES: u32 = 5;
 /// A dependency names at most this many jobs. The rest are waited for at the next start.
 const MAX_AWAITED_IDS: usize = 2000;
 
@@ -80,30 +83,40 @@ fn check_awaited(job: &SlurmJob, reporter: &dyn Reporter) -> Result<Start> {
     for run in awaited::read(&job.run.submission.files())? {
         jobs.extend(run.jobs()?);
     }
-    let mut live = Vec::new();
+    let mut unfinished = None;
+    let mut after = BTreeSet::new();
     for (other, status) in jobs.iter().zip(status::of(&jobs, reporter)) {
         let state = status.state;
-        if state.is_live() || status.is_unexplained {
-            live.extend(other.run().map(chain::latest));
+        if status.is_unexplained {
+            // Slurm has no job to wait for, so a pause takes its place.
+            after.insert(format!("after:{}+{PAUSE_MINUTES}", job.allocation.id));
+            unfinished = Some(other.label());
+        } else if state.is_live() {
+            after.extend(
+                other
+                    .run()
+                    .map(|run| format!("afterany:{}", chain::latest(run))),
+            );
+            unfinished = Some(other.label());
         } else if state != State::Finished {
             let id = other.label();
             let reason = format!("a job that it waited for did not finish: {id} ended as {state}");
             return Ok(Start::End(Outcome::new(State::Cancelled, reason)));
         }
     }
-    let Some(first) = live.first() else {
+    let Some(id) = unfinished else {
         return Ok(Start::Supervise);
     };
     if job.restart_count() >= MAX_WAITS {
-        let reason = format!("it started {MAX_WAITS} times, and job {first} had not ended");
+        let reason = format!("it started {MAX_WAITS} times, and job {id} had not ended");
         return Ok(Start::End(Outcome::new(State::Failed, reason)));
     }
-    reporter.note(&format!("slurmline: job {first} has to finish first"));
-    live.truncate(MAX_AWAITED_IDS);
-    Ok(hand_over(job, &live, reporter))
+    reporter.note(&format!("slurmline: job {id} has to finish first"));
+    let after = Vec::from_iter(after.into_iter().take(MAX_AWAITED_IDS));
+    Ok(hand_over(job, &after, reporter))
 }
 
-fn hand_over(job: &SlurmJob, after: &[JobId], reporter: &dyn Reporter) -> Start {
+fn hand_over(job: &SlurmJob, after: &[String], reporter: &dyn Reporter) -> Start {
     let deadline = Instant::now() + MAX_ASKING_TIME;
     loop {
         match job.hand_over(&[], after) {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use slurmline_core::job::JobSpec;
-use slurmline_core::options::{Key, RunDirPattern};
+use slurmline_core::options::{Key, Options, RunDirPattern};
 use slurmline_core::record::{Record, Resume};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
@@ -102,7 +102,13 @@ fn keep_exclusions(spec: &mut JobSpec, run: &Run, options: &ResumeOptions) -> Re
     if nodes.is_empty() {
         return Ok(());
     }
-    nodes.splice(..0, spec.options.take_text(Key::Exclude));
+    let old = spec.options.parse()?;
+    nodes.splice(..0, old.excluded_hosts().map(str::to_owned));
+    let mut passed_on = old.sbatch.clone();
+    passed_on.retain(|option| Options::hosts_excluded_by(option).is_none());
+    if passed_on != old.sbatch {
+        spec.options.set_list(Key::Sbatch, &passed_on, &spec.cwd)?;
+    }
     spec.options.set(Key::Exclude, &nodes.join(","), &spec.cwd)
 }
 

@@ -91,7 +91,7 @@ pub fn successor(
     script += &directive(&format!("--job-name={}", params.name))?;
     script += &directive(&format!("--dependency={}", params.after.join(",")))?;
     if !params.excluded_nodes.is_empty() {
-        let mut nodes = Vec::from_iter(excluded_by_user(options));
+        let mut nodes = Vec::from_iter(options.excluded_hosts());
         nodes.extend(params.excluded_nodes.iter().map(String::as_str));
         script += &directive(&format!("--exclude={}", nodes.join(",")))?;
     }
@@ -107,20 +107,6 @@ fn is_of_first_job(line: &str) -> bool {
     };
     let argument = argument.trim_start_matches('"');
     OF_FIRST_JOB.iter().any(|start| argument.starts_with(start))
-}
-
-/// The host list that the first job was to stay off. `--sbatch` outranks `--exclude`.
-fn excluded_by_user(options: &Options) -> Option<&str> {
-    for option in options.sbatch.iter().rev() {
-        let option = option.trim();
-        if let Some(rest) = option
-            .strip_prefix("--exclude")
-            .or(option.strip_prefix("-x"))
-        {
-            return Some(rest.trim_start_matches(['=', ' ']));
-        }
-    }
-    options.exclude.as_deref()
 }
 
 #[cfg(test)]

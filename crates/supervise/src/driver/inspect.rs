@@ -10,7 +10,7 @@ use slurmline_core::store::{self, RunDir};
 use slurmline_core::{error, files};
 
 use super::mpi_abort;
-use crate::machine::{Findings, InspectRequest, MpiAbort};
+use crate::machine::{Findings, InspectRequest, MpiAbort, StorageError};
 use crate::storage;
 
 /// How much of a log's end is read. A launcher may print a long summary after the trainer's error.
@@ -40,13 +40,15 @@ pub fn inspect(run_dir: RunDir<'_>, ranks: u32, request: InspectRequest) -> Find
     if let Err(failure) = probe(run_dir)
         && storage::may_pass(&failure)
     {
-        findings.storage_error = Some(error::one_line(&failure));
+        findings.storage_error = Some(StorageError::OfRunDir(error::one_line(&failure)));
     } else if let Some(rank) = request.failed_rank {
         // Rank 0 is usually the one that saves, and its peers may be heard first.
         findings.storage_error = [rank, 0].into_iter().find_map(|rank| {
             let output = output_of(rank);
             let error = STORAGE_ERRORS.iter().find(|it| output.contains(**it))?;
-            Some(format!("the log of rank {rank} says \"{error}\""))
+            Some(StorageError::InLog(format!(
+                "the log of rank {rank} says \"{error}\""
+            )))
         });
     }
     findings

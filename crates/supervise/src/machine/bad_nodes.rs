@@ -2,6 +2,8 @@
 
 use slurmline_core::history::{self, AttemptEnd, EndCause, Exclusion};
 
+use super::policy::is_crash;
+
 /// So many crashes with no progress blame a host that came first in each. So many more, once the job
 /// has left it, show that the fault is the job's own.
 const CRASHES_AS_PROOF: usize = 2;
@@ -37,35 +39,52 @@ pub struct Cleared {
 
 /// Which of `excluded` are cleared, in a job that has `node_count` nodes at a time.
 pub fn cleared(ends: &[AttemptEnd], excluded: &[String], node_count: usize) -> Cleared {
-    let mut nodes = excluded.to_vec();
     let fails_everywhere = |end: &&AttemptEnd| end.failed_checks.len() >= node_count.max(1);
     let checks: Vec<_> = ends.iter().rev().take_while(fails_everywhere).collect();
     if checks.len() > 1 {
-        let failed = || checks.iter().flat_map(|end| &end.failed_checks);
-        nodes.retain(|node| failed().any(|it| it.node == *node));
-        let is_certain = checks.len() >= CHECKS_AS_PROOF;
-        return Cleared { nodes, is_certain };
+        cleared_by_checks(&checks, excluded)
+    } else {
+        cleared_by_crashes(&first_to_fail(ends), excluded)
     }
-    let hosts = first_to_fail(ends);
-    nodes.retain(|node| is_proven(&hosts, node));
-    let is_elsewhere = |host: &&Option<&str>| !nodes.iter().any(|it| Some(it.as_str()) == **host);
-    let elsewhere = hosts.iter().take_while(is_elsewhere).count();
-    if nodes.is_empty() || elsewhere == 0 {
-        return Cleared::default();
-    }
-    let is_certain = elsewhere >= CRASHES_AS_PROOF;
+}
+
+/// `checks` are the latest attempts, in each of which the check failed on every node.
+fn cleared_by_checks(checks: &[&AttemptEnd], excluded: &[String]) -> Cleared {
+    let failures = checks.iter().flat_map(|end| &end.failed_checks);
+    let failed: Vec<_> = failures.map(|failure| &failure.node).collect();
+    let mut nodes = excluded.to_vec();
+    nodes.retain(|node| failed.contains(&node));
+    let is_certain = checks.len() >= CHECKS_AS_PROOF;
     Cleared { nodes, is_certain }
 }
 
-/// For each crash or stall since the last progress, the host that failed first. Latest first.
+fn cleared_by_crashes(hosts: &[Option<&str>], excluded: &[String]) -> Cleared {
+    let mut nodes = excluded.to_vec();
+    nodes.retain(|node| is_proven(hosts, node));
+    let is_blamed = |host: &Option<&str>| nodes.iter().any(|node| Some(node.as_str()) == *host);
+    match hosts.iter().position(is_blamed) {
+        None | Some(0) => Cleared::default(),
+        Some(crashes_elsewhere) => Cleared {
+            nodes,
+            is_certain: crashes_elsewhere >= CRASHES_AS_PROOF,
+        },
+    }
+}
+
+/// For each failure since the last progress, the host that failed first. Latest first.
 fn first_to_fail(ends: &[AttemptEnd]) -> Vec<Option<&str>> {
-    let latest_first = ends.iter().rev();
-    let in_vain = latest_first.take_while(|end| end.progress != Some(true));
-    let is_crash = |end: &&AttemptEnd| matches!(end.end, EndCause::Crashed | EndCause::Stalled);
-    let crashes = in_vain
-        .filter(|end| end.progress.is_some())
-        .filter(is_crash);
-    crashes.map(culprit).collect()
+    let mut hosts = Vec::new();
+    for end in ends
+        .iter()
+        .rev()
+        .take_while(|end| end.progress != Some(true))
+    {
+        let host = culprit(end);
+        if end.progress.is_some() && (host.is_some() || is_crash(end.end)) {
+            hosts.push(host);
+        }
+    }
+    hosts
 }
 
 fn is_proven(hosts: &[Option<&str>], host: &str) -> bool {
@@ -74,7 +93,7 @@ fn is_proven(hosts: &[Option<&str>], host: &str) -> bool {
 
 fn culprit(end: &AttemptEnd) -> Option<&str> {
     match (end.end, &end.stalled_ranks[..]) {
-        (EndCause::Crashed, _) => Some(&end.failure.as_ref()?.host),
+        (EndCause::Crashed | EndCause::Infrastructure, _) => Some(&end.failure.as_ref()?.host),
         (EndCause::Stalled, [first, rest @ ..]) if rest.iter().all(|it| it.host == first.host) => {
             Some(&first.host)
         }

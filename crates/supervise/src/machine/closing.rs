@@ -7,7 +7,7 @@ use slurmline_core::history::{Event, Outcome, State, UNRECORDED_FAILURE_EXIT_COD
 use super::config::RestartMode;
 use super::context::{Context, MAX_QUERY_WAIT};
 use super::messages::Effect;
-use super::moving;
+use super::own_fault;
 use crate::clock::Time;
 
 /// How long to hold the nodes for a history that cannot be written.
@@ -56,7 +56,7 @@ enum SchedulerCancel {
 impl Closing {
     /// Ends the job for good.
     pub fn with_outcome(context: &mut Context, mut outcome: Outcome) -> Self {
-        moving::readmit_cleared(context, &mut outcome);
+        own_fault::readmit_cleared(context, &mut outcome);
         let id = context.config.job_id.clone();
         match &outcome.reason {
             Some(reason) => context.log(format!("job {id} {}: {reason}", outcome.state)),

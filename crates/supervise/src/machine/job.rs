@@ -21,11 +21,11 @@ use super::closing::Closing;
 use super::config::{Config, RestartMode};
 use super::context::Context;
 use super::messages::{Effect, Input, LaunchEvent};
-use super::moving;
 use super::policy::Next;
 use super::preparing::{Preparing, PreparingEnd};
 use super::release::WrapperRelease;
 use super::restarting::{Restarting, RestartingEnd};
+use super::{moving, own_fault};
 use crate::clock::Now;
 use crate::protocol::JobSignal;
 
@@ -309,7 +309,7 @@ impl Machine {
 
 fn record_and_decide(context: &mut Context, end: AttemptEnd) -> Next {
     context.record_end(end);
-    match moving::next_step(context) {
+    match own_fault::next_step(context) {
         Next::Retry if context.allocation.is_being_taken() => Next::Restart,
         next => next,
     }

@@ -225,8 +225,17 @@ pub struct InspectRequest {
 pub struct Findings {
     /// A rank has had Slurm kill all tasks.
     pub mpi_abort: Option<MpiAbort>,
-    /// What shows that the file system has failed, in words.
-    pub storage_error: Option<String>,
+    /// What shows that a file system has failed.
+    pub storage_error: Option<StorageError>,
+}
+
+/// A failure of a file system, in words.
+#[derive(Clone, Debug)]
+pub enum StorageError {
+    /// The run directory takes no write.
+    OfRunDir(String),
+    /// Only a rank's log shows it. It may be of that node's own disk.
+    InLog(String),
 }
 
 /// A call of `MPI_Abort`.

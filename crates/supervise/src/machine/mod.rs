@@ -20,6 +20,7 @@ mod keeping;
 mod messages;
 mod moving;
 mod open_attempt;
+mod own_fault;
 mod policy;
 mod preparing;
 mod release;
@@ -33,6 +34,6 @@ pub use job::{Machine, PhaseName};
 pub use messages::{
     Effect, Findings, Input, InspectRequest, LaunchEvent, LauncherSignal, MpiAbort, Preparation,
     PrepareRequest, QueryId, ReadyAttempt, RestartAnswer, RestartRequest, ScanId, ScanReport,
-    ScanRequest,
+    ScanRequest, StorageError,
 };
 pub use policy::Budget;

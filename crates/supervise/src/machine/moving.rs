@@ -10,7 +10,7 @@ use super::bad_nodes;
 use super::config::RestartMode;
 use super::context::Context;
 use super::messages::Effect;
-use super::policy::{self, Next};
+use super::policy::Next;
 use crate::clock::Time;
 
 /// After this long with no answer, the question is asked again or dropped.
@@ -99,15 +99,22 @@ impl Moving {
 
 /// The suspects that the job is still on.
 pub fn suspects_here(context: &Context) -> Vec<Exclusion> {
+    let config = &context.config;
+    let has_failed_check = context.last_cause() == Some(EndCause::BadNode);
     let mut suspects = bad_nodes::suspects(&context.ends);
-    if context.config.restart_mode != RestartMode::InPlace && !context.config.budget.is_rehearsal {
-        let is_same_allocation = context.last_attempt_restart == Some(context.config.restart_count);
-        let here = context.nodes();
-        suspects.retain(|it| here.contains(&it.node));
-        // In a later allocation, `refuses_allocation` has dealt with those that are excluded.
-        suspects.retain(|it| is_same_allocation || !context.excluded_nodes.contains(&it.node));
-    } else if context.last_cause() != Some(EndCause::BadNode) {
-        suspects.clear();
+    if config.restart_mode == RestartMode::InPlace {
+        // Its nodes have no list, and only a failed check needs an answer.
+        suspects.retain(|_| has_failed_check);
+        return suspects;
+    }
+    if config.budget.retries == 0 && !has_failed_check {
+        return Vec::new();
+    }
+    let here = context.nodes();
+    suspects.retain(|it| here.contains(&it.node));
+    if context.last_attempt_restart != Some(config.restart_count) {
+        // `refuses_allocation` has dealt with these.
+        suspects.retain(|it| !context.excluded_nodes.contains(&it.node));
     }
     suspects
 }
@@ -116,37 +123,4 @@ pub fn suspects_here(context: &Context) -> Vec<Exclusion> {
 /// the job was requeued before it could say so.
 pub fn refuses_allocation(context: &Context) -> bool {
     context.has_excluded_node() && context.restarts_without_attempt() < MAX_REFUSALS
-}
-
-/// The policy's next step, unless the job has taken its fault along to other nodes.
-pub fn next_step(context: &Context) -> Next {
-    let next = policy::next_step(&context.ends, context.config.budget);
-    match context.ends.last() {
-        Some(last) if next == Next::Retry && cleared(context).is_certain => {
-            policy::failed_with_code_of(last, last.explanation())
-        }
-        _ => next,
-    }
-}
-
-/// For a job that fails: takes back the exclusions that were wrong, and says so in its reason.
-pub fn readmit_cleared(context: &mut Context, outcome: &mut Outcome) {
-    let nodes = cleared(context).nodes;
-    if outcome.state != State::Failed || nodes.is_empty() {
-        return;
-    }
-    let list = text::short_list(nodes.iter().map(String::as_str));
-    let reason = outcome.reason.get_or_insert_default();
-    *reason += &format!("; the fault has followed the job from {list}, so no node is to blame");
-    for node in nodes {
-        context.record(Event::Readmitted { node });
-    }
-}
-
-fn cleared(context: &Context) -> bad_nodes::Cleared {
-    bad_nodes::cleared(
-        &context.ends,
-        &context.excluded_nodes,
-        context.nodes().len(),
-    )
 }

@@ -12,6 +12,7 @@ use super::failed_node::FailedNode;
 use super::messages::{Effect, Preparation, PrepareRequest, ReadyAttempt};
 use super::moving::{self, Moving};
 use super::open_attempt::OpenAttempt;
+use super::own_fault;
 use super::policy::{self, Next};
 use super::storage_trouble::StorageTrouble;
 use crate::clock::Time;
@@ -230,7 +231,7 @@ impl Preparing {
                         self.step = Step::Moving(moving);
                         return None;
                     }
-                    Some(Next::Retry) => self.step = Step::WaitingForFailedNode,
+                    Some(Next::Retry) => self.step = step_on_these_nodes(context),
                     Some(Next::Restart) => return Some(PreparingEnd::Restart),
                     Some(Next::Stop(outcome)) => return Some(PreparingEnd::Stop(outcome)),
                 },
@@ -273,17 +274,15 @@ impl Preparing {
 
     fn apply_policy(&mut self, context: &mut Context) -> Option<PreparingEnd> {
         let is_same_allocation = context.last_attempt_restart == Some(context.config.restart_count);
-        let pause = policy::pause_before_retry(&context.ends);
-        self.step = match moving::next_step(context) {
+        self.step = match own_fault::next_step(context) {
             Next::Stop(outcome) => return Some(PreparingEnd::Stop(outcome)),
             // The supervisor before this one was killed before it could ask for that.
             Next::Restart if is_same_allocation => return Some(PreparingEnd::Restart),
             _ if !is_same_allocation && moving::refuses_allocation(context) => {
                 return Some(PreparingEnd::Restart);
             }
-            Next::Retry if !pause.is_zero() => Step::PausingUntil(context.now() + pause),
             Next::Retry | Next::Restart => {
-                Moving::begin(context).map_or(Step::WaitingForFailedNode, Step::Moving)
+                Moving::begin(context).map_or_else(|| step_on_these_nodes(context), Step::Moving)
             }
         };
         None
@@ -320,6 +319,13 @@ impl Preparing {
             }
             Preparation::Failed(reason) => Some(failed(reason)),
         }
+    }
+}
+
+fn step_on_these_nodes(context: &Context) -> Step {
+    match policy::pause_before_retry(&context.ends) {
+        Duration::ZERO => Step::WaitingForFailedNode,
+        pause => Step::PausingUntil(context.now() + pause),
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_TIME_AFTER_TERM: Duration = Duration::from_secs(3);
 /// How long to wait for the answer to one request.
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(15);
 
-const RESUBMIT_HINT: &str = "where requeueing is forbidden, use --restart resubmit";
+const RESUBMIT_HINT: &str = "where requeueing is forbidden, use slurm-submit --restart resubmit";
 
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_TERM: Duration = Duration::from_millis(250);

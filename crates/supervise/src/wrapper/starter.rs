@@ -108,6 +108,10 @@ impl TaskSetup {
         for request in requests {
             match request {
                 Request::CheckNode(roster) => {
+                    // The check may be in the copy of the code. If that stays out of sight, the
+                    // check or the trainer's start fails and says so.
+                    let _ = self.wait_until_visible();
+                    tell(StarterEvent::Report(Report::Checking));
                     let result = self.check_node(&roster, &mut log);
                     let result = result.map_err(|it| fit_in_report(&error::one_line(&it)));
                     tell(StarterEvent::Report(Report::Checked(result)));
@@ -138,8 +142,6 @@ impl TaskSetup {
     }
 
     fn check_node(&self, roster: &Roster, log: &mut RankLog) -> Result<()> {
-        // The check may be a script in the copy of the code.
-        self.wait_until_visible()?;
         let line = self.plan.node_check.as_deref().unwrap_or_default();
         let mut command = plan::shell_command(line, &self.plan, &self.world(roster))?;
         if self.is_foreground {

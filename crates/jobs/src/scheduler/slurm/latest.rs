@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use anyhow::Result;
 use slurmline_core::chain;
 use slurmline_core::id::JobId;
 use slurmline_core::run::Run;
 use slurmline_slurm::client::Client;
-use slurmline_slurm::error::SlurmError;
 use slurmline_slurm::successor;
 use uuid::Uuid;
 
@@ -34,8 +34,8 @@ impl Chains {
     }
 }
 
-/// One answer for each job. It fails if the controller does not answer.
-pub fn answers(client: &Client, jobs: &[&JobRef]) -> Result<Vec<Answer>, SlurmError> {
+/// One answer for each job. It fails if the controller does not answer, or a chain cannot be read.
+pub fn answers(client: &Client, jobs: &[&JobRef]) -> Result<Vec<Answer>> {
     let mut chains = Chains::default();
     let mut successors = Vec::with_capacity(jobs.len());
     for job in jobs {
@@ -75,12 +75,12 @@ pub fn answers(client: &Client, jobs: &[&JobRef]) -> Result<Vec<Answer>, SlurmEr
 }
 
 /// Also finds a successor whose id was not recorded, because `job` was killed before it could.
-fn successor_of(run: &Run, job: JobId) -> Result<Option<JobId>, SlurmError> {
+fn successor_of(run: &Run, job: JobId) -> Result<Option<JobId>> {
     let submission = &run.submission;
-    if let Some(next) = chain::successor(submission, job) {
+    if let Some(next) = chain::successor(submission, job)? {
         return Ok(Some(next));
     }
-    if !chain::has_script(submission, job).unwrap_or(true) {
+    if !chain::has_script(submission, job)? {
         return Ok(None);
     }
     let Some(found) = successor::find(submission, job)? else {

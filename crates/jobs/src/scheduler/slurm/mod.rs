@@ -177,7 +177,7 @@ impl Scheduler for Slurm {
 
     fn query(&self, questions: &[Question]) -> Result<Vec<Answer>> {
         let jobs: Vec<&JobRef> = questions.iter().map(|question| question.job).collect();
-        Ok(latest::answers(&self.client(), &jobs)?)
+        latest::answers(&self.client(), &jobs)
     }
 
     fn describe(&self, jobs: &[&JobRef], reporter: &dyn Reporter) -> Vec<Description> {
@@ -202,7 +202,7 @@ impl From<sbatch::SubmitError> for SubmitError {
         match error {
             sbatch::SubmitError::ArrayTooLarge => Self::ArrayTooLarge,
             sbatch::SubmitError::QueueFull(said) => Self::QueueFull(said),
-            sbatch::SubmitError::Rejected(said) => Self::Rejected(said),
+            sbatch::SubmitError::Rejected(error) => Self::Rejected(error.to_string()),
             sbatch::SubmitError::Uncertain(said) => Self::Uncertain(said),
         }
     }

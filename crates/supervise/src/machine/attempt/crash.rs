@@ -9,7 +9,7 @@ use super::ranks::Ranks;
 use super::stop::{MAX_SAVE_WAIT, StopRequest};
 use crate::clock::Time;
 use crate::machine::context::Context;
-use crate::machine::messages::{Effect, Findings, InspectRequest, MpiAbort};
+use crate::machine::messages::{Effect, Findings, InspectRequest, MpiAbort, StorageError};
 
 const MAX_INSPECTION_TIME: Duration = Duration::from_secs(3);
 
@@ -27,7 +27,7 @@ pub struct CrashWatch {
     ran_out_of_memory: bool,
     /// Until when to wait for [`Effect::Inspect`], once that has begun.
     inspection_deadline: Option<Time>,
-    storage_error: Option<String>,
+    storage_error: Option<StorageError>,
     /// The first sign of trouble that is not a rank's failure, such as an error of srun's.
     other_clue: Option<String>,
 }
@@ -159,8 +159,8 @@ impl CrashWatch {
     }
 
     /// What shows that the file system has failed under the trainers.
-    pub fn storage_error(&self) -> Option<&str> {
-        self.storage_error.as_deref()
+    pub fn storage_error(&self) -> Option<&StorageError> {
+        self.storage_error.as_ref()
     }
 
     /// Whether srun or a wrapper has died, and nothing that the trainer did explains it.

@@ -47,6 +47,11 @@ impl Attempt {
     fn on_report(&mut self, context: &mut Context, rank: u32, report: Report) {
         match report {
             Report::Hello(hello) => self.ranks.on_hello(rank, hello),
+            Report::Checking => {
+                if let Some(node) = self.ranks.node_of(rank) {
+                    self.reasons.node_check.on_begin(node, context.now());
+                }
+            }
             Report::Checked(answer) => {
                 if let Some(node) = self.ranks.node_of(rank) {
                     self.reasons.node_check.on_answer(node, answer);

@@ -13,14 +13,19 @@ use crate::protocol::{Order, Roster};
 /// The check of one attempt's nodes.
 #[derive(Debug, Default)]
 pub struct NodeCheck {
-    /// Set once it is ordered.
-    deadline: Option<Time>,
+    is_ordered: bool,
+    /// When each node began its check. A wait for the run directory before that is not its fault.
+    began_at: BTreeMap<String, Time>,
     answers: BTreeMap<String, Result<(), String>>,
     /// Set once every node has answered, or the time is up. So one restart leaves all bad nodes.
     failures: Option<Vec<Exclusion>>,
 }
 
 impl NodeCheck {
+    pub fn on_begin(&mut self, node: &str, now: Time) {
+        self.began_at.insert(node.to_owned(), now);
+    }
+
     pub fn on_answer(&mut self, node: &str, answer: Result<(), String>) {
         self.answers.insert(node.to_owned(), answer);
     }
@@ -30,11 +35,14 @@ impl NodeCheck {
         let Some(limit) = context.config.node_check_time else {
             return true;
         };
-        let deadline = *self.deadline.get_or_insert_with(|| {
+        if !std::mem::replace(&mut self.is_ordered, true) {
             context.send(Order::CheckNode(roster.clone()));
-            context.now() + limit
+        }
+        let is_over = roster.nodes.iter().all(|node| {
+            let began_at = self.began_at.get(&node.name);
+            self.answers.contains_key(&node.name)
+                || began_at.is_some_and(|time| context.is_due(*time + limit))
         });
-        let is_over = self.answers.len() >= roster.nodes.len() || context.is_due(deadline);
         if is_over && self.failures.is_none() {
             let too_slow = Err(format!(
                 "it took more than {}",

@@ -14,6 +14,7 @@ use super::stop::StopRequest;
 use super::teardown::TeardownWatch;
 use super::time_limit::TimeLimitWatch;
 use crate::machine::context::Context;
+use crate::machine::messages::StorageError;
 use crate::protocol::Exit;
 
 /// The watches of one attempt.
@@ -178,7 +179,12 @@ impl Reasons {
         let can_launch = ranks.all_started() || context.ends.iter().any(has_launched);
         if let Some(error) = self.crash.storage_error() {
             end.end = EndCause::Infrastructure;
-            end.detail = Some(error.to_owned());
+            let (StorageError::OfRunDir(words) | StorageError::InLog(words)) = error;
+            end.detail = Some(words.clone());
+            if let StorageError::OfRunDir(_) = error {
+                // Which rank met it first says nothing of that rank's node.
+                end.failure = None;
+            }
         } else if end.end == EndCause::Crashed && self.crash.has_lost_own_process(can_launch) {
             end.end = EndCause::Infrastructure;
             end.detail = self.crash.detail().or(Some("srun has ended".to_owned()));
