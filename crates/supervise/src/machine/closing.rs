@@ -19,8 +19,8 @@ const MAX_HISTORY_WAIT_AFTER_TERM: Duration = Duration::from_secs(3);
 /// An answer of the controller's that is older than this may miss the start of a grace time.
 const LAST_MOMENT: Duration = Duration::from_secs(2);
 
-/// How long to wait for the change of the jobs that wait for this one.
-const MAX_RELEASE_WAIT: Duration = Duration::from_secs(10);
+/// How long to wait for the change of the jobs that wait for this one. Slurm's KILL may be near.
+const MAX_RELEASE_WAIT: Duration = Duration::from_secs(4);
 
 /// A job that is not finished never exits 0: that would release the jobs that wait for it.
 const UNFINISHED_EXIT_CODE: u8 = 1;
