@@ -2,7 +2,7 @@
 
 use crate::sandbox::Sandbox;
 use crate::spare_nodes::SpareNodes;
-use crate::{field, sandbox};
+use crate::{THIRD_NODE, field, sandbox, take_turn};
 
 /// `./probe` fails on the nodes that have a file `bad-NODE`, and hangs on those with `stuck-NODE`.
 fn with_probe() -> Sandbox {
@@ -109,6 +109,19 @@ fn a_node_that_the_job_cannot_do_without_is_not_excluded() {
         s.ends(&retried, "crashed crashed crashed: failed 7");
         assert!(excluded(&s, &checked).is_empty() && excluded(&s, &retried).is_empty());
     }
+}
+
+#[test]
+fn a_job_that_names_one_of_its_nodes_leaves_the_other() {
+    let s = with_probe();
+    s.write("bad-n2", "");
+    let _turn = take_turn(&THIRD_NODE);
+    let id = s.ok("slurm-submit -p whole -N 2 -w n1 --node-check ./probe -- true");
+    s.ok(&format!("slurm-wait {id}"));
+    let last = s.ok(&format!(
+        "slurm-status {id} --json | jq -r '.attempts[-1].nodes'"
+    ));
+    assert_eq!(last, "n[1,3]");
 }
 
 #[test]

@@ -148,3 +148,30 @@ fn where_preemption_cancels_the_run_goes_on_as_a_new_job() {
     preempt(&s, &id, "black");
     s.ends(&id, "preempted finished: finished 0");
 }
+
+#[test]
+fn a_successor_needs_neither_the_submit_directory_nor_what_the_set_up_exports() {
+    let s = with_trainer();
+    s.write("go", "");
+    let id = s.ok(&format!(
+        "project=$PWD; mkdir gone; cd gone
+         {SUBMIT} --run-dir $project/runs/%j --chdir $project \
+             --setup 'export SBATCH_PARTITION=none; rmdir ../gone || true' -- $project/train 1"
+    ));
+    s.ends(&id, "timeout finished: finished 0");
+}
+
+#[test]
+fn a_run_that_was_reported_as_ended_submits_no_successor() {
+    let s = with_trainer();
+    // To the user, Slurm seems to have given the job up, as it does one whose node is cut off.
+    let id = s.ok("slurm-submit --restart resubmit -- ./train 1");
+    s.until_logged(&id, "attempt 0 has");
+    s.ok(&format!(
+        r#"mkdir late; printf '#!/bin/bash\n/usr/bin/squeue "$@" | sed s/RUNNING/NODE_FAIL/' > late/squeue
+           chmod +x late/squeue; PATH=$PWD/late:$PATH slurm-status {id} --get state | grep failed
+           scancel --signal USR1 {id}"#
+    ));
+    slurms_verdict(&s, &id);
+    assert_eq!(submitted(&s), "1");
+}

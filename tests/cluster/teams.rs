@@ -228,3 +228,17 @@ fn a_store_that_the_first_release_left_closed_is_opened_by_its_owners_next_submi
     owner.ok(&format!("umask 077; {submit}"));
     teammate.ok(&submit);
 }
+
+#[test]
+fn a_teammate_resumes_a_run_that_has_kept_a_checkpoint_for_its_owner() {
+    let (owner, teammate, root) = team();
+    let id = owner.ok(&format!(
+        "umask 022; slurm-submit --run-dir {root}/%j --wait -- bash -c 'echo 1 > {{run_dir}}/step_1.ckpt'"
+    ));
+    owner.ok(&format!(
+        "mkdir -pm 700 {root}/{id}/slurmline/not-loaded/{id}.1"
+    ));
+    teammate.ok(&format!(
+        "slurm-resume {root}/{id} --force | grep step_1.ckpt"
+    ));
+}

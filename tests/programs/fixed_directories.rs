@@ -123,3 +123,15 @@ fn a_job_that_the_first_release_queued_during_a_build_keeps_its_directory() {
     assert_eq!(exit_code(&s, "slow"), "1");
     assert!(s.read("../slow.err").contains("belongs to job local-1"));
 }
+
+#[test]
+fn a_job_that_was_resumed_in_place_still_has_its_directory_and_its_log() {
+    let s = sandbox();
+    let old = s.ok("slurm-submit --wait -- echo first");
+    let dir = s.status(&old, "run_dir");
+    s.ok(&format!(
+        "slurm-resume {old} --force --fresh --in-place -- echo second | slurm-submit --wait"
+    ));
+    assert_eq!(s.status(&old, "run_dir"), dir);
+    assert_eq!(s.output(&old), "first");
+}

@@ -72,7 +72,9 @@ impl Run {
         // another run's. The owner is read again because this run may have just made it.
         let is_taken = fresh::symlink_metadata(&run.dir).is_ok() && !run.owns_dir();
         let alternative = RunDir::new(&run.dir).alternative(run.submission.uuid);
-        if is_taken || fresh::exists(&alternative) {
+        // With `slurm-resume --in-place`, a later run has taken over this one's own directory.
+        let has_run_there = || run.history().is_ok_and(|it| !it.attempts.is_empty());
+        if (is_taken && !has_run_there()) || fresh::exists(&alternative) {
             run.dir = alternative;
         }
         run

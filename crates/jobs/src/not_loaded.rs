@@ -6,6 +6,7 @@ use anyhow::Result;
 use slurmline_checkpoint::Search;
 use slurmline_core::fresh;
 use slurmline_core::history::{Attempt, State};
+use slurmline_core::ownership;
 use slurmline_core::run::Run;
 
 use crate::label::Label;
@@ -114,6 +115,10 @@ pub fn kept_for(run: &Run, earlier: &[Attempt], number: u32) -> Option<PathBuf> 
 /// The directory to resume `run` from, if `--require-resume` has stopped it and its supervisor did
 /// not live to put the earlier checkpoint back.
 pub(crate) fn still_to_put_back(run: &Run) -> Result<Option<PathBuf>> {
+    // What is kept is closed to teammates, so it is looked at only where it can matter.
+    if ownership::is_someone_elses(run) && !run.options()?.require_resume {
+        return Ok(None);
+    }
     match slurmline_checkpoint::pending_put_back(&run.dir)? {
         // The next job puts it back into a directory that it shares.
         Some(dir) if shared_checkpoint_dir(run).is_none() => Ok(Some(dir)),

@@ -80,6 +80,15 @@ struct Guess {
 /// What the user should try, since the trainer of `run` did not load `checkpoint`. It is one line
 /// that starts in lower case and has no full stop. This reads the job's script, and no checkpoint.
 pub fn likely_fix(run: &Run, checkpoint: &Path) -> String {
+    if run
+        .submission
+        .private
+        .iter()
+        .any(|name| name == "resume-arg")
+    {
+        // This line goes to the logs, which teammates may read.
+        return "--resume-arg had no effect; check that the script acts on it".to_owned();
+    }
     let given = given_arguments(run);
     let guess = guess(&script_of(run), checkpoint);
     if !given.is_empty() {

@@ -91,18 +91,21 @@ pub fn scrub(command: &mut Command, destination: Destination) {
 
 /// Gives `command` the environment that the job which we run in was submitted with, as far as that
 /// can be told, for a job on the same cluster.
-pub(crate) fn as_submitted(command: &mut Command) {
+pub(crate) fn as_submitted(command: &mut Command, options: &Options) {
     let variables = before_setup().unwrap_or_else(|| env::vars_os().collect());
     command.env_clear().envs(variables.iter().cloned());
     let job_id = variable("SLURM_JOB_ID").unwrap_or_default();
     let mut names = Vec::new();
-    for (name, value) in variables {
+    for (name, value) in &variables {
         // It is the user's own choice, unless the site has made it for this job.
         if name != "TMPDIR" || value.to_string_lossy().contains(&job_id) {
-            names.push(name);
+            names.push(name.clone());
         }
     }
     remove_inherited(command, Destination::Slurm, names.into_iter());
+    for name in default_names(options) {
+        command.envs(variables.iter().find(|(it, _)| it == name).cloned());
+    }
     command.env_remove("SLURM_CLUSTERS");
     command.env_remove("SBATCH_CLUSTERS");
 }
@@ -154,21 +157,25 @@ fn has_prefix(name: &str, prefixes: &[&str]) -> bool {
 /// The names and values of the `SBATCH_*` variables that sbatch may see. A variable would outrank
 /// the script, so these are only the ones whose options are unset.
 pub fn defaults(options: &Options) -> Vec<(&'static str, String)> {
-    let mut defaults = Vec::new();
+    let names = default_names(options).into_iter();
+    names
+        .filter_map(|name| Some((name, variable(name)?)))
+        .collect()
+}
+
+fn default_names(options: &Options) -> Vec<&'static str> {
+    let mut names = Vec::new();
     for default in &DEFAULT_VARIABLES {
         let flags = [default.long_flag, default.short_flag];
         let is_passed_through = options
             .sbatch
             .iter()
             .any(|option| has_prefix(option, &flags));
-        if is_passed_through || (default.is_set_in)(options) {
-            continue;
-        }
-        if let Some(value) = variable(default.name) {
-            defaults.push((default.name, value));
+        if !is_passed_through && !(default.is_set_in)(options) {
+            names.push(default.name);
         }
     }
-    defaults
+    names
 }
 
 /// The `SBATCH_*` variables that are set and will have no effect.

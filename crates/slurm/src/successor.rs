@@ -22,13 +22,12 @@ use crate::{environment, sbatch, script};
 pub fn submit(run: &Run, options: &Options, job: JobId, name: &str) -> Result<JobId, RequeueError> {
     let submission = &run.submission;
     let mut command = Command::new("sbatch");
-    environment::as_submitted(&mut command);
-    command.envs(environment::defaults(options));
+    environment::as_submitted(&mut command, options);
     command.args(["--parsable", "--ignore-pbs"]);
     command.args(script::essential(options, &run.batch_log()));
-    command
-        .arg("--chdir")
-        .arg(paths::existing(&run.job.spec.cwd));
+    // Our own working directory may have been removed.
+    let cwd = paths::existing(&run.job.spec.cwd);
+    command.arg("--chdir").arg(cwd).current_dir(cwd);
     command.arg(submission.files().successor_script(job));
     let accepted = |id| Accepted { id, cluster: None };
     let find = || Ok(find(submission, job)?.map(accepted));

@@ -15,6 +15,7 @@ use slurmline_slurm::script::{self, Continuation, SuccessorParams};
 use slurmline_slurm::successor;
 
 use super::dependents;
+use crate::status;
 
 /// Held while a successor is submitted. A supervisor asks again if an answer takes long.
 static SUBMITTING: Mutex<()> = Mutex::new(());
@@ -51,6 +52,10 @@ impl SlurmJob {
         let own = self.allocation.id;
         let next = match chain::successor(submission, own).map_err(may_pass)? {
             Some(next) => next,
+            // A node that was cut off is back, and the run may have been resumed or given up since.
+            None if status::was_reported_ended(&self.run) => {
+                return Err(RequeueError::Forbidden("Slurm had ended it".to_owned()));
+            }
             None => self.submit(excluded_nodes, after)?,
         };
         // The successor does this too. Nodes may not be able to.
@@ -142,6 +147,10 @@ impl SlurmJob {
             Some(_) => vec![format!("afterany:{}", own.whole()), "singleton".to_owned()],
             None => vec![format!("afterany:{own}")],
         };
+        let conditions = options.dependency.as_deref().unwrap_or_default();
+        if self.lane(options).is_none() && conditions.split(',').any(|it| it == "singleton") {
+            dependencies.push("singleton".to_owned());
+        }
         dependencies.extend_from_slice(after);
         dependencies
     }

@@ -9,6 +9,6 @@ mod summary;
 mod watch;
 
 pub use read::of;
-pub(crate) use read::remember;
+pub(crate) use read::{remember, was_reported_ended};
 pub use summary::Status;
 pub use watch::Watch;

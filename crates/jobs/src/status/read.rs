@@ -115,6 +115,11 @@ pub(crate) fn remember(run: &Run, attempts: usize, outcome: &Outcome) {
     let _ = files::replace(&ended_file(run), contents);
 }
 
+/// Whether the run counts as ended, by its history or by what was [`remember`]ed.
+pub(crate) fn was_reported_ended(run: &Run) -> bool {
+    !from_files(&run.clone().into()).status.state.is_live()
+}
+
 fn ended_file(run: &Run) -> PathBuf {
     run.submission.files().ended(run.id.index)
 }

@@ -124,13 +124,18 @@ impl Allocation {
 /// nothing about nodes, such as a full queue, so counting them is still needed.
 fn fits_nowhere(options: &Options, partition: &str, excluded: &BTreeSet<String>) -> Result<bool> {
     let mut command = Command::new("sbatch");
-    environment::as_submitted(&mut command);
+    environment::as_submitted(&mut command, options);
     command.args([
         "--test-only",
         "--wrap=true",
         &format!("--partition={partition}"),
     ]);
-    command.args(script::resources(options)?);
+    // Slurm's test fails whenever a job names some of its nodes and excludes others.
+    let unnamed = Options {
+        nodelist: None,
+        ..options.clone()
+    };
+    command.args(script::resources(&unnamed)?).current_dir("/");
     command.arg(format!("--exclude={}", joined(excluded)));
     let said = command.stdin(Stdio::null()).output()?.stderr;
     let said = String::from_utf8_lossy(&said);

@@ -127,7 +127,9 @@ fn from_controller(job: &JobRef, rows: &[&Queued]) -> Option<Answer> {
             held: row.is_held(),
         });
     };
-    if row.reason.is_dependency() {
+    // Slurm keeps the reason of a job that was cancelled while it waited.
+    let was_cancelled_by_user = || job.run().is_some_and(|run| run.cancellation().is_some());
+    if row.reason.is_dependency() && !was_cancelled_by_user() {
         outcome.reason = Some("a job that it waited for did not finish".to_owned());
     }
     Some(Answer::Ended(outcome))

@@ -90,6 +90,10 @@ impl Host for SlurmHost {
         command
             .arg(&self.wrapper)
             .args(WrapperMode::Slurm.arguments());
+        // srun refuses to start in a directory that was removed.
+        if std::env::current_dir().is_err() {
+            command.current_dir(paths::existing(&self.job.run.job.spec.cwd));
+        }
         Ok(vec![Started::with_pipes(&mut command, StartedKind::Srun)?])
     }
 
