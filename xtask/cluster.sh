@@ -109,6 +109,8 @@ make_tree() {
         debootstrap --variant=minbase "$2" "$1" "$mirror" /usr/share/debootstrap/scripts/sid >/dev/null
     fi
     cp /etc/hosts /etc/resolv.conf "$1/etc/"
+    # It uses this machine's mirror, and so needs this machine's rules for how old that may be.
+    apt-config dump Acquire::Check-Valid-Until Acquire::Check-Date >"$1/etc/apt/apt.conf.d/mirror"
     printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$1/usr/sbin/policy-rc.d"
 }
 

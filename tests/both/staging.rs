@@ -46,7 +46,10 @@ fn a_cancel_removes_the_copy_and_the_next_staging_removes_what_a_kill_left() {
     s.stderr(&format!("slurm-wait {cancelled}"), 1);
     assert_eq!(s.ok(count_copies), "0");
 
-    let killed = submit_with_staging(&s, "touch killed; kill -9 $PPID $SUPERVISOR");
+    let killed = submit_with_staging(
+        &s,
+        "touch killed; kill -STOP $PPID; kill -9 $SUPERVISOR $PPID",
+    );
     s.says(&format!("slurm-wait {killed}"), 1, "--setup");
     s.ok("rm killed");
     if s.on_cluster {

@@ -134,3 +134,17 @@ fn a_set_up_that_fails_on_a_node_that_was_given_up_does_not_end_the_job() {
     s.write("go", "");
     s.ends(&id, "finished: finished 0");
 }
+
+#[test]
+fn a_node_that_cannot_be_reached_at_the_launch_has_failed() {
+    let (s, nodes) = (sandbox(), SpareNodes::take(2));
+    let id = s.ok(&format!(
+        "slurm-submit -p {} -N 2 --setup 'echo > waits; until [ -e go ]; do sleep .2; done' -- true",
+        nodes.partition
+    ));
+    until_file(&s, "waits");
+    nodes.cut_off(1);
+    s.write("go", "");
+    s.until(&format!("slurm-status {id} --get attempts.0.end | grep ."));
+    assert_eq!(s.status(&id, "attempts.0.end"), "node-failure");
+}

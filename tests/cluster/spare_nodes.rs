@@ -74,8 +74,10 @@ impl SpareNodes {
     /// Tells Slurm that the node at `index` has failed, sooner than it would find out.
     pub fn set_down(&self, index: usize) {
         let node = &self.names[index];
+        // Without the drain, an answer that was already on its way can put it back in service.
         as_admin(&format!(
-            "scontrol update node={node} state=down reason=test"
+            "scontrol update node={node} state=drain reason=test
+             scontrol update node={node} state=down reason=test"
         ));
     }
 

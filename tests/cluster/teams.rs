@@ -180,7 +180,7 @@ fn where_slurm_hides_jobs_a_teammates_run_is_never_lost() {
         1,
         "still running",
     );
-    teammate.says(&format!("slurm-cancel {dir}"), 1, "permission denied");
+    teammate.says(&format!("slurm-cancel {dir}"), 1, "belongs to another user");
     let id = owner.status(&dir, "id");
     teammate.says(
         &format!("slurm-status '{id}'"),

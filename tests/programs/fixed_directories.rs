@@ -127,10 +127,10 @@ fn a_job_that_the_first_release_queued_during_a_build_keeps_its_directory() {
 #[test]
 fn a_job_that_was_resumed_in_place_still_has_its_directory_and_its_log() {
     let s = sandbox();
-    let old = s.ok("slurm-submit --wait -- echo first");
+    let old = s.ok("slurm-submit --wait -- printf first");
     let dir = s.status(&old, "run_dir");
     s.ok(&format!(
-        "slurm-resume {old} --force --fresh --in-place -- echo second | slurm-submit --wait"
+        "slurm-resume {old} --force --fresh --in-place -- printf second | slurm-submit --wait"
     ));
     assert_eq!(s.status(&old, "run_dir"), dir);
     assert_eq!(s.output(&old), "first");

@@ -202,7 +202,8 @@ impl Run {
         how.write(&self.submission.files().cancel(None))
     }
 
-    fn owns_dir(&self) -> bool {
+    /// Whether the record in its directory is its own.
+    pub fn owns_dir(&self) -> bool {
         match Self::open(&self.dir) {
             Ok(Some(owner)) => owner.submission.uuid == self.submission.uuid,
             Ok(None) | Err(_) => false,

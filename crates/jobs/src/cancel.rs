@@ -93,7 +93,8 @@ fn live_jobs_of_others<'a>(
         if !status.state.is_live() || !is_someone_elses(job) {
             continue;
         }
-        if requested == Cancel::AfterSave || !ends_without_mark(job) {
+        // For a job that it may not see, scancel does nothing and may still succeed.
+        if requested == Cancel::AfterSave || status.is_hidden || !ends_without_mark(job) {
             fail!(
                 "job {} belongs to another user",
                 job.label(),

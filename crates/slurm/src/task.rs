@@ -17,8 +17,6 @@ const PORTS_PER_JOB: u64 = 17;
 const PORT_SHIFT_PER_RESTART: u64 = 4001;
 /// Processes outside Slurm start their search for a free port at one of this many places.
 const PORT_SEARCH_STARTS: usize = 10_000;
-/// Step numbers from here on are not srun's. The shell of salloc has one.
-const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
 /// This process as srun numbered it.
 #[derive(Clone, Debug)]
@@ -84,8 +82,8 @@ pub fn world(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Resul
     };
     // The batch script has a SLURM_PROCID too, so only the step tells whether this is a task.
     let step = variables
-        .number("SLURM_STEP_ID")?
-        .filter(|step| *step < FIRST_SPECIAL_STEP);
+        .text("SLURM_STEP_ID")
+        .and_then(|step| sruns_step(&step));
     let list_name = match step {
         Some(_) => "SLURM_STEP_NODELIST",
         None => "SLURM_JOB_NODELIST",
@@ -173,6 +171,17 @@ fn free_port() -> u16 {
         }
     }
     FIRST_PORT
+}
+
+/// Whether this process runs in a step that srun has started.
+pub fn is_inside_srun() -> bool {
+    std::env::var("SLURM_STEP_ID").is_ok_and(|step| sruns_step(&step).is_some())
+}
+
+/// srun's steps count from 0. The batch script and the shell of salloc have negative numbers, which
+/// some releases print as unsigned.
+fn sruns_step(step: &str) -> Option<u32> {
+    step.parse::<i32>().ok()?.try_into().ok()
 }
 
 #[cfg(test)]

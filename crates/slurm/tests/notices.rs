@@ -61,6 +61,10 @@ fn srun_messages() -> Vec<(&'static str, Notice)> {
             "Job 72 step creation still disabled, retrying (Requested nodes are busy)",
             Notice::NodesBusy,
         ),
+        (
+            "error: Task launch for StepId=5.3 failed on node n7: Communication connection failure",
+            Notice::NodeUnreachable,
+        ),
         ("Job step aborted", Notice::StepSignalled),
         (
             "Job step aborted: Waiting up to 12 seconds for job step to finish.",

@@ -7,7 +7,7 @@ use slurmline_core::job::JobSpec;
 use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{paths, usage_error};
+use slurmline_core::usage_error;
 use slurmline_slurm::allocation::Allocation;
 use slurmline_tree::executable;
 
@@ -33,7 +33,7 @@ pub fn current_allocation() -> Result<Allocation> {
             hint = "outside one, use `slurm-submit -- COMMAND`"
         );
     };
-    if is_inside_srun() {
+    if slurmline_slurm::task::is_inside_srun() {
         usage_error!(
             "slurm-run starts srun itself",
             hint = "remove the `srun` before it"
@@ -67,12 +67,6 @@ pub fn prepare(
     let wrapper = executable::place(program, run.submission.run_root())?;
     executable::ensure_copy(program, &wrapper)?;
     Ok(Prepared { run, wrapper })
-}
-
-/// Slurm numbers srun's steps from 0. Its own steps have numbers that are no such integer.
-fn is_inside_srun() -> bool {
-    let step = paths::variable("SLURM_STEP_ID").unwrap_or_default();
-    step.parse::<i32>().is_ok_and(|step| step >= 0)
 }
 
 fn warn_of_missing_directives(allocation: &Allocation, script: &str, reporter: &dyn Reporter) {

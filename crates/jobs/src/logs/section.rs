@@ -20,7 +20,7 @@ const MAX_LINE_BYTES: u64 = 1 << 16;
 /// Where the output of `run` is in a rank's log, or that of one attempt. The range has no end if
 /// nothing else follows it.
 pub(super) fn of(run: &Run, rank: u32, attempt: Option<u32>) -> Result<Range<u64>> {
-    if attempt.is_none() && !run.job.has_fixed_dir() {
+    if attempt.is_none() && !run.job.has_fixed_dir() && run.owns_dir() {
         return Ok(ENTIRE_LOG);
     }
     let Some(log) = files::optional(fresh::open(&run.files().rank_log(rank)))? else {

@@ -180,6 +180,7 @@ fn apply(mut open: Open, answer: Answer, reporter: &dyn Reporter) {
             }
         }
         Answer::Hidden => {
+            open.recorded.status.is_hidden = true;
             let reason = &mut open.recorded.status.reason;
             reason.get_or_insert_with(|| HIDDEN.to_owned());
         }

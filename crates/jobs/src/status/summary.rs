@@ -16,6 +16,8 @@ pub struct Status {
     pub held: bool,
     /// It counts as lost only because the scheduler could not say more. `reason` says why.
     pub is_unexplained: bool,
+    /// The scheduler does not show it to this user, so only its own files tell of it.
+    pub is_hidden: bool,
     /// Its attempts, oldest first.
     pub attempts: Vec<Attempt>,
     /// The nodes that it has found to be bad.
@@ -35,6 +37,7 @@ impl Status {
             reason: None,
             held: false,
             is_unexplained: false,
+            is_hidden: false,
             attempts,
             exclusions: Vec::new(),
         }

@@ -117,8 +117,11 @@ pub fn essential(options: &Options, log: &Path) -> Vec<String> {
     let mut arguments = vec![
         format!("--output={log_dir}/{log_name}"),
         "--open-mode=append".to_owned(),
-        format!("--signal=B:USR1@{warning_time}"),
     ];
+    // The signal may come a minute early. Right at the start, it would kill bash before its first line.
+    if limit.is_none_or(|limit| limit > f64::from(warning_time) + 60.0) {
+        arguments.push(format!("--signal=B:USR1@{warning_time}"));
+    }
     // A site that forbids requeueing may refuse a job that asks for it.
     if options.restart == Restart::Requeue && options.allows_requeue() {
         arguments.push("--requeue".to_owned());

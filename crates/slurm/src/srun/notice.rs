@@ -18,6 +18,8 @@ pub enum Notice {
     /// The controller has no room for the step in the job's own allocation. srun says so after a
     /// minute or two, or after seconds with [`FAIL_IF_BUSY`](crate::srun::FAIL_IF_BUSY).
     NodesBusy,
+    /// A node of the job cannot be reached. The controller may take minutes to find that out.
+    NodeUnreachable,
     /// A task that srun started was killed, or exited with an error.
     TaskEnded {
         /// Its node.
@@ -95,6 +97,7 @@ fn from_srun(message: &str) -> Option<Notice> {
     if let Some(error) = message.strip_prefix("error: ") {
         return node_failure(error)
             .or_else(|| step_refused(error))
+            .or_else(|| launch_failed(error))
             .or_else(|| task_ended(error));
     }
     if message == "Job step aborted" || message.starts_with("Job step aborted: Waiting up to ") {
@@ -114,6 +117,14 @@ fn step_refused(error: &str) -> Option<Notice> {
     let rest = error.strip_prefix("Unable to create step for job ")?;
     let (_job, reason) = rest.split_once(": ")?;
     (reason == "Requested nodes are busy").then_some(Notice::NodesBusy)
+}
+
+/// `Task launch for StepId=5.3 failed on node n7: Communication connection failure`
+fn launch_failed(error: &str) -> Option<Notice> {
+    let rest = error.strip_prefix("Task launch for ")?;
+    let is_unreachable = rest.ends_with("Communication connection failure")
+        || rest.ends_with("Socket timed out on send/recv operation");
+    is_unreachable.then_some(Notice::NodeUnreachable)
 }
 
 /// `Job 72 step creation temporarily disabled, retrying (Requested nodes are busy)`

@@ -81,6 +81,7 @@ impl Reasons {
     ) -> News {
         match notice {
             Notice::Cause(cause) => self.teardown.on_named_cause(cause, line),
+            Notice::NodeUnreachable => self.set_fault(EndCause::NodeFailure, &line),
             Notice::OutOfMemory => self.crash.on_out_of_memory(),
             // Slurm may process an old failure report after the restart. srun then waits for that
             // node for ever.
