@@ -8,6 +8,7 @@ mod many;
 mod node_health;
 mod rehearsing;
 mod resuming;
+mod sbatch;
 mod snapshots;
 mod staging;
 mod stopping;

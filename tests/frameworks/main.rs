@@ -5,6 +5,8 @@
 #[path = "../sandbox.rs"]
 mod sandbox;
 
+mod runtimes;
+
 use sandbox::Sandbox;
 
 /// The warning comes after 45 seconds, by when a framework has been imported and trains.

@@ -114,7 +114,7 @@ fn other_launchers_flags_mean_what_they_meant() {
         (
             "--num-gpus 2 --tasks-per-node 1 --mail m --slurm_exclude n1",
             "--job-name=true --nodes=1 --ntasks-per-node=1 --gpus-per-node=2 --exclude=n1 \
-             --mail-user=m --mail-type=END",
+             --mail-user=m --mail-type=END,FAIL",
         ),
         (
             "--slurm_partition p --slurm_gres x:1 --slurm_constraint c --slurm_comment d",

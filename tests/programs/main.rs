@@ -7,6 +7,7 @@ mod both;
 #[path = "../sandbox.rs"]
 mod sandbox;
 
+mod advice;
 mod closed_pipes;
 mod config;
 mod conventions;
@@ -24,6 +25,7 @@ mod observed;
 mod pipes;
 mod profiles;
 mod refusals;
+mod sbatch_words;
 mod schema;
 mod stored;
 mod submit_closed_pipe;

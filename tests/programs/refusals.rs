@@ -14,7 +14,6 @@ fn bad_input_is_refused_before_anything_is_written() {
             1,
             "`missing.sh` does not exist",
         ),
-        ("slurm-submit bash t.py", 2, "after --"),
         ("slurm-submit --mem 40 -- true", 2, "write 40G or 40M"),
         ("slurm-submit -t soon -- true", 2, "not a time"),
         ("slurm-submit -t 5 --warn 120 -- true", 2, "write 120s"),
@@ -60,7 +59,11 @@ fn bad_input_is_refused_before_anything_is_written() {
             "newline",
         ),
         ("slurm-submit -J $'a\\e[2J' -- true", 2, "control character"),
-        ("slurm-submit --sbatch=--output=x -- true", 2, "--run-dir"),
+        (
+            "slurm-submit --sbatch=--output=x -- true",
+            2,
+            "a flag of its own",
+        ),
         (
             "slurm-submit --resume-arg x -- sh -c true",
             2,
@@ -137,7 +140,11 @@ fn a_dry_run_prints_the_script_and_its_warnings_and_writes_nothing() {
     let dry_run = "slurm-submit --dry-run --snapshot --gpus-per-node 2 --mail-user a@b -C '' \
                    --run-dir /dev/shm/runs/%j -- bash -c true {rundir}";
     let script = s.ok(dry_run);
-    for option in ["--job-name=job", "--ntasks-per-node=2", "--mail-type=END"] {
+    for option in [
+        "--job-name=job",
+        "--ntasks-per-node=2",
+        "--mail-type=END,FAIL",
+    ] {
         let directive = format!("#SBATCH {option}\n");
         assert!(script.contains(&directive), "{option}: {script}");
     }

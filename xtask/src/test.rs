@@ -17,6 +17,9 @@ const FRAMEWORKS_ENVIRONMENT: &str = "/var/tmp/slurmline-frameworks";
 /// What pip adds to conda-forge's torch there.
 const FRAMEWORKS: [&str; 4] = ["lightning", "hydra-core", "transformers", "accelerate"];
 
+/// The same for MPI and Apptainer.
+const RUNTIMES: &str = "/var/tmp/slurmline-runtimes";
+
 /// The arguments of `cargo xtask test`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +29,7 @@ pub struct Args {
     /// Also install from git and from the wheel, and run a job with each (needs python3)
     #[arg(long)]
     install: bool,
-    /// Also test Lightning, Hydra, transformers and torchrun on that cluster (needs micromamba)
+    /// Also test Lightning, Hydra, transformers, torchrun, MPI and Apptainer on that cluster (needs micromamba)
     #[arg(long)]
     frameworks: bool,
     /// Run only the tests that the flags above add
@@ -57,6 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         if args.frameworks {
             install_frameworks()?;
+            install_runtimes()?;
             cargo_test("--test frameworks", 2)?;
         }
     }
@@ -104,4 +108,12 @@ fn install_frameworks() -> Result<()> {
     tools::run(&mut tools::bash(&show_versions))?;
     fs_err::os::unix::fs::symlink(environment, cluster::home().join("frameworks"))?;
     Ok(())
+}
+
+fn install_runtimes() -> Result<()> {
+    tools::run(Command::new(tools::repository().join("xtask/runtimes.sh")).arg(RUNTIMES))?;
+    Ok(fs_err::os::unix::fs::symlink(
+        RUNTIMES,
+        cluster::home().join("runtimes"),
+    )?)
 }

@@ -3,6 +3,7 @@
 //! A program parses its arguments, calls a library crate and prints the result. What it decides is
 //! in `slurmline_jobs`.
 
+mod arguments;
 pub mod cancel;
 pub mod checkpoint;
 mod describe;
@@ -34,7 +35,12 @@ use clap::{Command, CommandFactory, Parser};
 
 /// Parses the command line, runs a program and reports its error.
 pub fn main<A: Parser>(run: fn(A) -> Result<ExitCode>) -> ExitCode {
-    exit::finish(run(A::parse()))
+    let command = A::command();
+    let words = arguments::as_clap_takes_them(&command, std::env::args_os());
+    exit::finish(words.and_then(|words| {
+        let arguments = A::from_arg_matches(&command.get_matches_from(words));
+        run(arguments.unwrap_or_else(|error| error.exit()))
+    }))
 }
 
 /// Every program's command line, for man pages and the reference.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use slurmline_core::input::{Budget, Input};
 use slurmline_core::job::JobSpec;
+use slurmline_core::options::Key;
 use slurmline_core::record::Record;
 use slurmline_core::{error, fail, paths, text};
 
@@ -18,34 +19,44 @@ pub struct Format {
     /// Print records
     #[arg(long)]
     pub json: bool,
-    /// Print one field of each record, such as run_dir or snapshot.path
+    /// Print one field of each record, such as run_dir or snapshot.path; repeat it for tab-separated fields
     #[arg(long, value_name = "KEY", conflicts_with = "json")]
-    pub get: Option<String>,
+    pub get: Vec<String>,
 }
 
 impl Format {
     /// Whether records, or a field of each, replace the program's usual output.
     pub fn wants_records(&self) -> bool {
-        self.json || self.get.is_some()
+        self.json || !self.get.is_empty()
     }
 
-    /// What is printed for `record`: the field that was asked for, else all of it.
+    /// What is printed for `record`: the fields that were asked for, else all of it.
     pub fn render(&self, record: &Record) -> Result<String> {
-        let Some(key) = &self.get else {
+        if self.get.is_empty() {
             return record.to_line();
-        };
-        let object = serde_json::to_value(record)?;
-        match field(&object, key) {
-            Some(Value::String(text)) => Ok(text.clone()),
-            Some(Value::Null) => Ok(String::new()),
-            Some(other) => Ok(other.to_string()),
-            None => Err(no_such_field(&object, key)),
         }
+        let object = serde_json::to_value(record)?;
+        let mut fields = Vec::new();
+        for key in &self.get {
+            let text = match field(&object, key) {
+                Some(Value::String(text)) => text.clone(),
+                Some(Value::Null) => String::new(),
+                Some(other) => other.to_string(),
+                None => return Err(no_such_field(&object, key)),
+            };
+            // Beside other fields, a tab or a newline would shift the columns.
+            fields.push(if self.get.len() > 1 {
+                text::single_line(&text)
+            } else {
+                text
+            });
+        }
+        Ok(fields.join("\t"))
     }
 
     /// Prints all of `records`, or none if one lacks the field.
     pub fn print(&self, records: &[Record]) -> Result<()> {
-        if self.get.is_some() {
+        if !self.get.is_empty() {
             for record in records {
                 self.render(record)?;
             }
@@ -94,21 +105,11 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
         let mut budget = Budget::default();
         for record in &mut records {
             record.command = command.to_vec();
+            record.options.remove(Key::Script);
             budget.add_job(record.size())?;
         }
     }
     Ok(records)
-}
-
-/// Parses the `-` of `program`. Any other word is most likely a command whose `--` was forgotten.
-pub fn only_dash(program: &str, word: &str) -> Result<String, String> {
-    if word == "-" {
-        Ok(word.to_owned())
-    } else {
-        Err(format!(
-            "put the command after --, as in: {program} -- {word} ..."
-        ))
-    }
 }
 
 /// Reminds the user of the `-` that a later stage needs. It is easy to forget, and without it that

@@ -38,7 +38,7 @@ Example:
 )]
 pub struct Args {
     /// Read records from stdin even though there is a command
-    #[arg(value_name = "-", value_parser = |word: &str| pipe::only_dash("slurm-rehearse", word))]
+    #[arg(id = "dash", value_name = "-")]
     input: Vec<String>,
     /// The training command; takes placeholders such as {run_dir}
     #[arg(last = true)]

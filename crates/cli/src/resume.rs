@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         in_place: args.in_place,
         carry: args.carry,
         from: args.from.map(|dir| paths::absolute(&dir, &cwd)),
-        name_only: !args.submit && args.format.get.as_deref() == Some("name"),
+        name_only: !args.submit && args.format.get == ["name"],
     };
     let resumer = Resumer::new(options, &output::Stderr)?;
     let records = resumer.records(args.selection.find()?)?;

@@ -89,7 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     snapshot::add_to_records(&mut records, &options, &crate::progress::StderrWithBar)?;
-    if args.format.get.is_none() {
+    if args.format.get.is_empty() {
         pipe::remind_of_dash(&records);
     }
     args.format.print(&records)?;

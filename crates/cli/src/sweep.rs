@@ -54,12 +54,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut axes = args.axes;
     let reads_stdin = axes.iter().any(|word| word == "-");
     axes.retain(|word| word != "-");
-    let sweep = Sweep::read(&SweepOptions {
-        axes,
-        lists: args.list,
-        tables: args.table,
-        zip: args.zip,
-    })?;
+    let sweep = Sweep::read(
+        &SweepOptions {
+            axes,
+            lists: args.list,
+            tables: args.table,
+            zip: args.zip,
+        },
+        &output::Stderr,
+    )?;
     let flags = args.flags.check(&paths::current_dir()?)?;
     let records = pipe::records(reads_stdin, &args.command, args.allow_empty)?;
 

@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 pub mod audience;
+pub mod batch_script;
 pub mod chain;
 pub mod clock;
 pub mod config;
@@ -35,6 +36,8 @@ pub mod sharing;
 pub mod store;
 pub mod submission;
 pub mod sweep;
+#[cfg(test)]
+mod testing;
 pub mod text;
 pub mod units;
 pub mod version;

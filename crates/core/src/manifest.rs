@@ -102,14 +102,14 @@ pub fn runs(submission: &Submission, id: JobId) -> Result<Vec<Run>> {
     };
     let record_lines = BufReader::new(manifest).lines().skip(1);
     let mut runs = Vec::new();
-    for (position, line) in (0..).zip(record_lines) {
-        if wanted_element.is_some_and(|wanted| position < wanted) {
+    for (element, line) in submission.element_indices().zip(record_lines) {
+        if wanted_element.is_some_and(|wanted| element != wanted) {
             continue;
         }
         let record: Record = serde_json::from_str(&line?)
             .with_context(|| submission::unreadable(&submission.dir()))?;
         let index = if submission.array {
-            Some(position)
+            Some(element)
         } else {
             submission.element
         };

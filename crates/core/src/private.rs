@@ -19,10 +19,10 @@ use crate::store::RunDir;
 use crate::{files, fresh};
 
 /// They hold tokens and passwords, wherever they were written.
-pub const ALWAYS: [&str; 2] = ["env", "setup"];
+pub const ALWAYS: [&str; 4] = ["env", "export", "script", "setup"];
 
 /// A run directory shows these by its name and its files, and cannot be read without them.
-const NEVER: [Key; 14] = [
+const NEVER: [Key; 20] = [
     Key::RunDir,
     Key::JobName,
     Key::Backend,
@@ -32,6 +32,12 @@ const NEVER: [Key; 14] = [
     Key::PerNode,
     Key::GpusPerNode,
     Key::Gres,
+    Key::Ntasks,
+    Key::Gpus,
+    Key::GpusPerTask,
+    Key::NtasksPerGpu,
+    Key::Array,
+    Key::ArrayIndex,
     Key::CheckpointDir,
     Key::Checkpoint,
     Key::Convention,

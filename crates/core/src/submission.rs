@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::id::JobId;
-use crate::options::Backend;
+use crate::options::{ArrayIndices, Backend};
 use crate::store::{self, RunRoot, SubmissionDir};
 use crate::version::Version;
 use crate::{clock, files, fresh, paths};
@@ -49,6 +49,9 @@ pub struct Submission {
     pub environment: Option<PathBuf>,
     /// Whether its jobs are the elements of an array.
     pub array: bool,
+    /// The indices of those elements, as in `--array`, unless they count from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indices: Option<String>,
     /// Made by `slurm-run` inside a script that plain sbatch queued.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hand_written: bool,
@@ -82,6 +85,7 @@ impl Submission {
             project,
             environment: active_environment(),
             array: false,
+            indices: None,
             hand_written: false,
             element: None,
             rehearsal: false,
@@ -107,6 +111,16 @@ impl Submission {
     pub fn withheld_flags(&self) -> Option<String> {
         self.withheld
             .then(|| format!("--{}", self.private.join(", --")))
+    }
+
+    /// The index of each job in its manifest, if it is an array.
+    pub fn element_indices(&self) -> impl Iterator<Item = u32> + use<> {
+        let named = self
+            .indices
+            .as_ref()
+            .and_then(|it| it.parse::<ArrayIndices>().ok());
+        let counted = if named.is_some() { 0..0 } else { 0..u32::MAX };
+        named.into_iter().flat_map(|it| it.indices).chain(counted)
     }
 
     /// The paths in its run root.

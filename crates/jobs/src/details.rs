@@ -4,6 +4,7 @@ use std::fmt;
 
 use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::history::State;
+use slurmline_core::index::Index;
 use slurmline_core::run::Run;
 
 use crate::label::Label;
@@ -51,6 +52,8 @@ pub enum NextStep {
     ResumeFromKept(String),
     /// Start again, since it has no checkpoint.
     StartAgain(Label),
+    /// Look at the job that it was resumed as.
+    SeeContinuation(String),
 }
 
 impl Details {
@@ -63,13 +66,18 @@ impl Details {
         } else {
             logs::failure_tails(run, status)
         };
-        Self {
-            next_step: next_step(
+        let has_stopped = !status.state.is_live() && status.state != State::Finished;
+        let next_step = match continued_as(run) {
+            Some(next) if has_stopped => NextStep::SeeContinuation(next),
+            _ => next_step(
                 Label::of(run),
                 status,
                 checkpoint.as_ref(),
                 not_loaded.as_ref(),
             ),
+        };
+        Self {
+            next_step,
             unmatched_finished: unmatched_finished(run, status.state, checkpoint.is_some()),
             checkpoint,
             not_loaded,
@@ -95,6 +103,11 @@ fn unmatched_finished(run: &Run, state: State, has_checkpoint: bool) -> Option<U
         command: format!("slurm-resume {id} --force{fresh} --until {glob} | slurm-submit"),
         glob,
     })
+}
+
+/// The id of the job that `run` was resumed as.
+pub(crate) fn continued_as(run: &Run) -> Option<String> {
+    Some(Index::open().ok()?.resumed_as(&run.key())?.to_string())
 }
 
 fn next_step(
@@ -133,6 +146,7 @@ impl fmt::Display for NextStep {
             Self::FollowLog(id) => write!(f, "slurm-logs -f {}", id.quoted()),
             Self::ReadLog(id) => write!(f, "slurm-logs {}", id.quoted()),
             Self::Resume(id) => write!(f, "slurm-resume {} | slurm-submit", id.quoted()),
+            Self::SeeContinuation(id) => write!(f, "slurm-status {}", shell::quoted_text(id)),
             Self::ResumeFromKept(command) => f.write_str(command),
             Self::StartAgain(id) => {
                 write!(f, "slurm-resume {} --fresh | slurm-submit", id.quoted())

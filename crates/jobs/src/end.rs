@@ -46,7 +46,7 @@ fn announce(run: &Run, outcome: &Outcome, reporter: &dyn Reporter) {
     }
     if matches!(state, State::Failed | State::Timeout) {
         reporter.note(&format!(
-            "slurmline: to continue it: slurm-resume {} | slurm-submit",
+            "slurmline: `slurm-status {}` says how to continue it",
             id.quoted()
         ));
     }

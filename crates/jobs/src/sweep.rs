@@ -33,7 +33,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// Parses the values, and reads the files.
-    pub fn read(options: &SweepOptions) -> Result<Self> {
+    pub fn read(options: &SweepOptions, reporter: &dyn Reporter) -> Result<Self> {
         let mut axes = Axes::default();
         for argument in &options.axes {
             axes.add_typed(argument)?;
@@ -55,7 +55,12 @@ impl Sweep {
             counted
         };
         for table in &options.tables {
-            add_factor(sweep::read_table(&read_file(&paths::text(table))?)?)?;
+            let input = read_file(&paths::text(table))?;
+            let rows = sweep::read_table(&input)?;
+            for doubt in sweep::doubts(&input.name, &rows) {
+                reporter.warn(&doubt);
+            }
+            add_factor(rows)?;
         }
         for rows in axes.factors(options.zip)? {
             add_factor(rows)?;

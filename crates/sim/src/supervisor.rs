@@ -192,6 +192,7 @@ fn config(world: &World, id: AllocationId) -> Config {
         stages_data: job.stages_data,
         trainer: TrainerSettings {
             warn_signal: job.warn_signal,
+            script: None,
             uses_stop_file: world.scenario.trainer.listening == Listening::PollsStopFile,
             log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),
         },

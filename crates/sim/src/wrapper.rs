@@ -100,6 +100,7 @@ fn carry_out(world: &mut World, id: TaskId, effect: Effect) {
             world.within(NODE_DELAY, Event::Node(id, NodeRequest::ListProcesses))
         }
         Effect::KillAll => world.within(NODE_DELAY, Event::Node(id, NodeRequest::KillAll)),
+        Effect::SignalSteps(_) => unreachable!("no simulated trainer is a batch script"),
         Effect::Log(line) => world.note(format_args!("wrapper {}: {line}", id.rank)),
         Effect::PassOn(..) if world.scenario.site.signals_whole_tree => {}
         Effect::Signal(targets, signal) | Effect::PassOn(targets, signal) => {

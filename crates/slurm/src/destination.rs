@@ -6,12 +6,13 @@ use slurmline_core::paths::variable;
 /// The shortest start of `--clusters` that sbatch takes for it.
 const SHORTEST_FLAG: &str = "--cluster";
 
-/// The cluster that the user has chosen, with `--sbatch` or a variable of sbatch's. It may be a
+/// The cluster that the user has chosen, with `--clusters` or a variable of sbatch's. It may be a
 /// list with commas, from which Slurm picks one. Empty if the user has chosen none.
 pub fn clusters(options: &Options) -> String {
     let mut last_first = options.sbatch.iter().rev();
     let chosen = last_first
         .find_map(|option| named_by(option).map(str::to_owned))
+        .or_else(|| Some(options.passed.get("clusters")?.value()?.to_owned()))
         .or_else(|| variable("SLURM_CLUSTERS"))
         .or_else(|| variable("SBATCH_CLUSTERS"));
     chosen.unwrap_or_default().to_lowercase()

@@ -9,11 +9,16 @@ use slurmline_core::options::Options;
 use slurmline_core::paths::variable;
 use slurmline_core::world;
 
+use crate::task;
+
 /// The variable that lists, with commas, the variables that a task got from us and not its user.
 pub const ADDED: &str = "SLURMLINE_ADDED";
 
 /// The variable in which the script of a resubmitted job says which run it continues.
 pub(crate) const CONTINUES: &str = "SLURMLINE_CONTINUES";
+
+/// The variable that names its submission to a batch script which calls `slurm-run` itself.
+pub const SUBMISSION: &str = "SLURMLINE_SUBMISSION";
 
 /// These say how to reach Slurm, not what to run.
 const CONNECTION_VARIABLES: &[&str] = &[
@@ -31,6 +36,7 @@ const RUN_VARIABLES: &[&str] = &[
     "SLURMLINE_CHECKPOINT",
     "SLURMLINE_OWNER",
     ADDED,
+    SUBMISSION,
     CONTINUES,
 ];
 /// What Slurm sets for a job's own devices and disk.
@@ -138,7 +144,14 @@ fn remove_inherited(
     let added = variable(ADDED).unwrap_or_default();
     for key in names {
         let name = &*key.to_string_lossy();
-        let is_needed = is_for_slurm && CONNECTION_VARIABLES.contains(&name);
+        let is_users = match name {
+            // srun sets this for its tasks.
+            "SLURM_MPI_TYPE" => !task::is_inside_srun(),
+            // It lists the nodes of the job that it was made in.
+            "SLURM_HOSTFILE" => !leaves_a_job,
+            _ => CONNECTION_VARIABLES.contains(&name),
+        };
+        let is_needed = is_for_slurm && is_users;
         let is_slurms = has_prefix(name, SLURM_PREFIXES) && !is_needed;
         let is_ours = RUN_VARIABLES.contains(&name)
             || world::VARIABLES.contains(&name)

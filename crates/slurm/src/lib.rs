@@ -13,6 +13,7 @@ pub mod dependency;
 pub mod destination;
 pub mod environment;
 pub mod error;
+pub mod file_pattern;
 pub mod hostlist;
 mod pass_through;
 pub mod queue;

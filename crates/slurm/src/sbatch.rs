@@ -1,5 +1,6 @@
 //! Queueing a script, so that one request never makes two jobs.
 
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -235,6 +236,27 @@ pub(crate) fn search<T>(
         }
     }
     result
+}
+
+/// What Slurm says of when `script` would start. It queues nothing, and fails if Slurm would refuse.
+pub fn test_only(script: &str, options: &Options) -> anyhow::Result<String> {
+    let mut command = Command::new("sbatch");
+    environment::scrub(&mut command, Destination::Slurm);
+    command.envs(environment::defaults(options));
+    command.args(["--test-only", "--ignore-pbs"]);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        stdin.write_all(script.as_bytes())?;
+    }
+    let output = child.wait_with_output()?;
+    anyhow::ensure!(
+        output.status.success(),
+        SlurmError::classify("sbatch", &output)
+    );
+    Ok(String::from_utf8_lossy(&output.stderr).trim().to_owned())
 }
 
 /// Asks the controller for the most elements that one array may have.

@@ -101,6 +101,13 @@ pub fn world(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Resul
         per_node,
         task: None,
     };
+    if step.is_some()
+        && variables
+            .text("SLURM_DISTRIBUTION")
+            .is_some_and(|it| it.starts_with("arbitrary"))
+    {
+        world.master_addr = host_of_rank_zero(&variables)?;
+    }
     if step.is_some() {
         let counts = variables.required_text("SLURM_STEP_TASKS_PER_NODE")?;
         let tasks_per_node = hostlist::expand_counts(&counts)?;
@@ -112,6 +119,23 @@ pub fn world(variable: impl Fn(&str) -> Option<String>, per_node: bool) -> Resul
         world.size = variables.number("SLURM_NTASKS")?.or(from_layout);
     }
     Ok(world)
+}
+
+/// With `-m arbitrary`, that need not be the first of the step's hosts.
+fn host_of_rank_zero(variables: &Variables) -> Result<String> {
+    let list = variables
+        .text("SLURM_ARBITRARY_NODELIST")
+        .unwrap_or_default();
+    let first = hostlist::expand(&list)
+        .ok()
+        .and_then(|hosts| hosts.into_iter().next());
+    let Some(host) = first.or_else(|| variables.text("MASTER_ADDR")) else {
+        slurmline_core::fail!(
+            "with `-m arbitrary`, Slurm does not tell a task where rank 0 runs",
+            hint = "set MASTER_ADDR to that host"
+        );
+    };
+    Ok(host)
 }
 
 fn task(variables: &Variables, tasks_per_node: &[u32]) -> Result<Task> {

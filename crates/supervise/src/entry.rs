@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use slurmline_core::history::{Outcome, State};
@@ -13,14 +14,16 @@ use slurmline_core::run::Run;
 use slurmline_core::submission::Submission;
 use slurmline_core::{chain, manifest, paths};
 use slurmline_jobs::resubmit::{self, SlurmJob, Start};
-use slurmline_jobs::{end, local};
+use slurmline_jobs::{end, local, submit};
 use slurmline_slurm::allocation::{Allocation, AllocationState};
+use slurmline_slurm::error::SlurmError;
 use slurmline_slurm::script::Continuation;
+use slurmline_tree::executable;
 
-use crate::driver::{self, ForegroundHost, Host, LocalHost, SlurmHost};
+use crate::driver::{self, ForegroundHost, HereHost, Host, LocalHost, SlurmHost};
 use crate::signals::Signals;
-use crate::storage;
 use crate::writer::Writer;
+use crate::{hand_over, storage};
 
 /// Supervises the job that the batch script of the submission in `dir` was started as, and returns
 /// its exit code.
@@ -58,9 +61,12 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         }
         return end::abandon(run, outcome, &*log);
     }
+    if job.is_some() && run.options()?.script_supervises_itself() {
+        return Err(hand_over::to_script(run, dir));
+    }
     let wrapper = std::env::current_exe()?;
     let host: Arc<dyn Host> = match job {
-        Some(job) => Arc::new(SlurmHost::new(job, &wrapper)?),
+        Some(job) => Arc::new(slurm_host(job, &wrapper, &*log)?),
         None => Arc::new(storage::retry(&*log, || LocalHost::new(&run, &wrapper))?),
     };
     driver::supervise(run, host, signals, log)
@@ -77,18 +83,39 @@ pub fn supervise_hand_written(
     let job = SlurmJob {
         run: run.clone(),
         allocation,
-        continuation: None,
+        continuation: Continuation::from_environment(),
     };
     let host = SlurmHost::new(job, wrapper)?;
     driver::supervise(run, Arc::new(host), signals, log)
 }
 
-/// The debug back end: runs one task on the caller's terminal, with no time limit and no restart.
+/// The debug back end and `--here`: runs the job on the caller's terminal, with no time limit and no
+/// restart.
 /// Returns the job's exit code.
 pub fn run_in_foreground(run: Run, wrapper: &Path, log: Arc<dyn Reporter>) -> Result<u8> {
     local::keeper::set(&run.submission, std::process::id())?;
-    let host = ForegroundHost::new(wrapper);
-    driver::supervise(run, Arc::new(host), Signals::catch(None)?, log)
+    let options = run.options()?;
+    let host: Arc<dyn Host> = if options.here && options.script.is_none() {
+        // The nodes may not see the installed program.
+        let copy = executable::place(wrapper, run.submission.run_root())?;
+        Arc::new(HereHost::new(&submit::allocation_of_shell()?, &run, &copy)?)
+    } else {
+        Arc::new(ForegroundHost::new(wrapper))
+    };
+    driver::supervise(run, host, Signals::catch(None)?, log)
+}
+
+/// The layout may need the controller, and one that is down must not end the job.
+fn slurm_host(job: SlurmJob, wrapper: &Path, log: &dyn Reporter) -> Result<SlurmHost> {
+    loop {
+        match SlurmHost::new(job.clone(), wrapper) {
+            Err(failure) if failure.downcast_ref().is_some_and(SlurmError::may_pass) => {
+                log.note(&format!("slurmline: {failure}; trying again"));
+                std::thread::sleep(Duration::from_secs(10));
+            }
+            result => return result,
+        }
+    }
 }
 
 fn own_job_id(allocation: Option<&Allocation>) -> Result<JobId> {

@@ -12,6 +12,7 @@ mod clock;
 mod driver;
 mod entry;
 mod guard;
+mod hand_over;
 mod inbox;
 pub mod machine;
 mod plan;

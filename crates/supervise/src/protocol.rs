@@ -96,10 +96,23 @@ pub struct RosterNode {
 pub struct TrainerSettings {
     /// The value of `--warn-signal`.
     pub warn_signal: WarnSignal,
+    /// Set if the trainer is a batch script.
+    pub script: Option<ScriptWarning>,
     /// The command uses `{stop_file}`.
     pub uses_stop_file: bool,
     /// How often to look whether the log has grown. `None` without `--stall-timeout`.
     pub log_check_interval: Option<Duration>,
+}
+
+/// Who gets the warning in a batch script.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq)]
+pub enum ScriptWarning {
+    /// It has no `--signal`: whichever of its processes has a handler.
+    Handlers,
+    /// With `B:`, its own process.
+    Script,
+    /// Without `B:`, the tasks of its steps.
+    Steps,
 }
 
 /// From a wrapper to the supervisor.
@@ -128,6 +141,8 @@ pub enum Report {
     CanBeWarned(bool),
     /// The trainer gets the signal with this number, which was sent to the task from outside.
     PassedOn(i32),
+    /// Under `--here`, rank 0 has printed this.
+    Printed(Vec<u8>),
     /// The log has grown, or the node is still being prepared.
     Active,
     /// The trainer cannot be started yet, because the run directory gives this error.

@@ -120,7 +120,7 @@ fn a_view_moves_to_a_new_snapshot_and_keeps_what_the_run_wrote() {
 
     let first = project.take().snapshot;
     let code = Code::new(&first, &run_dir);
-    code.lay_out(working_dirs, &[]).unwrap();
+    code.lay_out(working_dirs, &[], &[]).unwrap();
     let layout = fs::read_to_string(run_dir.join("slurmline/code.json")).unwrap();
     assert!(layout.contains(r#""links":[["link","pkg/z.py"],["#));
     fs::remove_file(view.join("link")).unwrap();
@@ -129,7 +129,7 @@ fn a_view_moves_to_a_new_snapshot_and_keeps_what_the_run_wrote() {
     project.write("train.py", "edited", 0o755);
     let second = project.take().snapshot;
     let code = Code::new(&second, &run_dir);
-    code.lay_out(working_dirs, &[]).unwrap();
+    code.lay_out(working_dirs, &[], &[]).unwrap();
     assert_eq!(fs::read_to_string(view.join("train.py")).unwrap(), "edited");
     assert_eq!(fs::read_to_string(view.join("link")).unwrap(), "own");
 }

@@ -2,7 +2,7 @@
 
 use slurmline_core::options::flags::JobFlags;
 
-use crate::pipe::{self, Format};
+use crate::pipe::Format;
 use crate::settings::{SUBMISSION_HEADING, Sources};
 
 /// Queue jobs, on Slurm or on this machine, and print an id for each
@@ -12,18 +12,24 @@ use crate::settings::{SUBMISSION_HEADING, Sources};
     version,
     args_override_self = true,
     after_help = "\
-Example:
-  slurm-submit -J dino -N 2 --gpus-per-node 8 -t 2d -- python main_dino.py --output_dir {run_dir}"
+Every option of sbatch is taken too.
+
+Examples:
+  slurm-submit job.sbatch
+  slurm-submit -J dino -N 2 --gpus-per-node 8 -t 2d python main_dino.py --output_dir {run_dir}"
 )]
 pub struct Args {
     /// Read records from stdin even though there is a command
-    #[arg(value_name = "-", value_parser = |word: &str| pipe::only_dash("slurm-submit", word))]
+    #[arg(id = "dash", value_name = "-")]
     pub(super) input: Vec<String>,
-    /// The training command; takes placeholders such as {run_dir}
+    /// The training command, or an sbatch script; takes placeholders such as {run_dir}
     #[arg(last = true)]
     pub(super) command: Vec<String>,
     #[command(flatten)]
     pub(super) submit: SubmitArgs,
+    /// Run this line of sh as a batch script
+    #[arg(long, value_name = "LINE", conflicts_with = "command", hide_short_help = true, help_heading = SUBMISSION_HEADING)]
+    pub(super) wrap: Option<String>,
     /// Do nothing if stdin is empty, rather than fail
     #[arg(long, hide_short_help = true, help_heading = SUBMISSION_HEADING)]
     pub(super) allow_empty: bool,
@@ -31,7 +37,7 @@ pub struct Args {
     #[arg(long, hide = true, conflicts_with = "debug")]
     release: bool,
     /// Submit the record that `slurm-resume JOB` prints
-    #[arg(long, hide = true, value_name = "JOB", conflicts_with = "input")]
+    #[arg(long, hide = true, value_name = "JOB", conflicts_with = "dash")]
     pub(super) resume_job: Option<String>,
 }
 
@@ -46,11 +52,14 @@ pub struct SubmitArgs {
     /// Print the batch script and write nothing
     #[arg(long, help_heading = SUBMISSION_HEADING)]
     pub dry_run: bool,
+    /// Ask Slurm when the job would start, and queue nothing
+    #[arg(long, hide_short_help = true, help_heading = SUBMISSION_HEADING)]
+    pub test_only: bool,
     /// Skip the checks of the command, its files and the run root
     #[arg(long, hide_short_help = true, help_heading = SUBMISSION_HEADING)]
     pub no_check: bool,
     /// Wait for the jobs, and exit as slurm-wait does
-    #[arg(long, help_heading = SUBMISSION_HEADING)]
+    #[arg(long, short = 'W', help_heading = SUBMISSION_HEADING)]
     pub wait: bool,
     /// As --wait, with rank 0's log on stderr
     #[arg(long, help_heading = SUBMISSION_HEADING)]

@@ -54,7 +54,9 @@ impl<'a> Printer<'a> {
 
 impl Observer for Printer<'_> {
     fn submission_queued(&mut self, first: &PlannedJob, first_run: &Run, jobs: usize) {
-        summary::print_queued(first, first_run, jobs);
+        if !first.job.options().passes("quiet") {
+            summary::print_queued(first, first_run, jobs);
+        }
     }
 
     fn jobs_submitted(&mut self, jobs: &[Submitted]) {
@@ -67,13 +69,13 @@ impl Observer for Printer<'_> {
 /// Fails if `--get` names a field that a job's record will lack. Later, the jobs would be queued
 /// and their ids lost.
 pub fn check_field(format: &Format, jobs: &[PlannedJob]) -> Result<()> {
-    let Some(field) = &format.get else {
-        return Ok(());
-    };
-    let key = field.split('.').next().unwrap_or(field);
-    if !ADDED_BY_SUBMITTING.contains(&key) {
+    let mut known_now = format.clone();
+    known_now
+        .get
+        .retain(|field| !ADDED_BY_SUBMITTING.contains(&field.split('.').next().unwrap_or(field)));
+    if !known_now.get.is_empty() {
         for planned in jobs {
-            format.render(&planned.job.to_record())?;
+            known_now.render(&planned.job.to_record())?;
         }
     }
     Ok(())

@@ -4,12 +4,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use slurmline_core::batch_script;
+use slurmline_core::options::Key;
 use slurmline_core::options::flags::Flags;
 use slurmline_core::record::Record;
 use slurmline_core::{paths, usage_error};
 use slurmline_jobs::cargo;
 use slurmline_jobs::resume::{ResumeOptions, Resumer};
 use slurmline_jobs::submit::{self, Plan, SubmitOptions};
+use slurmline_slurm::sbatch;
 
 use super::args::{Args, SubmitArgs};
 use super::printer::{self, Printer};
@@ -39,6 +42,15 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
     };
     let plan = Plan::new(records, options, &crate::progress::StderrWithBar)?;
     printer::check_field(&args.format, plan.jobs())?;
+    if args.test_only {
+        for preview in submit::preview(&plan, &output::Stderr)? {
+            output::note(sbatch::test_only(
+                &preview.script,
+                preview.first.job.options(),
+            )?);
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     if args.dry_run {
         return print_scripts(&plan);
     }
@@ -61,6 +73,16 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
 }
 
 fn typed_or_piped_records(args: &Args, flags: &Flags) -> Result<Vec<Record>> {
+    if let Some(line) = &args.wrap {
+        let mut records =
+            pipe::records(!args.input.is_empty(), &["wrap".into()], args.allow_empty)?;
+        for record in &mut records {
+            record
+                .options
+                .set(Key::Script, &batch_script::wrapping(line), &record.cwd)?;
+        }
+        return Ok(records);
+    }
     let has_dash = !args.input.is_empty();
     let has_program = !args.command.is_empty() || cargo::is_wanted(&flags.layer);
     if !has_dash && !has_program && !pipe::stdin_is_piped() {

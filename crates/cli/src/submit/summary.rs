@@ -44,7 +44,10 @@ fn describe(planned: &PlannedJob, title: &str) -> Vec<String> {
     if planned.is_local_for_lack_of_slurm() {
         place += " (sbatch was not found)";
     }
-    let resources = if properties.runs_in_foreground {
+    let resources = if job.options().here {
+        place = "this allocation".to_owned();
+        count(job.settings.shape.nodes as usize, "node")
+    } else if properties.runs_in_foreground {
         "one task".to_owned()
     } else {
         describe_resources(&job.settings)
@@ -53,6 +56,9 @@ fn describe(planned: &PlannedJob, title: &str) -> Vec<String> {
         format!("{title} ({}) on {place}: {resources}", job.name),
         format!("  code: {}", describe_code(job)),
     ];
+    if job.options().script.is_some() {
+        lines.push("  script: copied as it is now, and run once on the first node".to_owned());
+    }
     if let Some(snapshot) = &job.spec.snapshot {
         lines.extend(describe_links(snapshot, job.options()));
     }
@@ -91,8 +97,29 @@ fn describe_resources(settings: &Settings) -> String {
     let shape = &settings.shape;
     let nodes = count(shape.nodes as usize, "node");
     let tasks = count(shape.tasks_per_node as usize, "task");
+    let all_tasks = count(shape.tasks() as usize, "task");
+    let size = match &settings.options.nodes {
+        _ if shape.is_fixed => format!("{nodes} x {tasks}"),
+        Some(range) if range.min < range.max => {
+            let at_least = if settings.options.ntasks.is_some() {
+                ""
+            } else {
+                "at least "
+            };
+            format!("{at_least}{all_tasks} on {range} nodes")
+        }
+        Some(_) => format!("{all_tasks} on {nodes}"),
+        None => all_tasks,
+    };
+    let options = &settings.options;
+    let is_per_node = shape.is_fixed
+        || (options.gpus.is_none() && (options.gres.is_some() || options.gpus_per_node.is_some()));
     let gpus = match shape.gpus_per_node {
+        0 if options.passes("gpus-per-socket") || options.passes("tres-per-task") => {
+            "GPUs as asked".to_owned()
+        }
         0 => "no GPUs".to_owned(),
+        _ if !is_per_node => count(shape.gpus as usize, "GPU"),
         gpus => format!("{} per node", count(gpus as usize, "GPU")),
     };
     let cpus = match shape.cpus_per_task {
@@ -101,7 +128,7 @@ fn describe_resources(settings: &Settings) -> String {
     };
     let memory = describe_memory(&settings.options);
     let time = describe_time(&settings.options);
-    format!("{nodes} x {tasks}, {gpus}, {cpus}, {memory}, {time}")
+    format!("{size}, {gpus}, {cpus}, {memory}, {time}")
 }
 
 fn describe_memory(options: &Options) -> String {

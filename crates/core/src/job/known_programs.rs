@@ -44,6 +44,14 @@ const KNOWN_PROGRAMS: &[(ProgramKind, &[&str])] = &[
             "torchrun",
             "accelerate",
             "deepspeed",
+            "ds",
+            "horovodrun",
+            "composer",
+            "fabric",
+            "tune",
+            "mpirun",
+            "mpiexec",
+            "mpiexec.hydra",
             "torch.distributed.run",
             "torch.distributed.launch",
             "accelerate.commands.launch",
@@ -56,8 +64,6 @@ const KNOWN_PROGRAMS: &[(ProgramKind, &[&str])] = &[
         &[
             "deepspeed.launcher.launch",
             "paddle.distributed.launch",
-            "horovodrun",
-            "composer",
             "wandb",
             "ray",
             "srun",
@@ -67,9 +73,6 @@ const KNOWN_PROGRAMS: &[(ProgramKind, &[&str])] = &[
     (
         ProgramKind::Parent,
         &[
-            "mpirun",
-            "mpiexec",
-            "mpiexec.hydra",
             "hydra_pmi_proxy",
             "hydra_bstrap_proxy",
             "pmi_proxy",

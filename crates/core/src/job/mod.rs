@@ -23,7 +23,7 @@ pub use program::Program;
 pub use resolved::Job;
 pub use running_program::kind_of_process;
 pub use settings::Settings;
-pub use shape::Shape;
+pub use shape::{Shape, tasks_for_gpus};
 pub use spec::JobSpec;
 pub use stored::StoredJob;
 pub use warning::warning_time;

@@ -40,7 +40,11 @@ pub(super) fn of_job(spec: &JobSpec, options: &Options) -> Result<String> {
 fn default_name(spec: &JobSpec, options: &Options) -> String {
     let mut name = match options.cargo_target() {
         Some(target) => Program::of(&[target.to_owned()]).default_name(),
-        None => Program::of(&spec.command).default_name(),
+        None => match (&options.script, spec.command.first()) {
+            // As sbatch names it.
+            (Some(_), Some(file)) => file.rsplit('/').next().unwrap_or(file).to_owned(),
+            _ => Program::of(&spec.command).default_name(),
+        },
     };
     for (parameter, value) in &spec.params {
         name.extend(["-", parameter, "=", value.as_str().unwrap_or_default()]);

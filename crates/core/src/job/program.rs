@@ -38,7 +38,11 @@ impl<'a> Program<'a> {
                 program.wrapped = true;
                 continue;
             }
-            if kind == Some(ProgramKind::WorkerLauncher) {
+            // These have other subcommands, and names that a user's own program may have.
+            let needs_run = matches!(file_name, "fabric" | "tune");
+            if kind == Some(ProgramKind::WorkerLauncher)
+                && (!needs_run || words.clone().next() == Some("run"))
+            {
                 program.read_launcher_arguments(file_name, words);
             } else if is_python(file_name) {
                 program.read_python_arguments(words);
@@ -165,7 +169,9 @@ pub(super) fn is_python(program: &str) -> bool {
 }
 
 fn is_launcher(module: &str) -> bool {
-    ProgramKind::named(module) == Some(ProgramKind::WorkerLauncher)
+    // A user's own module may well have one of the short names.
+    !matches!(module, "ds" | "fabric" | "tune")
+        && ProgramKind::named(module) == Some(ProgramKind::WorkerLauncher)
 }
 
 fn is_python_file(word: &str) -> bool {

@@ -12,6 +12,10 @@ pub fn kind_of_process(command: &[String]) -> Option<ProgramKind> {
     if is_python(name) {
         return kind_of_python(command);
     }
+    // Those launchers are Python scripts, so this is a user's own program.
+    if matches!(name, "ds" | "fabric" | "tune") {
+        return None;
+    }
     ProgramKind::named(name).or_else(|| kind_of_title(first_word))
 }
 

@@ -32,6 +32,14 @@ impl Settings {
         })
     }
 
+    /// How many processes we start. A batch script is one, and starts its tasks itself.
+    pub fn task_count(&self) -> u32 {
+        match self.options.script {
+            Some(_) => 1,
+            None => self.shape.tasks(),
+        }
+    }
+
     /// The options as they were written, which is how a record holds them.
     pub fn layer(&self) -> &Layer {
         &self.layer

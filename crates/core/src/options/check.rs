@@ -6,7 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::array::{self, ArrayIndices};
+use super::gres::gpu_count;
 use super::run_dir::RunDirPattern;
+use super::slurm_values::{NodeCount, SignalRequest};
 use super::spec::Kind;
 use crate::id::JobId;
 use crate::units::{Size, TimeSpan, digits};
@@ -74,9 +77,22 @@ fn single_value(value: &Value) -> Result<String> {
 fn stored_item(kind: Kind, text: &str, base: &Path) -> Result<Value> {
     let word = text.trim();
     Ok(match kind {
-        Kind::Text | Kind::Texts | Kind::Sequence | Kind::Arguments => text.into(),
+        Kind::Text | Kind::Contents | Kind::Texts | Kind::Sequence | Kind::Arguments => text.into(),
         Kind::Conventions => convention::stored_form(&text.into())?,
         Kind::Flag => boolean(text)?.into(),
+        Kind::Optional if matches!(word, "true" | "false") => (word == "true").into(),
+        Kind::Optional => word.into(),
+        Kind::Nodes if word.parse::<NodeCount>().is_ok_and(|it| !it.is_plain()) => word.into(),
+        Kind::Nodes => number(text, 1..=MAX_COUNT)?.into(),
+        Kind::Indices => {
+            word.parse::<ArrayIndices>()?;
+            word.into()
+        }
+        Kind::Index => number(text, 0..=array::MAX_INDEX)?.into(),
+        Kind::Warning => {
+            word.parse::<SignalRequest>()?;
+            word.into()
+        }
         Kind::Count => number(text, 0..=MAX_COUNT)?.into(),
         Kind::Positive => number(text, 1..=MAX_COUNT)?.into(),
         Kind::Port => number(text, 1..=u16::MAX.into())?.into(),
@@ -132,8 +148,7 @@ fn number(text: &str, range: RangeInclusive<u32>) -> Result<u32> {
 
 fn gpus(text: &str) -> Result<&str> {
     let word = text.trim();
-    let count = word.rsplit(':').next().and_then(digits::<u16>);
-    if count.is_none() {
+    if gpu_count(word).is_none() {
         usage_error!(
             "`{text}` is not a number of GPUs",
             hint = "write it like 8 or a100:8"

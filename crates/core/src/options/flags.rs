@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::gres::gpus_in_gres;
 use super::layer::Layer;
+use super::passed;
 use super::spec::{Kind, Spec};
-use super::table::{Key, SPECS};
+use super::table::Key;
 use crate::units::digits;
 use crate::usage_error;
 
@@ -98,6 +99,7 @@ impl TypedFlag {
             MEM_PER_GPU if digits::<u32>(last).is_some() => {
                 (Key::MemPerGpu.spec().key(), format!("{last}G").into())
             }
+            "mail-type" if !last.is_empty() => (self.name.clone(), self.values.join(",").into()),
             name if Spec::find(name).is_some_and(|spec| spec.kind.is_list()) => {
                 (name.to_owned(), self.values.clone().into())
             }
@@ -151,7 +153,11 @@ impl From<Layer> for Flags {
 impl<const HIDDEN: bool> Args for JobFlags<HIDDEN> {
     fn augment_args(command: Command) -> Command {
         command
-            .args(specs_with_flags().map(|spec| option_flag(spec).hide(HIDDEN)))
+            .args(
+                specs_with_flags()
+                    .map(option_flag)
+                    .map(|flag| if HIDDEN { flag.hide(true) } else { flag }),
+            )
             .args(TRANSLATED.map(translated_flag))
     }
 
@@ -180,7 +186,7 @@ impl<const HIDDEN: bool> FromArgMatches for JobFlags<HIDDEN> {
 }
 
 fn specs_with_flags() -> impl Iterator<Item = &'static Spec> {
-    SPECS.iter().filter(|spec| spec.kind != Kind::Conventions)
+    Spec::all().filter(|spec| !matches!(spec.kind, Kind::Conventions | Kind::Contents))
 }
 
 fn option_flag(spec: &Spec) -> Arg {
@@ -189,7 +195,7 @@ fn option_flag(spec: &Spec) -> Arg {
         Kind::Choice(choices) => format!("{} [{}]", spec.help.trim(), choices.join(", ")),
         _ => spec.help.trim().to_owned(),
     };
-    let flag = Arg::new(name.clone())
+    let mut flag = Arg::new(name.clone())
         .long(name)
         .short(spec.short())
         .aliases(spec.aliases())
@@ -197,12 +203,19 @@ fn option_flag(spec: &Spec) -> Arg {
         .help_heading(spec.heading)
         .hide_short_help(!is_among(spec, COMMON))
         .action(ArgAction::Append);
-    if spec.kind == Kind::Flag {
+    if spec.heading == passed::HEADING {
+        flag = flag.hide(true);
+    }
+    if matches!(spec.kind, Kind::Flag | Kind::Optional) {
         return flag
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true")
-            .value_name("BOOL");
+            .value_name(if spec.kind == Kind::Flag {
+                "BOOL"
+            } else {
+                spec.value_name
+            });
     }
     flag.value_name(spec.value_name)
         .allow_hyphen_values(is_among(spec, TAKE_FLAGS))

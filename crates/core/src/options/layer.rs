@@ -1,5 +1,6 @@
 //! The options that one source set, and how the options of two sources combine.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,9 +10,12 @@ use serde_json::{Map, Value};
 
 use super::check::stored_form;
 use super::gres::gpus_in_gres;
+use super::implied::lift_gpu_options;
+use super::passed::PASSED;
 use super::run_dir::RunDirPattern;
+use super::slurm_values::Switch;
 use super::spec::{Kind, Spec};
-use super::table::{Key, Options, SPECS};
+use super::table::{Key, Options};
 use crate::input::size;
 use crate::text::suggest;
 use crate::usage_error;
@@ -23,6 +27,9 @@ const ALTERNATIVES: &[&[Key]] = &[
     &[Key::Bin, Key::Example],
     &[Key::Finished, Key::Until],
 ];
+
+/// The same for GPUs, along with a `--gres` that has some.
+const GPU_REQUESTS: [Key; 3] = [Key::GpusPerNode, Key::Gpus, Key::GpusPerTask];
 
 /// The options that one source set: the flags, a profile, a record or a config file.
 ///
@@ -52,6 +59,11 @@ impl Layer {
         self.value(key)?.as_str()
     }
 
+    /// The value of `--array-index`.
+    pub fn array_index(&self) -> Option<u32> {
+        self.value(Key::ArrayIndex)?.as_u64()?.try_into().ok()
+    }
+
     /// The value of `--run-dir`.
     pub fn run_dir(&self) -> Option<RunDirPattern> {
         let text = self.text(Key::RunDir)?;
@@ -62,7 +74,23 @@ impl Layer {
     pub fn parse(&self) -> Result<Options> {
         let mut values = Map::clone(&self.0);
         values.retain(|_, value| !is_unset(value));
-        Ok(serde_json::from_value(Value::Object(values))?)
+        lift_gpu_options(&mut values)?;
+        let mut passed = BTreeMap::new();
+        for (name, value) in &values {
+            if PASSED.iter().any(|spec| spec.has_key(name)) {
+                passed.insert(name.clone(), Switch::deserialize(value)?);
+            }
+        }
+        let mut options: Options = serde_json::from_value(Value::Object(values))?;
+        options.passed = passed;
+        options.omits_task_count = self.is_unset(Key::NtasksPerNode);
+        options.apply_implied();
+        Ok(options)
+    }
+
+    /// Whether the option has an empty value here, which unsets it.
+    pub fn is_unset(&self, key: Key) -> bool {
+        self.entry(key).is_some_and(|(_, value)| is_unset(value))
     }
 
     /// Sets an option to `text`, which is checked as if it followed the flag.
@@ -148,7 +176,7 @@ impl Layer {
     /// Checks and adds an option that a user wrote, under any of its names.
     pub(crate) fn add_written(&mut self, name: &str, value: &Value, base: &Path) -> Result<()> {
         let Some(spec) = Spec::find(name) else {
-            let keys: Vec<_> = SPECS.iter().map(Spec::key).collect();
+            let keys: Vec<_> = Spec::all().map(Spec::key).collect();
             let keys = keys.iter().map(String::as_str);
             let hint = suggest(name, keys, "keys are slurm-submit's long flags");
             usage_error!("unknown option `{name}`", hint = "{hint}");
@@ -160,6 +188,11 @@ impl Layer {
         }
         self.entries_mut().insert(key, value);
         Ok(())
+    }
+
+    /// Makes this layer say nothing about the option with this long flag.
+    pub fn remove_named(&mut self, name: &str) {
+        self.entries_mut().shift_remove(name);
     }
 
     /// This layer without the options that have these long flags.
@@ -218,8 +251,31 @@ impl Layer {
                 }
             }
         }
-        if higher.text(Key::Gres).and_then(gpus_in_gres).is_some() {
-            self.remove(Key::GpusPerNode);
+        let has_gres = higher.text(Key::Gres).and_then(gpus_in_gres).is_some();
+        if has_gres || GPU_REQUESTS.iter().any(|key| higher.is_set(*key)) {
+            self.remove_gpu_requests(higher);
+        }
+        if higher.is_set(Key::Signal) {
+            self.remove(Key::Warn);
+            self.remove(Key::WarnSignal);
+        }
+        for (one, other) in [("requeue", "no-requeue"), ("no-requeue", "requeue")] {
+            if higher.0.contains_key(one) && self.0.contains_key(other) {
+                self.entries_mut().shift_remove(other);
+            }
+        }
+    }
+
+    fn remove_gpu_requests(&mut self, higher: &Self) {
+        // Those that `higher` has keep their places, since records show the order.
+        for key in GPU_REQUESTS.into_iter().filter(|key| !higher.is_set(*key)) {
+            self.remove(key);
+        }
+        if let Some(gres) = self.text(Key::Gres)
+            && gpus_in_gres(gres).is_some()
+        {
+            let others = gres.split(',').filter(|item| gpus_in_gres(item).is_none());
+            self.insert(Key::Gres, Vec::from_iter(others).join(",").into());
         }
     }
 }
@@ -273,64 +329,4 @@ fn overlap(first: &[Value], second: &[Value]) -> usize {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn layer(options: Value) -> Layer {
-        let mut layer = Layer::default();
-        for (key, value) in options.as_object().unwrap() {
-            layer.add_written(key, value, Path::new("/base")).unwrap();
-        }
-        layer
-    }
-
-    #[test]
-    fn a_higher_layer_replaces_memory_of_any_kind_and_variables_by_name() {
-        let mut lower = layer(json!({
-            "mem": "8G", "env": {"A": 1, "B": 2}, "setup": "one", "partition": "p",
-        }));
-        lower.overlay(&layer(json!({
-            "mem_per_gpu": "4G", "env": ["A=3"], "setup": ["two"], "partition": "",
-        })));
-        let expected = json!({
-            "env": ["B=2", "A=3"], "setup": ["one", "two"], "partition": "", "mem-per-gpu": "4G",
-        });
-        assert_eq!(json!(lower), expected);
-        assert_eq!(lower.parse().unwrap().partition, None);
-    }
-
-    #[test]
-    fn paths_become_absolute_where_they_are_typed() {
-        let set = layer(json!({
-            "init": "w/../a.pt", "chdir": "{run_dir}", "stage": "d=data", "checkpoint-dir": "o",
-        }));
-        let expected = json!({
-            "init": "/base/a.pt", "chdir": "{run_dir}", "stage": ["d=/base/data"],
-            "checkpoint-dir": "o",
-        });
-        assert_eq!(json!(set), expected);
-    }
-
-    #[test]
-    fn repeats_are_kept_only_in_lists_whose_order_matters() {
-        for name in ["setup", "sbatch", "srun"] {
-            let mut lower = layer(json!({name: ["a", "b"], "features": ["a", "b"]}));
-            lower.overlay(&layer(json!({name: ["b", "a"], "features": ["b", "c"]})));
-            let expected = json!({name: ["a", "b", "b", "a"], "features": ["a", "b", "c"]});
-            assert_eq!(json!(lower), expected);
-        }
-    }
-
-    #[test]
-    fn a_record_does_not_grow_when_it_gets_the_same_layers_again() {
-        let profile = layer(json!({"setup": ["p"]}));
-        let flags = layer(json!({"setup": ["a", "a"]}));
-        let mut record = layer(json!({"setup": ["a", "b"]}));
-        for _ in 0..3 {
-            record.overlay_on_record(&[&profile, &flags]);
-            assert_eq!(json!(record), json!({"setup": ["a", "b", "p", "a", "a"]}));
-        }
-    }
-}
+mod tests;

@@ -6,8 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Map;
 
 use super::layer::Layer;
-use super::spec::Kind;
-use super::table::SPECS;
+use super::spec::{Kind, Spec};
 
 impl JsonSchema for Layer {
     fn schema_name() -> Cow<'static, str> {
@@ -16,7 +15,7 @@ impl JsonSchema for Layer {
 
     fn json_schema(_generator: &mut SchemaGenerator) -> Schema {
         let mut properties = Map::new();
-        for spec in SPECS {
+        for spec in Spec::all() {
             let mut schema = schema_of(spec.kind);
             schema.insert("description".into(), spec.help.trim().into());
             properties.insert(spec.key(), schema.into());
@@ -33,7 +32,10 @@ impl JsonSchema for Layer {
 fn schema_of(kind: Kind) -> Schema {
     match kind {
         Kind::Flag => json_schema!({"enum": [true, false, ""]}),
-        Kind::Count | Kind::Positive | Kind::Port => json_schema!({"type": ["integer", "string"]}),
+        Kind::Optional => json_schema!({"type": ["boolean", "string"]}),
+        Kind::Count | Kind::Positive | Kind::Port | Kind::Nodes | Kind::Index => {
+            json_schema!({"type": ["integer", "string"]})
+        }
         Kind::Choice(choices) => {
             let mut allowed = choices.to_vec();
             allowed.push("");

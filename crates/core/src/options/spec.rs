@@ -22,6 +22,18 @@ pub struct Spec {
 pub enum Kind {
     /// True or false.
     Flag,
+    /// True, false, or a text that follows `=`.
+    Optional,
+    /// A number of nodes, or a range or list of them.
+    Nodes,
+    /// The indices of an array.
+    Indices,
+    /// One of those.
+    Index,
+    /// A signal and a time, as in sbatch's `--signal`.
+    Warning,
+    /// The text of a file, which no flag can set.
+    Contents,
     /// Any text.
     Text,
     /// A number, which may be zero.

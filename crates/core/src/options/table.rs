@@ -1,10 +1,14 @@
 //! Every option of a job, declared once for flags, config keys, records and the schema.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::array::ArrayIndices;
+use super::passed::PASSED;
 use super::run_dir::RunDirPattern;
+use super::slurm_values::{NodeCount, SignalRequest, Switch};
 use super::spec::Kind::*;
 use super::spec::Spec;
 use super::values::{Backend, Pair, Rendezvous, Restart, StopAfterSave, WarnSignal};
@@ -30,6 +34,12 @@ macro_rules! options {
         #[serde(default, rename_all = "kebab-case")]
         pub struct Options {
             $($(#[doc = $help] pub $field: $type,)+)+
+            /// The options that only sbatch has to understand, by long flag.
+            #[serde(skip)]
+            pub passed: BTreeMap<String, Switch>,
+            /// `--ntasks-per-node ''`: Slurm is to be asked for no number of tasks.
+            #[serde(skip)]
+            pub omits_task_count: bool,
         }
 
         /// The rows of the table, in the order of [`Key`].
@@ -53,13 +63,21 @@ options! {
         JobName job_name: Option<String> = Text, "NAME", "J", "name", "jobname";
         /// Partition to run in
         Partition partition: Option<String> = Text, "NAME", "p", "slurm_partition";
-        /// Number of nodes
-        Nodes nodes: Option<u32> = Positive, "N", "N", "num-machines";
+        /// Number of nodes, or a range such as 2-4
+        Nodes nodes: Option<NodeCount> = Nodes, "N", "N", "num-machines";
+        /// Number of tasks on all nodes together
+        Ntasks ntasks: Option<u32> = Positive, "N", "n";
         /// Time limit of each attempt: minutes, 1-12:00:00, 90s, 36h or 2d
         Time time: Option<TimeSpan> = Time, "TIME", "t", "timeout";
         /// GPUs on each node
         GpusPerNode gpus_per_node: Option<String> = Gpus, "[TYPE:]N", "ngpus", "num_gpus", "num-gpus";
-        /// Tasks on each node [default: one per GPU, or one]
+        /// GPUs on all nodes together
+        Gpus gpus: Option<String> = Gpus, "[TYPE:]N", "G";
+        /// GPUs for each task
+        GpusPerTask gpus_per_task: Option<String> = Gpus, "[TYPE:]N";
+        /// Tasks for each GPU
+        NtasksPerGpu ntasks_per_gpu: Option<u32> = Positive, "N";
+        /// Tasks on each node; '' leaves the count out of the request [default: one per GPU, or one]
         NtasksPerNode ntasks_per_node: Option<u32> = Positive, "N", "tasks-per-node";
         /// CPUs for each task
         CpusPerTask cpus_per_task: Option<u32> = Positive, "N", "c";
@@ -85,18 +103,28 @@ options! {
         Qos qos: Option<String> = Text, "NAME", "q";
         /// Comment on the job
         Comment comment: Option<String> = Text, "TEXT", "slurm_comment";
-        /// Address for mail; without --mail-type, mail is sent when the job ends
+        /// Address for mail; without --mail-type, mail is sent when the job ends or fails
         MailUser mail_user: Option<String> = Text, "ADDRESS", "mail";
-        /// Events to mail about
+        /// Events to mail about; repeatable
         MailType mail_type: Option<String> = Text, "LIST";
         /// Dependency in Slurm's syntax; see also --after
         Dependency dependency: Option<String> = Text, "SPEC", "d";
         /// Queue the job, but do not start it until `scontrol release`
         Hold hold: bool = Flag, "", "H";
         /// Do not share the nodes with other jobs
-        Exclusive exclusive: bool = Flag, "";
+        Exclusive exclusive: Switch = Optional, "WHO";
         /// Working directory of the tasks; takes placeholders
         Chdir chdir: Option<String> = Pattern, "DIR", "D";
+        /// Also append the output to this file; takes Slurm's % patterns
+        Output output: Option<String> = Text, "FILE", "o";
+        /// The same for stderr
+        Error error: Option<String> = Text, "FILE", "e";
+        /// Run the job once for each of these indices, as in 0-19:5%2
+        Array array: Option<ArrayIndices> = Indices, "INDICES", "a";
+        /// Run only this index of --array
+        ArrayIndex array_index: Option<u32> = Index, "N";
+        /// Sets --warn and --warn-signal, as in B:USR1@90
+        Signal signal: Option<SignalRequest> = Warning, "[B:]SIG[@SECONDS]";
     }
     "Extra Slurm options and environment" {
         /// Another sbatch option, such as --sbatch=--nice=10; repeatable
@@ -115,6 +143,10 @@ options! {
         RunDir run_dir: Option<RunDirPattern> = Pattern, "PATTERN", "job_dir";
         /// Where to run; auto means Slurm if sbatch is found
         Backend backend: Backend = Choice(&["auto", "slurm", "local", "debug"]), "KIND", "cluster";
+        /// Run in the foreground, in the salloc allocation that this shell is in
+        Here here: bool = Flag, "";
+        /// The text of the batch script that the command names
+        Script script: Option<String> = Contents, "";
         /// How the ranks find each other through {dist_url}
         Rendezvous rendezvous: Rendezvous = Choice(&["tcp", "file"]), "KIND";
         /// Port on rank 0's host [default: a free one]
@@ -213,63 +245,11 @@ impl Key {
 impl Spec {
     /// The option that a user means by `name`: its long flag or an alias, with `_` or `-`.
     pub fn find(name: &str) -> Option<&'static Self> {
-        SPECS.iter().find(|spec| spec.is_named(name))
-    }
-}
-
-impl Options {
-    /// Every text of a job that takes placeholders when it runs.
-    pub fn texts<'a>(&'a self, command: &'a [String]) -> impl Iterator<Item = &'a str> {
-        let variables = self.env.iter().map(|pair| &pair.value);
-        command
-            .iter()
-            .chain(&self.default_arg)
-            .chain(&self.resume_arg)
-            .chain(&self.srun)
-            .chain(&self.chdir)
-            .chain(variables)
-            .map(String::as_str)
+        Self::all().find(|spec| spec.is_named(name))
     }
 
-    /// The glob of the file that shows that training has finished. `--until` comes first.
-    pub fn finished_glob(&self) -> Option<&str> {
-        self.until.as_deref().or(self.finished.as_deref())
-    }
-
-    /// Whether the user lets Slurm requeue the job.
-    pub fn allows_requeue(&self) -> bool {
-        !self.sbatch.iter().any(|option| option == "--no-requeue")
-    }
-
-    /// The host list that the user keeps the job off. `--sbatch` outranks `--exclude`.
-    pub fn excluded_hosts(&self) -> Option<&str> {
-        let mut latest_first = self.sbatch.iter().rev();
-        let passed = latest_first.find_map(|option| Self::hosts_excluded_by(option));
-        passed.or(self.exclude.as_deref())
-    }
-
-    /// The host list in an option of sbatch's, if that is `--exclude`.
-    pub fn hosts_excluded_by(option: &str) -> Option<&str> {
-        let option = option.trim();
-        let rest = option
-            .strip_prefix("--exclude")
-            .or(option.strip_prefix("-x"))?;
-        Some(rest.trim_start_matches(['=', ' ']))
-    }
-
-    /// Whether the job can get a new time limit, as far as its options tell.
-    pub fn can_restart(&self) -> bool {
-        self.restart == Restart::Resubmit || self.allows_requeue()
-    }
-
-    /// Whether a checkpoint that is overwritten in place is to be copied.
-    pub fn keeps_last_good(&self) -> bool {
-        self.keep_last_good.unwrap_or(true)
-    }
-
-    /// The binary, example or package that Cargo has to build for the job, if any.
-    pub fn cargo_target(&self) -> Option<&str> {
-        let target = self.bin.as_deref().or(self.example.as_deref());
-        target.or(self.package.as_deref())
+    /// Our own options, and then those that are only passed on.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        SPECS.iter().chain(PASSED)
     }
 }

@@ -58,6 +58,9 @@ pub enum WarnSignal {
     /// No signal.
     #[serde(rename = "none")]
     Never,
+    /// The signal with this number, which `--signal` names.
+    #[serde(untagged)]
+    Other(i32),
 }
 
 /// How a Slurm job gets a new time limit.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::layering::{FindManifest, Layered, Layering, Overrides};
+use crate::batch_script::Scripts;
 use crate::config::Config;
 use crate::input::{Budget, size};
 use crate::job::{Job, JobSpec, Settings};
@@ -36,6 +37,7 @@ pub struct Location {
 /// Resolves one job after another. It reads config files, and writes nothing.
 pub struct Resolver<'a> {
     layering: Layering<'a>,
+    scripts: Scripts<'a>,
     /// Seeded by the system, since run ids must differ between machines too.
     random: fastrand::Rng,
     previous: Option<Shared>,
@@ -62,6 +64,7 @@ impl<'a> Resolver<'a> {
         let (_, seed) = Uuid::new_v4().as_u64_pair();
         Self {
             layering: Layering::new(overrides, find_manifest, reporter),
+            scripts: Scripts::new(reporter),
             random: fastrand::Rng::with_seed(seed),
             previous: None,
             budget: Budget::default(),
@@ -72,6 +75,7 @@ impl<'a> Resolver<'a> {
     ///
     /// Fails once the jobs so far are too large for one call.
     pub fn resolve(&mut self, mut spec: JobSpec) -> Result<Resolved> {
+        self.scripts.adopt(&mut spec)?;
         // The name is taken out first, so that jobs which differ only in it share their settings.
         let name_in_options = spec.options.take_text(Key::JobName);
         let own_name = spec.name.take().or(name_in_options);
@@ -90,6 +94,18 @@ impl<'a> Resolver<'a> {
             job: Job::new(spec, settings, run_id)?,
             location,
         })
+    }
+
+    /// The element `index` of a job that has `--array`.
+    pub fn element(&mut self, job: &Job, index: u32) -> Result<Job> {
+        let mut element = job.clone();
+        let spec = &mut element.spec;
+        spec.options
+            .set(Key::ArrayIndex, &index.to_string(), &spec.cwd)?;
+        self.budget
+            .add_job(spec.size() + job.settings.layer().size())?;
+        element.run_id = self.run_id(&element.spec);
+        Ok(element)
     }
 
     fn shared_by(&mut self, spec: &JobSpec) -> Result<&Shared> {

@@ -66,6 +66,11 @@ impl<'a> RunDir<'a> {
         self.in_meta("script.sh")
     }
 
+    /// The user's own batch script, as it was when the job was submitted.
+    pub fn users_script(self) -> PathBuf {
+        self.meta().join("job-script")
+    }
+
     /// What happened to the run, one event on each line.
     pub fn history(self) -> PathBuf {
         self.in_meta("history.jsonl")

@@ -6,12 +6,14 @@
 
 mod axes;
 mod csv_table;
+mod doubts;
 mod grid;
 mod list;
 mod table;
 mod values;
 
 pub use axes::Axes;
+pub use doubts::doubts;
 pub use grid::{check_used, multiply};
 pub use list::read_list;
 pub use table::read_table;

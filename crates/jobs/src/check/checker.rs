@@ -9,6 +9,7 @@ use slurmline_core::job::{Job, JobSpec, Program, Settings};
 use slurmline_core::report::Reporter;
 
 use super::program::ProgramChecker;
+use super::scripts::ScriptChecker;
 use super::warnings::Warnings;
 use super::{command, placeholders, settings};
 use crate::scheduler::Scheduler;
@@ -29,6 +30,7 @@ pub struct Checker<'a> {
     level: CheckLevel,
     warnings: Warnings<'a>,
     programs: ProgramChecker,
+    scripts: ScriptChecker,
     working_dirs: HashSet<PathBuf>,
 }
 
@@ -39,6 +41,7 @@ impl<'a> Checker<'a> {
             level,
             warnings: Warnings::new(reporter),
             programs: ProgramChecker::default(),
+            scripts: ScriptChecker::default(),
             working_dirs: HashSet::new(),
         }
     }
@@ -67,11 +70,15 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         command::warn_of_replaced_run_dir(job, &mut self.warnings);
-        command::check_launcher(job, &program)?;
+        self.scripts.check(job, &program, &mut self.warnings);
+        let is_script = job.options().script.is_some();
+        if !is_script {
+            command::check_launcher(job, &program, &mut self.warnings)?;
+        }
         command::check_starting_point(job)?;
         self.check_working_dir(&job.spec)?;
         // What Cargo is going to build does not exist yet.
-        if job.options().cargo_target().is_none() {
+        if job.options().cargo_target().is_none() && !is_script {
             self.programs.check(job, &program)?;
         }
         Ok(())

@@ -65,15 +65,29 @@ pub fn warn_of_replaced_run_dir(job: &Job, warnings: &mut Warnings) {
 }
 
 /// A launcher such as torchrun runs once on each node.
-pub fn check_launcher(job: &Job, program: &Program) -> Result<()> {
-    let tasks = job.settings.shape.tasks_per_node;
-    if let Some(launcher) = program.launcher
-        && tasks > 1
-    {
+pub fn check_launcher(job: &Job, program: &Program, warnings: &mut Warnings) -> Result<()> {
+    let shape = &job.settings.shape;
+    let tasks = shape.tasks_per_node;
+    let Some(launcher) = program.launcher else {
+        return Ok(());
+    };
+    // MPI's launchers start the workers of all nodes.
+    let spans_nodes = shape.nodes > 1 && launcher.starts_with("mpi");
+    let hint = if spans_nodes {
+        "run it once with --wrap, or leave it out and add --srun=--mpi=pmi2"
+    } else {
+        "add --per-node"
+    };
+    if tasks > 1 {
         usage_error!(
             "{launcher} starts its own workers, and would be run {tasks} times on each node",
-            hint = "add --per-node"
+            hint = "{hint}"
         );
+    }
+    if spans_nodes {
+        warnings.warn(&format!(
+            "{launcher} would be run once on each node; {hint}"
+        ));
     }
     Ok(())
 }

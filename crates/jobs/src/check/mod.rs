@@ -4,6 +4,7 @@ mod checker;
 mod command;
 mod placeholders;
 mod program;
+mod scripts;
 mod settings;
 mod snapshot;
 mod warnings;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use slurmline_core::job::Settings;
-use slurmline_core::options::{Options, Rendezvous};
+use slurmline_core::options::{self, Fate, Options, Rendezvous};
 use slurmline_core::store::RunRoot;
 use slurmline_core::{fail, paths, usage_error};
 use slurmline_slurm::{script, srun};
@@ -81,9 +81,16 @@ pub fn check_the_rest(
         );
     }
     check_warning_time(&settings.options)?;
-    scheduler.check_resources(&settings.shape)?;
+    for (name, switch) in &settings.options.passed {
+        if let Fate::Dropped(why) = options::fate(name, switch.value()) {
+            warnings.warn(&format!("--{name} has no effect: {why}"));
+        }
+    }
+    if !settings.options.here {
+        scheduler.check_resources(&settings.shape)?;
+    }
     check_inputs(&settings.options)?;
-    if scheduler.properties().runs_on_other_nodes {
+    if scheduler.properties().runs_on_other_nodes || settings.options.here {
         warn_of_cluster_mistakes(settings, run_root, warnings);
     }
     Ok(())
@@ -132,7 +139,11 @@ fn warn_of_cluster_mistakes(settings: &Settings, run_root: &Path, warnings: &mut
         ));
     }
     let shape = settings.shape;
-    if shape.gpus_per_node > 0 && shape.cpus_per_task.is_none() && !settings.options.exclusive {
+    if shape.gpus_per_node > 0
+        && shape.cpus_per_task.is_none()
+        && !settings.options.exclusive.is_on()
+        && settings.options.script.is_none()
+    {
         warnings.warn(
             "the job has GPUs but asks for no CPUs, so each task may get one; add --cpus-per-gpu",
         );

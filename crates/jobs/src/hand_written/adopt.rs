@@ -1,6 +1,8 @@
 //! Making the submission that `slurm-submit` would have made for a job that already runs.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use slurmline_core::index::Index;
 use slurmline_core::job::{Job, JobSpec};
 use slurmline_core::options::Restart;
@@ -12,6 +14,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, manifest, paths};
 use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::client;
+use slurmline_slurm::script::Continuation;
 
 use crate::check::{CheckLevel, Checker};
 use crate::job_ref::JobRef;
@@ -20,8 +23,17 @@ use crate::snapshot::SnapshotTaker;
 use crate::{cargo, scheduler, status};
 
 /// What Slurm has decided for a job that runs. No config file can change it.
-const DECIDED_BY_ALLOCATION: [Key; 8] = [
+const DECIDED_BY_ALLOCATION: [Key; 17] = [
     Key::Gres,
+    Key::Gpus,
+    Key::GpusPerTask,
+    Key::Ntasks,
+    Key::NtasksPerGpu,
+    Key::Array,
+    Key::Output,
+    Key::Error,
+    Key::Script,
+    Key::Here,
     Key::GpusPerNode,
     Key::CpusPerGpu,
     Key::CpusPerTask,
@@ -75,6 +87,42 @@ pub fn adopt(
     SnapshotTaker::new(reporter).take_for(&mut job, &location)?;
     let submission = write_submission(&job, &location, allocation, script)?;
     Ok(Run::locate(submission, allocation.id, job.into()))
+}
+
+/// The run of the submission in `dir`, whose script has handed over to `slurm-run` with `typed`.
+///
+/// It keeps its id, its directory and its options. Those of `slurm-run` come on top.
+pub fn join(
+    dir: &Path,
+    allocation: &Allocation,
+    typed: JobSpec,
+    options: &AdoptOptions,
+    reporter: &dyn Reporter,
+) -> Result<Run> {
+    let id = Continuation::from_environment().map_or(allocation.id, |it| it.first);
+    let run = manifest::runs(&Submission::read(dir)?, id)?.pop();
+    let mut run = run.with_context(|| format!("job {id} is not in the manifest"))?;
+    let mut spec = run.job.spec.clone();
+    spec.options = run.job.settings_layer().clone();
+    let restart = spec
+        .options
+        .text(Key::Restart)
+        .unwrap_or_default()
+        .to_owned();
+    add_allocation(&mut spec, allocation, &options.overrides)?;
+    spec.options.set(Key::Restart, &restart, &typed.cwd)?;
+    (spec.name, spec.command, spec.cwd) = (run.job.spec.name.clone(), typed.command, typed.cwd);
+    let mut job = Resolver::new(&options.overrides, cargo::manifest_of, reporter)
+        .resolve(spec)?
+        .job;
+    if options.overrides.flags.layer.is_set(Key::RunDir) {
+        reporter.warn("slurm-run's --run-dir has no effect; give it to slurm-submit");
+    }
+    job.spec.options = options.overrides.flags.layer.clone();
+    job.run_id = run.job.run_id.clone().unwrap_or(job.run_id);
+    run.job = job.into();
+    run.submission.hand_written = true;
+    Ok(run)
 }
 
 /// Gives the spec the name and the resources that the allocation has.

@@ -7,11 +7,12 @@ use slurmline_core::job::JobSpec;
 use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::usage_error;
+use slurmline_core::{paths, usage_error};
 use slurmline_slurm::allocation::Allocation;
+use slurmline_slurm::environment;
 use slurmline_tree::executable;
 
-use super::adopt::{AdoptOptions, adopt};
+use super::adopt::{AdoptOptions, adopt, join};
 use super::earlier;
 
 /// What Slurm calls its copy of a batch script.
@@ -52,6 +53,22 @@ pub fn prepare(
     program: &Path,
     reporter: &dyn Reporter,
 ) -> Result<Prepared> {
+    let run = match paths::variable(environment::SUBMISSION) {
+        Some(dir) => join(Path::new(&dir), allocation, spec, options, reporter)?,
+        None => find_or_adopt(allocation, spec, options, reporter)?,
+    };
+    // With a copy, a container needs to mount only the run root, and an upgrade changes nothing.
+    let wrapper = executable::place(program, run.submission.run_root())?;
+    executable::ensure_copy(program, &wrapper)?;
+    Ok(Prepared { run, wrapper })
+}
+
+fn find_or_adopt(
+    allocation: &Allocation,
+    spec: JobSpec,
+    options: &AdoptOptions,
+    reporter: &dyn Reporter,
+) -> Result<Run> {
     // The script is only looked at and kept, so the job can do without it.
     let script = allocation.script().unwrap_or_default();
     warn_of_missing_directives(allocation, &script, reporter);
@@ -59,14 +76,10 @@ pub fn prepare(
     if allocation.restart > 0 || options.follows_killed_supervisor {
         earlier_run = earlier::find(allocation, &spec)?;
     }
-    let run = match earlier_run {
-        Some(run) => run,
-        None => adopt(allocation, spec, &script, options, reporter)?,
-    };
-    // With a copy, a container needs to mount only the run root, and an upgrade changes nothing.
-    let wrapper = executable::place(program, run.submission.run_root())?;
-    executable::ensure_copy(program, &wrapper)?;
-    Ok(Prepared { run, wrapper })
+    match earlier_run {
+        Some(run) => Ok(run),
+        None => adopt(allocation, spec, &script, options, reporter),
+    }
 }
 
 fn warn_of_missing_directives(allocation: &Allocation, script: &str, reporter: &dyn Reporter) {
@@ -76,9 +89,11 @@ fn warn_of_missing_directives(allocation: &Allocation, script: &str, reporter: &
     }
 }
 
-/// Warns if the batch script has started this process without `exec`.
+/// Warns if the batch script has started this process without `exec`, or none has.
 pub fn warn_unless_executed(reporter: &dyn Reporter) {
-    if is_child_of_batch_script() {
+    if paths::variable("ENVIRONMENT").as_deref() != Some("BATCH") {
+        reporter.warn("slurm-run is for batch scripts; under salloc, use `slurm-submit --here`");
+    } else if paths::variable(environment::SUBMISSION).is_none() && is_child_of_batch_script() {
         reporter.warn(
             "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach \
              slurm-run",

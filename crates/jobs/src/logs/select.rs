@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use slurmline_core::job::Shape;
+use slurmline_core::fresh;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{error, fail, text};
@@ -95,7 +95,12 @@ pub fn no_log_error(job: &JobRef, reporter: &dyn Reporter) -> anyhow::Error {
 }
 
 fn rank_numbers(run: &Run, ranks: Ranks) -> Result<Range<u32>> {
-    let tasks = Shape::of(run.options()?)?.tasks();
+    let settings = run.settings()?;
+    let mut tasks = settings.task_count();
+    // The allocation may have had room for more.
+    while !settings.shape.is_fixed && fresh::exists(&run.files().rank_log(tasks)) {
+        tasks += 1;
+    }
     match ranks {
         Ranks::All => Ok(0..tasks),
         Ranks::One(rank) if rank < tasks => Ok(rank..rank + 1),

@@ -18,8 +18,12 @@ const WARNINGS_PER_LIMIT: u64 = 20;
 const MIN_WARNING_SECONDS: u64 = 2;
 
 /// The options that would delay a rehearsal, tell others of it, repeat it or end it early.
-const LEFT_OUT: [Key; 12] = [
+const LEFT_OUT: [Key; 16] = [
     Key::After,
+    Key::Array,
+    Key::Output,
+    Key::Error,
+    Key::Here,
     Key::Dependency,
     Key::Hold,
     Key::MailUser,
@@ -79,6 +83,9 @@ fn options(real: &Job, scratch: &Path, time: TimeSpan) -> Result<Layer> {
     let mut layer = real.settings.layer().clone();
     for key in LEFT_OUT {
         layer.remove(key);
+    }
+    for flag in LEFT_OUT_OF_SBATCH {
+        layer.remove_named(flag.trim_start_matches('-'));
     }
     layer.set_run_dir(RunDirPattern::under_root(scratch));
     layer.set(Key::Time, &format!("{}s", time.0), scratch)?;

@@ -6,8 +6,8 @@ use slurmline_core::options::{Key, Options, RunDirPattern};
 use slurmline_core::record::{Record, Resume};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
+use slurmline_core::{batch_script, ownership, private};
 use slurmline_core::{fail, paths};
-use slurmline_core::{ownership, private};
 use slurmline_slurm::hostlist;
 
 use super::old_job::OldJob;
@@ -18,11 +18,12 @@ use super::{names, start, teammate};
 use crate::not_loaded;
 
 /// The options that belonged to the old job's submission, and not to its training.
-const NOT_INHERITED: [Key; 7] = [
+const NOT_INHERITED: [Key; 8] = [
     Key::JobName,
     Key::After,
     Key::Dependency,
     Key::Hold,
+    Key::Here,
     Key::MaxParallel,
     Key::Snapshot,
     Key::Bin,
@@ -142,6 +143,19 @@ fn spec_of_run(run: &Run, piped: Option<&Record>) -> JobSpec {
     for key in NOT_INHERITED {
         spec.options.remove(key);
     }
+    for name in ["begin", "deadline"] {
+        spec.options.remove_named(name);
+    }
+    if let Some(index) = run.job.spec.options.array_index() {
+        // That cannot fail for an index that a run has.
+        let _ = spec
+            .options
+            .set(Key::ArrayIndex, &index.to_string(), &spec.cwd);
+    }
+    // A command stays one, whatever its file holds by now. A teammate has to read the script anew.
+    if !spec.options.is_set(Key::Script) && !run.submission.withheld && names_file(&spec) {
+        spec.options.unset(Key::Script);
+    }
     let old_pattern = run.job.run_dir_pattern();
     let pattern = if old_pattern.is_fixed() {
         RunDirPattern::beside(&run.dir)
@@ -150,6 +164,11 @@ fn spec_of_run(run: &Run, piped: Option<&Record>) -> JobSpec {
     };
     spec.options.set_run_dir(pattern);
     spec
+}
+
+fn names_file(spec: &JobSpec) -> bool {
+    let program = spec.command.first();
+    program.is_some_and(|program| batch_script::has_directives(&spec.cwd.join(program)))
 }
 
 /// For a job that plain sbatch or submitit started, Slurm knows the resources and nothing else.
@@ -195,8 +214,12 @@ fn apply_changes(
         spec.name = Some(names::continued(&old_name, &old.label.replace(';', "_")));
     }
     spec.options.overlay_on_record(&[&typed]);
+    if typed.is_set(Key::Snapshot) {
+        spec.snapshot = None;
+    }
     if !options.command.is_empty() {
         spec.command = options.command.clone();
+        spec.options.remove(Key::Script);
     }
     for replacement in &options.replace {
         replace_option(&mut spec.command, replacement)?;

@@ -5,6 +5,7 @@ use slurmline_checkpoint::Pattern;
 use slurmline_core::error::{self, HintedError};
 use slurmline_core::history::State;
 use slurmline_core::input::Budget;
+use slurmline_core::options::Key;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::{fail, text};
@@ -90,6 +91,12 @@ fn note_which_code(records: &[Record], reporter: &dyn Reporter) {
 
 fn describe_code(record: &Record) -> String {
     match &record.snapshot {
+        // Of the old job's options, this one is not inherited.
+        _ if record.options.is_set(Key::Snapshot) => {
+            let copied = record.options.parse().is_ok_and(|options| options.snapshot);
+            let how = if copied { "a new copy of " } else { "" };
+            format!("{how}the code in {} as it is now", record.cwd.display())
+        }
         Some(snapshot) => format!("the copy of the code in snapshot {}", snapshot.id),
         None => format!(
             "the code in {} as it is now: it was not copied",

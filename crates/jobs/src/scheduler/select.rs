@@ -147,6 +147,10 @@ pub fn describe(jobs: &[&JobRef], reporter: &dyn Reporter) -> Vec<Description> {
 /// Where Slurm seems to be meant and sbatch is missing, it fails, so that nobody trains on a login
 /// node by accident.
 pub fn choose_backend(options: &Options) -> Result<Backend> {
+    if options.here {
+        // As there, the caller supervises the job, and the job has an id of this machine's.
+        return Ok(Backend::Debug);
+    }
     if matches!(options.backend, Backend::Local | Backend::Debug) {
         return Ok(options.backend);
     }

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use crate::shell;
 use anyhow::Result;
 use slurmline_core::fail;
 use slurmline_core::history::State;
 use slurmline_core::report::Reporter;
 
 use super::plan::{Plan, with_distinct_settings};
+use crate::details::{self, Details};
 use crate::job_ref::JobRef;
 use crate::lookup::{self, Finder};
 use crate::planned::PlannedJob;
@@ -71,10 +73,21 @@ fn check_finished(job: &JobRef, status: &Status) -> Result<()> {
             "--after {id}: Slurm knows no job {id}",
             hint = "check the id"
         ),
+        _ if let Some(next) = job.run().and_then(details::continued_as) => fail!(
+            "--after {id}: that job ended as {state}, and was resumed as job {next}",
+            hint = "wait for that one: --after {}",
+            shell::quoted_text(&next)
+        ),
         _ => fail!(
             "--after {id}: that job ended as {state}, so this one could never start",
-            hint = "continue it with `slurm-resume {} | slurm-submit`, and wait for the new job",
-            job.quoted_label()
+            hint = "continue it with `{}`, and wait for the new job",
+            match job.run() {
+                Some(run) => Details::read(run, status).next_step.to_string(),
+                None => format!(
+                    "slurm-resume {} --from DIR -- COMMAND | slurm-submit",
+                    job.quoted_label()
+                ),
+            }
         ),
     }
 }

@@ -53,6 +53,14 @@ pub fn group(jobs: &[PlannedJob], positions: &[usize]) -> Result<Vec<Vec<usize>>
     let mut previous: Option<(&PlannedJob, usize)> = None;
     for &position in positions {
         let planned = &jobs[position];
+        if let Some(group) = groups.last_mut()
+            && group
+                .last()
+                .is_some_and(|last| is_later_element(planned, &jobs[*last]))
+        {
+            group.push(position);
+            continue;
+        }
         if !can_join_array(planned) {
             groups.push(vec![position]);
             continue;
@@ -75,5 +83,14 @@ pub fn group(jobs: &[PlannedJob], positions: &[usize]) -> Result<Vec<Vec<usize>>
 /// Only the jobs of a sweep do. A resumed job needs a name of its own, which no element has.
 fn can_join_array(planned: &PlannedJob) -> bool {
     let spec = &planned.job.spec;
-    !spec.params.is_empty() && spec.resumed_from.is_none()
+    !spec.params.is_empty() && spec.resumed_from.is_none() && planned.job.options().array.is_none()
+}
+
+/// Whether both come from one `--array`, in this order.
+fn is_later_element(planned: &PlannedJob, earlier: &PlannedJob) -> bool {
+    let index = |it: &PlannedJob| it.job.spec.options.array_index();
+    planned.job.options().array.is_some()
+        && earlier.shares_settings_with(&planned.job)
+        && earlier.job.name == planned.job.name
+        && index(earlier) < index(planned)
 }

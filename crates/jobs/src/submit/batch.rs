@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use slurmline_core::id::JobId;
 use slurmline_core::job::{Job, Program};
+use slurmline_core::options::ArrayIndices;
 use slurmline_core::submission::Submission;
 use slurmline_core::text;
 use slurmline_tree::executable;
@@ -36,7 +37,8 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// The batch of the plan's jobs at `positions`. So far it is no array, and takes no turns.
+    /// The batch of the plan's jobs at `positions`. So far it takes no turns, and is an array only
+    /// with `--array`.
     pub fn new(plan: &'a Plan, positions: &[usize], awaited: &'a Awaited) -> Result<Self> {
         let first = &plan.jobs[positions[0]];
         let jobs: Vec<&Job> = positions
@@ -52,6 +54,15 @@ impl<'a> Batch<'a> {
         );
         if !scheduler.is_here() {
             submission.sent_from = Some(scheduler::here(first.backend).cluster().to_owned());
+        }
+        if first.job.options().array.is_some() && !scheduler.properties().runs_in_foreground {
+            let indices = jobs.iter().filter_map(|job| job.spec.options.array_index());
+            let array = ArrayIndices {
+                indices: indices.collect(),
+                max_parallel: None,
+            };
+            submission.array = true;
+            submission.indices = Some(array.to_string());
         }
         submission.rehearsal = plan.is_rehearsal;
         Ok(Self {

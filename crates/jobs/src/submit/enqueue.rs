@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::job::{Job, StoredJob};
+use slurmline_core::options::Backend;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{error, manifest, paths};
@@ -52,7 +53,8 @@ fn write_files(
     manifest::write(&mut batch.submission, &batch.jobs, script)?;
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     // If this process is killed before it has recorded the id, the next submit still finds the jobs.
-    let resumes = |job: &Job| job.spec.resume.is_some() && !batch.submission.rehearsal;
+    let is_trial = batch.submission.rehearsal || batch.submission.backend == Backend::Debug;
+    let resumes = |job: &Job| job.spec.resume.is_some() && !is_trial;
     let must_be_only = |job: &&Job| job.settings.run_dir.is_fixed() || resumes(job);
     if batch.jobs.iter().any(must_be_only) {
         index.mark_fixed(&batch.submission)?;
@@ -90,7 +92,7 @@ pub fn record(
     warn_if_failed(index.add(submission, first_id), reporter);
 
     let mut runs = Vec::with_capacity(batch.jobs.len());
-    for (element, &job) in (0..).zip(&batch.jobs) {
+    for (element, &job) in submission.element_indices().zip(&batch.jobs) {
         let id = JobId {
             index: submission.array.then_some(element),
             ..first_id

@@ -22,3 +22,4 @@ pub use progress::{Observer, Submitted};
 pub use steps::{Preview, foreground_run, preview, submit};
 
 pub use crate::planned::PlannedJob;
+pub use plan::allocation_of_shell;

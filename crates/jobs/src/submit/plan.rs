@@ -13,6 +13,8 @@ use slurmline_core::resolve::{Overrides, Resolved, Resolver};
 use slurmline_core::submission::Submission;
 use slurmline_core::usage_error;
 
+use slurmline_slurm::allocation::Allocation;
+
 use super::resumes;
 use crate::check::{CheckLevel, Checker};
 use crate::planned::PlannedJob;
@@ -90,7 +92,9 @@ fn plan_jobs(
     let count = records.len();
     let mut jobs = Vec::with_capacity(count);
     let mut has_warned = false;
-    for mut record in records {
+    let flags = &options.overrides.flags.layer;
+    let here = flags.parse()?.here.then(allocation_of_shell).transpose()?;
+    for (number, mut record) in (1..).zip(records) {
         if let Some(dir) = record.run_dir.clone() {
             private::restore(&mut record, &dir)?;
         }
@@ -110,13 +114,52 @@ fn plan_jobs(
         if options.overrides.flags.layer.is_set(Key::Snapshot) {
             spec.snapshot = None;
         }
+        if let Some(allocation) = &here {
+            allocation.impose_shape(&mut spec.options, flags);
+        }
         let mut planned = plan_job(spec, jobs.last(), &mut resolver, &mut checker);
         if count > 1 {
-            planned = planned.with_context(|| format!("record {}", jobs.len() + 1));
+            planned = planned.with_context(|| format!("record {number}"));
         }
-        jobs.push(planned?);
+        add_elements(planned?, &mut resolver, &mut jobs)?;
     }
     Ok(jobs)
+}
+
+/// The allocation that `--here` means.
+pub fn allocation_of_shell() -> Result<Allocation> {
+    let Some(allocation) = Allocation::from_environment() else {
+        usage_error!(
+            "--here needs an allocation, and this shell is in none",
+            hint = "get one with salloc, or leave --here out to queue the job"
+        );
+    };
+    Ok(allocation)
+}
+
+/// Adds the job, or with `--array` one for each index.
+fn add_elements(
+    planned: PlannedJob,
+    resolver: &mut Resolver,
+    jobs: &mut Vec<PlannedJob>,
+) -> Result<()> {
+    let options = planned.job.options();
+    let indices = match (&options.array, options.array_index) {
+        (Some(_), Some(index)) => vec![index],
+        (Some(array), None) => array.indices.clone(),
+        (None, _) => {
+            jobs.push(planned);
+            return Ok(());
+        }
+    };
+    for index in indices {
+        jobs.push(PlannedJob {
+            job: resolver.element(&planned.job, index)?,
+            location: planned.location.clone(),
+            backend: planned.backend,
+        });
+    }
+    Ok(())
 }
 
 fn plan_job(
@@ -153,7 +196,7 @@ fn refuse_several_in_foreground(jobs: &[PlannedJob]) -> Result<()> {
                 "the {} back end runs one job, and there are {}",
                 planned.backend.name(),
                 jobs.len(),
-                hint = "pick one with `head -1`, or use --backend local"
+                hint = "pick one with `head -1` or --array-index, or use --backend local"
             );
         }
     }

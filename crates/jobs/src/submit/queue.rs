@@ -82,7 +82,7 @@ impl Call<'_> {
             let positions = &rest[..max_elements.min(rest.len())];
             let mut batch = Batch::new(self.plan, positions, self.awaited)?;
             // A site may allow no arrays at all.
-            batch.submission.array = group.len() > 1 && max_elements > 1;
+            batch.submission.array |= group.len() > 1 && max_elements > 1;
             batch.submission.call = *self.uuid.get_or_insert(batch.submission.uuid);
             let turns = self.turns.entry(batch.submission.cluster.clone());
             let turns = turns.or_insert_with(|| Turns::new(self.plan.jobs.len()));
@@ -96,7 +96,9 @@ impl Call<'_> {
                     progress.set_queued(positions, runs);
                     rest = &rest[positions.len()..];
                 }
-                Err(SubmitError::ArrayTooLarge) if batch.submission.array => {
+                Err(SubmitError::ArrayTooLarge)
+                    if batch.submission.array && batch.submission.indices.is_none() =>
+                {
                     max_elements = smaller_array_size(&batch);
                 }
                 // Slurm does not say how much room is left. Halving fills it in a few calls.

@@ -8,6 +8,7 @@ use slurmline_core::fail;
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::job::JobSpec;
+use slurmline_core::options::Backend;
 use slurmline_core::record::Resume;
 use slurmline_core::submission::Submission;
 
@@ -32,7 +33,7 @@ pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
     for (spec, resume) in unforced(jobs) {
         let old = spec.resumed_from.as_deref().unwrap_or_default();
         // A sweep may branch from one run, with other parameters for each branch.
-        if !seen.insert((&resume.key, &spec.params)) {
+        if !seen.insert((&resume.key, &spec.params, spec.options.array_index())) {
             fail!("job {old} would be resumed twice", hint = "{BRANCH_HINT}");
         }
         if let Some(successor) = Index::open()?.resumed_as(&resume.key) {
@@ -48,7 +49,7 @@ pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
 /// Notes that the job `id` of `submission` continues the run that `spec` names, if it names one.
 pub fn mark(index: &Index, submission: &Submission, id: JobId, spec: &JobSpec) -> Result<()> {
     match &spec.resume {
-        Some(resume) if !submission.rehearsal => {
+        Some(resume) if !submission.rehearsal && submission.backend != Backend::Debug => {
             index.mark_resumed(&resume.key, Label::in_submission(submission, id))
         }
         _ => Ok(()),
@@ -56,7 +57,11 @@ pub fn mark(index: &Index, submission: &Submission, id: JobId, spec: &JobSpec) -
 }
 
 fn unforced(jobs: &[PlannedJob]) -> impl Iterator<Item = (&JobSpec, &Resume)> {
-    let specs = jobs.iter().map(|planned| &planned.job.spec);
+    // A look in the debugger continues nothing.
+    let queued = jobs
+        .iter()
+        .filter(|planned| planned.backend != Backend::Debug);
+    let specs = queued.map(|planned| &planned.job.spec);
     let resuming = specs.filter_map(|spec| Some((spec, spec.resume.as_ref()?)));
     resuming.filter(|(_, resume)| !resume.forced)
 }

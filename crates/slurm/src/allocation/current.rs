@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use std::str::FromStr;
 
+use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::id::JobId;
 use slurmline_core::paths::variable;
@@ -101,6 +102,12 @@ impl Allocation {
             }
             Err(error) => Err(RequeueError::Failed(error.to_string())),
         }
+    }
+
+    /// Sends `signal` to the tasks of the job's steps, and not to its batch script.
+    pub fn signal_steps(&self, signal: Signal) -> Result<(), SlurmError> {
+        let arguments = [format!("--signal={}", signal.as_raw()), self.id.to_string()];
+        self.client.run("scancel", arguments).map(drop)
     }
 
     /// Cancels the job.

@@ -1,4 +1,4 @@
-//! What can be learned about a job whose batch script the user wrote.
+//! What can be learned about a job that the user has made with sbatch or salloc.
 
 use std::path::Path;
 
@@ -8,6 +8,20 @@ use slurmline_core::paths::variable;
 use super::current::{Allocation, number};
 use super::state::AllocationState;
 use crate::error::SlurmError;
+use crate::task;
+
+/// The options that say how many tasks and GPUs there are.
+const SHAPE: [Key; 9] = [
+    Key::Nodes,
+    Key::Ntasks,
+    Key::NtasksPerNode,
+    Key::NtasksPerGpu,
+    Key::Gres,
+    Key::Gpus,
+    Key::GpusPerNode,
+    Key::GpusPerTask,
+    Key::CpusPerGpu,
+];
 
 impl Allocation {
     /// What the script asked for, as our options, so that the job can be resumed.
@@ -36,6 +50,31 @@ impl Allocation {
             }
         }
         layer
+    }
+
+    /// Makes the shape in `layer` that of the allocation, for `--here`. The flags come on top.
+    pub fn impose_shape(&self, layer: &mut Layer, flags: &Layer) {
+        for key in SHAPE {
+            layer.unset(key);
+        }
+        let mut wanted = vec![
+            (Key::Nodes, "SLURM_JOB_NUM_NODES"),
+            (Key::CpusPerTask, "SLURM_CPUS_PER_TASK"),
+        ];
+        // The shell of `srun --pty` is one task, which says nothing about the ranks.
+        if !task::is_inside_srun()
+            && !SHAPE
+                .iter()
+                .chain(&[Key::PerNode])
+                .any(|key| flags.is_set(*key))
+        {
+            wanted.push((Key::Ntasks, "SLURM_NTASKS"));
+            wanted.push((Key::GpusPerTask, "SLURM_GPUS_PER_TASK"));
+        }
+        for (key, name) in wanted {
+            // A value in a form that our option does not take stays unset.
+            let _ = layer.set(key, &variable(name).unwrap_or_default(), Path::new("/"));
+        }
     }
 
     /// The batch script as Slurm holds it.

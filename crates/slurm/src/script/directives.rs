@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use slurmline_core::job::{self, Shape};
-use slurmline_core::options::{Options, Restart};
+use slurmline_core::options::{self, Fate, Options, Restart, Switch};
 use slurmline_core::paths;
 use slurmline_core::units::TimeSpan;
 
@@ -15,28 +15,24 @@ use crate::pass_through::{self, Reserved};
 /// The most seconds that `--signal` takes.
 const MAX_WARNING_TIME: f64 = 65_535.0;
 
-const LOGS_HINT: &str = "logs go to the run directory; choose it with --run-dir";
+const OWN_FLAG: &str = "give it as a flag of its own";
 const RESERVED: &[Reserved] = &[
-    Reserved::new("output", Some('o'), LOGS_HINT),
-    Reserved::new("error", Some('e'), LOGS_HINT),
-    Reserved::new("open-mode", None, "logs are always appended to"),
-    Reserved::new("signal", None, "use --warn and --warn-signal"),
-    Reserved::new("array", Some('a'), "pipe slurm-sweep into slurm-submit"),
-    Reserved::new("wrap", None, "put the command after --"),
-    Reserved::new("wait", Some('W'), "use --wait"),
-    Reserved::new("test-only", None, "use --dry-run"),
-    Reserved::new("quiet", Some('Q'), "leave it out"),
-    Reserved::new(
-        "export",
-        None,
-        "the environment is always passed on; add to it with --env",
-    ),
-    Reserved::new("chdir", Some('D'), "use --chdir"),
-    Reserved::new("job-name", Some('J'), "use --job-name"),
-    Reserved::new("nodes", Some('N'), "use --nodes"),
-    Reserved::new("ntasks", Some('n'), "use --nodes and --ntasks-per-node"),
-    Reserved::new("ntasks-per-node", None, "use --ntasks-per-node"),
-    Reserved::new("cpus-per-task", Some('c'), "use --cpus-per-task"),
+    Reserved::new("output", Some('o'), OWN_FLAG),
+    Reserved::new("error", Some('e'), OWN_FLAG),
+    Reserved::new("open-mode", None, OWN_FLAG),
+    Reserved::new("signal", None, OWN_FLAG),
+    Reserved::new("array", Some('a'), OWN_FLAG),
+    Reserved::new("wrap", None, OWN_FLAG),
+    Reserved::new("wait", Some('W'), OWN_FLAG),
+    Reserved::new("test-only", None, OWN_FLAG),
+    Reserved::new("quiet", Some('Q'), OWN_FLAG),
+    Reserved::new("export", None, OWN_FLAG),
+    Reserved::new("chdir", Some('D'), OWN_FLAG),
+    Reserved::new("job-name", Some('J'), OWN_FLAG),
+    Reserved::new("nodes", Some('N'), OWN_FLAG),
+    Reserved::new("ntasks", Some('n'), OWN_FLAG),
+    Reserved::new("ntasks-per-node", None, OWN_FLAG),
+    Reserved::new("cpus-per-task", Some('c'), OWN_FLAG),
 ];
 
 /// sbatch's arguments for the resources that were asked for, and for nothing else.
@@ -48,14 +44,11 @@ pub fn resources(options: &Options) -> Result<Vec<String>> {
     add(&mut arguments, "partition", options.partition.as_ref());
     add(&mut arguments, "account", options.account.as_ref());
     add(&mut arguments, "qos", options.qos.as_ref());
-    add(&mut arguments, "nodes", Some(shape.nodes));
-    // Lightning refuses several tasks unless they were asked for in this way.
-    add(
-        &mut arguments,
-        "ntasks-per-node",
-        Some(shape.tasks_per_node),
-    );
-    add(&mut arguments, "cpus-per-task", shape.cpus_per_task);
+    if shape.is_fixed {
+        add_fixed_shape(&mut arguments, &shape);
+    } else {
+        add_shape_as_asked(&mut arguments, options, &shape);
+    }
     if shape.gpus_per_node > 0 {
         add(
             &mut arguments,
@@ -77,8 +70,11 @@ pub fn resources(options: &Options) -> Result<Vec<String>> {
     if options.hold {
         arguments.push("--hold".to_owned());
     }
-    if options.exclusive {
-        arguments.push("--exclusive".to_owned());
+    add_switch(&mut arguments, "exclusive", &options.exclusive);
+    for (name, switch) in &options.passed {
+        if options::fate(name, switch.value()) == Fate::PassedOn {
+            add_switch(&mut arguments, name, switch);
+        }
     }
     for option in &options.sbatch {
         arguments.push(pass_through::argument("sbatch", option, RESERVED)?);
@@ -89,16 +85,60 @@ pub fn resources(options: &Options) -> Result<Vec<String>> {
     Ok(arguments)
 }
 
+fn add_fixed_shape(arguments: &mut Vec<String>, shape: &Shape) {
+    add(arguments, "nodes", Some(shape.nodes));
+    // Lightning refuses several tasks unless they were asked for in this way.
+    add(arguments, "ntasks-per-node", Some(shape.tasks_per_node));
+    add(arguments, "cpus-per-task", shape.cpus_per_task);
+}
+
+/// A script gets what it would get from sbatch. A command also needs room for its ranks.
+fn add_shape_as_asked(arguments: &mut Vec<String>, options: &Options, shape: &Shape) {
+    let mut options = options.clone();
+    let counts_tasks = options.script.is_none() && !options.omits_task_count;
+    let has_count = options.ntasks_per_node.is_some() || options.ntasks_per_gpu.is_some();
+    if counts_tasks && options.per_node {
+        options.ntasks_per_node = Some(1);
+    } else if counts_tasks
+        && !has_count
+        && let Some(gpus) = &options.gpus
+    {
+        let tasks = *options.ntasks.get_or_insert(shape.tasks());
+        // Or Slurm could put the tasks on one node, and their GPUs on another.
+        if tasks == shape.gpus && options.gpus_per_task.is_none() && !gpus.contains([':', ',']) {
+            options.gpus_per_task = Some("1".to_owned());
+        }
+    } else if counts_tasks && !has_count && options.ntasks.is_none() {
+        options.ntasks_per_node = Some(shape.tasks_per_node);
+    }
+    add(arguments, "nodes", options.nodes);
+    add(arguments, "ntasks", options.ntasks);
+    add(arguments, "ntasks-per-node", options.ntasks_per_node);
+    add(arguments, "ntasks-per-gpu", options.ntasks_per_gpu);
+    add(arguments, "cpus-per-task", options.cpus_per_task);
+    add(arguments, "cpus-per-gpu", options.cpus_per_gpu);
+    add(arguments, "gpus", options.gpus);
+    add(arguments, "gpus-per-task", options.gpus_per_task);
+}
+
+fn add_switch(arguments: &mut Vec<String>, name: &str, switch: &Switch) {
+    match switch {
+        Switch::Plain(false) => {}
+        Switch::Plain(true) => arguments.push(format!("--{name}")),
+        Switch::With(value) => arguments.push(format!("--{name}={value}")),
+    }
+}
+
 fn add(arguments: &mut Vec<String>, name: &str, value: Option<impl Display>) {
     if let Some(value) = value {
         arguments.push(format!("--{name}={value}"));
     }
 }
 
-/// Slurm sends no mail for an address alone.
+/// Slurm sends no mail for an address alone, and none for a failure with END alone.
 fn mail_type(options: &Options) -> Option<&str> {
     if options.mail_type.is_none() && options.mail_user.is_some() {
-        return Some("END");
+        return Some("END,FAIL");
     }
     options.mail_type.as_deref()
 }
@@ -123,7 +163,14 @@ pub fn essential(options: &Options, log: &Path) -> Vec<String> {
         arguments.push(format!("--signal=B:USR1@{warning_time}"));
     }
     // A site that forbids requeueing may refuse a job that asks for it.
-    if options.restart == Restart::Requeue && options.allows_requeue() {
+    if options.restart == Restart::Requeue
+        && options.allows_requeue()
+        && options
+            .passed
+            .get("requeue")
+            .and_then(Switch::value)
+            .is_none()
+    {
         arguments.push("--requeue".to_owned());
     }
     arguments

@@ -7,5 +7,5 @@ mod successor;
 
 pub(crate) use directives::essential;
 pub use directives::resources;
-pub use render::{Array, GUARD_FLAG, ScriptParams, body, render};
+pub use render::{GUARD_FLAG, ScriptParams, body, render};
 pub use successor::{Continuation, SuccessorParams, successor};

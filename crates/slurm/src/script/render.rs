@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use slurmline_core::options::Options;
+use slurmline_core::options::{ArrayIndices, Options};
 use slurmline_core::paths;
 
 use super::directives;
@@ -22,18 +22,9 @@ pub struct ScriptParams<'a> {
     /// Where the script's own output goes. A `%a` in the file's name becomes the element's index.
     pub log: &'a Path,
     /// Set if the job is an array.
-    pub array: Option<Array>,
+    pub array: Option<ArrayIndices>,
     /// Dependencies besides the user's `--dependency`, in Slurm's syntax.
     pub after: &'a [String],
-}
-
-/// The size of a job array.
-#[derive(Clone, Copy, Debug)]
-pub struct Array {
-    /// The number of elements, at least one.
-    pub elements: usize,
-    /// How many may run at once.
-    pub max_parallel: Option<u32>,
 }
 
 /// The batch script: the `#SBATCH` lines, then the [`body`].
@@ -44,8 +35,8 @@ pub fn render(
     submission_dir: &Path,
 ) -> Result<String> {
     let mut arguments = vec![format!("--job-name={}", params.name)];
-    if let Some(array) = params.array {
-        arguments.push(array.argument());
+    if let Some(array) = &params.array {
+        arguments.push(format!("--array={array}"));
     }
     let mut dependencies = Vec::from_iter(options.dependency.clone());
     dependencies.extend_from_slice(params.after);
@@ -107,16 +98,6 @@ pub fn body(setup: &[String], supervisor: &Path, submission_dir: &Path) -> Resul
     Ok(body)
 }
 
-impl Array {
-    fn argument(self) -> String {
-        let last = self.elements - 1;
-        match self.max_parallel {
-            Some(max_parallel) => format!("--array=0-{last}%{max_parallel}"),
-            None => format!("--array=0-{last}"),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,8 +112,8 @@ mod tests {
         let params = ScriptParams {
             name: "x",
             log: Path::new("/r%/batch-%a.log"),
-            array: Some(Array {
-                elements: 3,
+            array: Some(ArrayIndices {
+                indices: (0..3).collect(),
                 max_parallel: Some(2),
             }),
             after: &[],
@@ -148,7 +129,7 @@ mod tests {
 #SBATCH --ntasks-per-node=1
 #SBATCH --comment="a#b \"c\" \\"
 #SBATCH --mail-user=a@b
-#SBATCH --mail-type=END
+#SBATCH --mail-type=END,FAIL
 
 if [ "${1-}" != guarded ]; then
     trap '' USR1

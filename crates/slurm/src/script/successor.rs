@@ -116,14 +116,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::script::{Array, ScriptParams, render};
+    use crate::script::{ScriptParams, render};
 
     fn successor_with(options: &Options) -> String {
         let first = ScriptParams {
             name: "sweep",
             log: Path::new("/r/batch-%a.log"),
-            array: Some(Array {
-                elements: 3,
+            array: Some(slurmline_core::options::ArrayIndices {
+                indices: (0..3).collect(),
                 max_parallel: None,
             }),
             after: &["afterok:1".to_owned()],

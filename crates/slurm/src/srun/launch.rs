@@ -3,9 +3,11 @@
 use std::process::Command;
 
 use anyhow::Result;
-use slurmline_core::job::Shape;
+use slurmline_core::job::Settings;
+use slurmline_core::options;
 use slurmline_core::paths::variable;
 
+use crate::allocation::{Layout, Placement};
 use crate::pass_through::{self, Reserved};
 
 /// An option that makes srun give up after a few seconds if its step cannot start.
@@ -17,7 +19,7 @@ const RESERVED: &[Reserved] = &[
     Reserved::new("error", Some('e'), STREAMS_HINT),
     Reserved::new("input", Some('i'), STREAMS_HINT),
     Reserved::new("label", Some('l'), STREAMS_HINT),
-    Reserved::new("pty", None, "use --backend debug for a terminal"),
+    Reserved::new("pty", None, "use --here or --backend debug for a terminal"),
     Reserved::new("multi-prog", None, "branch on {rank} in the command"),
     Reserved::new(
         "export",
@@ -25,7 +27,7 @@ const RESERVED: &[Reserved] = &[
         "the environment is always passed on; add to it with --env",
     ),
     Reserved::new("nodes", Some('N'), "use --nodes"),
-    Reserved::new("ntasks", Some('n'), "use --nodes and --ntasks-per-node"),
+    Reserved::new("ntasks", Some('n'), "use --ntasks"),
     Reserved::new("ntasks-per-node", None, "use --ntasks-per-node"),
 ];
 
@@ -41,21 +43,71 @@ const STREAM_VARIABLES: &[&str] = &[
     "SRUN_INPUT",
 ];
 
+/// With these, srun shows each task only its own GPUs.
+const BINDING_VARIABLES: &[&str] = &[
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_GPU_BIND",
+    "SLURM_TRES_BIND",
+];
+
+/// What the shell of an allocation may have, and srun would take for the shape of the new step.
+const STEP_VARIABLES: &[&str] = &[
+    "SLURM_CPU_BIND",
+    "SLURM_CPU_BIND_LIST",
+    "SLURM_CPU_BIND_TYPE",
+    "SLURM_DISTRIBUTION",
+    "SLURM_NTASKS_PER_NODE",
+];
+
 /// A user's `--srun` option as one argument. It fails for an option that is not the user's to set.
 pub fn option(text: &str) -> Result<String> {
     pass_through::argument("srun", text, RESERVED)
 }
 
-/// srun for `tasks` tasks, with the user's `extra` options. The caller adds the program to run.
-pub fn command(shape: &Shape, tasks: u32, extra: &[String]) -> Result<Command> {
+/// srun for the tasks of `layout`, with the user's `extra` options. The caller adds the program.
+pub fn command(settings: &Settings, layout: &Layout, extra: &[String]) -> Result<Command> {
+    let (options, shape) = (&settings.options, &settings.shape);
     let mut command = Command::new("srun");
     // The wrappers exit 0 whatever their rank did, so a bad exit means that one of them was killed.
     command.arg("--kill-on-bad-exit=1");
     command.args(["--wait=0", "--export=ALL", "--input=all"]);
-    command.arg(format!("--nodes={}", shape.nodes));
+    let Layout {
+        nodes,
+        tasks,
+        placement,
+    } = layout;
     command.arg(format!("--ntasks={tasks}"));
-    if tasks == shape.tasks() {
-        command.arg(format!("--ntasks-per-node={}", shape.tasks_per_node));
+    match placement {
+        Placement::Even => command.args([
+            format!("--nodes={nodes}"),
+            format!("--ntasks-per-node={}", tasks / nodes),
+        ]),
+        Placement::BySlurm => command.arg(format!("--nodes={nodes}")),
+        Placement::OnHosts(hosts) => command.args([
+            "--distribution=arbitrary".to_owned(),
+            format!("--nodelist={}", hosts.join(",")),
+        ]),
+    };
+    if options.here || options.omits_task_count || matches!(placement, Placement::OnHosts(_)) {
+        // Slurm was not asked for a CPU for each of these tasks.
+        command.arg("--overcommit");
+    }
+    if options.here {
+        command.arg("--overlap");
+        for name in STEP_VARIABLES {
+            command.env_remove(name);
+        }
+    }
+    if variable("SLURM_GPUS_PER_TASK").is_some_and(|it| options::gpu_count(&it) == Some(1))
+        && !options.passes("gpu-bind")
+        && !options.passes("tres-bind")
+    {
+        // Trainers pick their device by LOCAL_RANK, and NCCL wants to see its peers'.
+        // `--gpu-bind=none` would leave them with no CUDA_VISIBLE_DEVICES at all.
+        for name in BINDING_VARIABLES {
+            command.env_remove(name);
+        }
     }
     // srun does not inherit this from the job in 22.05 and 23.02.
     let cpus_per_task = match shape.cpus_per_task {
@@ -64,6 +116,7 @@ pub fn command(shape: &Shape, tasks: u32, extra: &[String]) -> Result<Command> {
     };
     if let Some(cpus) = cpus_per_task {
         command.arg(format!("--cpus-per-task={cpus}"));
+        command.env_remove("SLURM_CPUS_PER_GPU");
     }
     for name in STREAM_VARIABLES {
         command.env_remove(name);

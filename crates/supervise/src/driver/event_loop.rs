@@ -19,7 +19,7 @@ use super::marks::MarkWatch;
 use super::run_directory::RunDirectory;
 use crate::inbox::Inbox;
 use crate::machine::{Budget, Config, Effect, Input, Machine};
-use crate::protocol::TrainerSettings;
+use crate::protocol::{ScriptWarning, TrainerSettings};
 use crate::signals::Signals;
 use crate::{plan, storage};
 
@@ -100,6 +100,11 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
         trainer: TrainerSettings {
             warn_signal: options.warn_signal,
+            script: options.script.as_ref().map(|_| match options.signal {
+                Some(request) if request.is_for_script => ScriptWarning::Script,
+                Some(_) => ScriptWarning::Steps,
+                None => ScriptWarning::Handlers,
+            }),
             uses_stop_file: plan::uses_stop_file(options, &run.job.spec.command),
             log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),
         },

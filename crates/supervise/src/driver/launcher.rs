@@ -12,6 +12,7 @@ use slurmline_core::{error, process};
 use slurmline_slurm::srun::{self, Notice};
 
 use super::batch_log::BatchLog;
+use super::console;
 use super::host::{Host, Started, StartedKind};
 use crate::inbox::{Mailer, spawn_thread};
 use crate::machine::{Input, LaunchEvent, LauncherSignal};
@@ -52,6 +53,10 @@ impl Launcher {
             log,
             pids: pids.clone(),
         };
+        if host.relays_console() {
+            let wrappers = orders.clone();
+            spawn_thread(move || console::relay_input(&wrappers));
+        }
         spawn_thread(move || {
             match host.start_wrappers(&plan, fail_if_busy) {
                 Ok(started) => listener.follow(started, plan, outbox),
@@ -127,6 +132,7 @@ impl Listener {
     fn read_reports(&self, stream: impl Read) {
         for line in lines(stream) {
             match Report::parse(&line) {
+                Some((_, Report::Printed(bytes))) => console::show(&bytes),
                 Some((rank, report)) => self.tell(LaunchEvent::Report(rank, report)),
                 // A task prolog or a container has printed it, so it says nothing about the job.
                 None => self.log.copy(line),

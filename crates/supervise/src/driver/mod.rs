@@ -1,6 +1,7 @@
 //! The supervisor's driver: one loop that feeds the machine, and the code behind each effect.
 
 mod batch_log;
+mod console;
 mod event_loop;
 mod host;
 mod inspect;
@@ -13,4 +14,4 @@ mod repairs;
 mod run_directory;
 
 pub use event_loop::supervise;
-pub use host::{ForegroundHost, Host, LocalHost, SlurmHost};
+pub use host::{ForegroundHost, HereHost, Host, LocalHost, SlurmHost};

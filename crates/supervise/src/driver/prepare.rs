@@ -50,6 +50,9 @@ impl Preparer<'_> {
         if let Some(code) = &code {
             self.lay_out(code)?;
         }
+        if let Some(text) = &self.settings.options.script {
+            plan::store_script(self.run, text)?;
+        }
         self.keeper.before_prepare();
         self.carry_checkpoint()?;
         let repairs = Repairs::new(self.log);
@@ -120,7 +123,12 @@ impl Preparer<'_> {
             working_dirs.extend(Path::new(chdir).ancestors().find(is_plain));
         }
         working_dirs.push(&self.run.job.spec.cwd);
-        code.lay_out(&working_dirs, &options.link)
+        let spec = &self.run.job.spec;
+        let scripts = spec.command.iter().filter(|word| word.ends_with(".py"));
+        let scripts: Vec<_> = scripts
+            .map(|word| paths::absolute(word, &spec.cwd))
+            .collect();
+        code.lay_out(&working_dirs, &scripts, &options.link)
     }
 
     /// Copies in the checkpoint of `--resume-from`, or else that of the job that this one resumes.

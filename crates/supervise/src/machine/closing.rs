@@ -65,9 +65,16 @@ impl Closing {
         let mut closing = Self::new(context, &outcome);
         if matches!(outcome.state, State::Failed | State::Timeout) {
             let last_loaded = context.ends.last().and_then(|end| end.observed.loaded);
+            let progress: Vec<_> = context.ends.iter().map(|end| end.progress).collect();
+            let has_checkpoint = context.was_offered_checkpoint || progress.contains(&Some(true));
+            let is_sure_of_none = !progress.is_empty() && !progress.contains(&None);
             context.log(match last_loaded {
                 Some(false) => format!("`slurm-status {id}` says how to continue it"),
-                _ => format!("to continue it: slurm-resume {id} | slurm-submit"),
+                _ if has_checkpoint => format!("to continue it: slurm-resume {id} | slurm-submit"),
+                _ if is_sure_of_none => {
+                    format!("to continue it: slurm-resume {id} --fresh | slurm-submit")
+                }
+                _ => format!("`slurm-status {id}` says how to continue it"),
             });
             // With no room for a reason on the disk, the exit code is all that can carry one.
             closing.exit_code_if_unrecorded = UNRECORDED_FAILURE_EXIT_CODE;

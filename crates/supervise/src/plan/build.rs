@@ -1,6 +1,7 @@
 //! Deciding once what all the ranks of an attempt will run.
 
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 use std::path::Path;
 
 use slurmline_checkpoint::WatchList;
@@ -12,7 +13,9 @@ use slurmline_core::{paths, placeholder};
 use slurmline_tree::code::Code;
 use slurmline_tree::stage::Source;
 
-use super::data::Plan;
+use super::as_sbatch::{self, Outputs};
+use super::data::{Console, Plan};
+use super::variables;
 
 /// What a plan is made from.
 pub struct PlanInputs<'a> {
@@ -41,11 +44,28 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
     for name in spec.params.keys() {
         params.push(format!("{name}={}", spec.param(name).unwrap_or_default()));
     }
-    let command = spec.command.iter();
-    Plan {
-        command: command
-            .map(|word| redirect_to_code(&inputs, word))
+    let mut plan = Plan {
+        command: command(&inputs),
+        is_script: options.script.is_some(),
+        has_open_shape: !inputs.settings.shape.is_fixed,
+        binds_gpus: options.gpus_per_task.is_some()
+            || options.ntasks_per_gpu.is_some()
+            || options.passes("gpu-bind")
+            || options.passes("tres-per-task"),
+        cpus_per_task: inputs.settings.shape.cpus_per_task,
+        variables: variables::of_array(inputs.run, options),
+        outputs: Outputs::default(),
+        console: options.here.then(|| {
+            if std::io::stdin().is_terminal() {
+                Console::Terminal
+            } else {
+                Console::Pipe
+            }
+        }),
+        linked_dirs: (spec.snapshot.iter())
+            .flat_map(|it| [it.path.clone(), it.source.clone()])
             .collect(),
+        inherited_python_path: users_python_path(options),
         added_args,
         env: options.env.clone(),
         cwd: working_dir(&inputs),
@@ -66,7 +86,22 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         watch_list: inputs.watch_list,
         description: inputs.description,
         owner: inputs.owner,
+    };
+    // A log belongs where the user looks, and not into the copy of the code.
+    let chdir = options.chdir.as_deref().map(|dir| plan.expand(dir));
+    let log_dir = spec.cwd.join(chdir.unwrap_or_default());
+    plan.outputs = Outputs::of(inputs.run, options, &log_dir, inputs.writer_mark.restart);
+    plan
+}
+
+fn command(inputs: &PlanInputs<'_>) -> Vec<String> {
+    let typed = inputs.run.job.spec.command.iter();
+    let mut words: Vec<_> = typed.map(|word| redirect_to_code(inputs, word)).collect();
+    if let Some(text) = &inputs.settings.options.script {
+        let start = as_sbatch::script_command(inputs.run, text);
+        words.splice(..1, start.iter().map(|word| placeholder::escape(word)));
     }
+    words
 }
 
 /// Whether `{stop_file}` stands anywhere in the job.

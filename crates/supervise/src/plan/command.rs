@@ -1,15 +1,17 @@
 //! The command line and the environment of one rank's trainer.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use slurmline_core::placeholder;
 use slurmline_core::world::{self, World};
+use slurmline_core::{paths, placeholder};
 use slurmline_jobs::owner;
 use slurmline_slurm::environment::ADDED;
 
 use super::data::Plan;
+use super::variables;
 
 /// The placeholders for paths on a node's own disk: `stop_file` and each `stage.NAME`.
 pub type NodePaths = BTreeMap<String, String>;
@@ -49,23 +51,60 @@ fn command_of(words: &[String], expander: &Expander<'_>) -> Result<Command> {
     let mut command = Command::new(program);
     command.args(arguments).current_dir(&cwd).env("PWD", &cwd);
     set_our_variables(&mut command, plan, world);
+    let on_node = expander
+        .node_paths
+        .values()
+        .filter_map(|path| Path::new(path).parent());
+    let mut dirs: Vec<&Path> = plan
+        .linked_dirs
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(on_node)
+        .collect();
+    dirs.dedup();
+    command.envs(variables::for_containers(&dirs));
     for pair in &plan.env {
         command.env(&pair.name, expander.expand(&pair.value));
     }
     if let Some(path) = &plan.python_path
         && !path.is_empty()
     {
-        command.env("PYTHONPATH", expander.expand(path));
+        let path = with_nodes_entries(expander.expand(path), plan);
+        command.envs(variables::python_path_in_container(&path));
+        command.env("PYTHONPATH", path);
     }
     Ok(command)
 }
 
+/// Adds to `path` what a task prolog or an image has put on this task's `PYTHONPATH`.
+fn with_nodes_entries(mut path: String, plan: &Plan) -> String {
+    if plan.env.iter().any(|pair| pair.name == "PYTHONPATH") {
+        return path;
+    }
+    let inherited: Vec<_> = plan.inherited_python_path.split(':').collect();
+    for entry in paths::variable("PYTHONPATH").unwrap_or_default().split(':') {
+        if !entry.is_empty() && !inherited.contains(&entry) {
+            path = format!("{path}:{entry}");
+        }
+    }
+    path
+}
+
 fn set_our_variables(command: &mut Command, plan: &Plan, world: &World) {
-    for name in world::VARIABLES {
-        command.env_remove(name);
+    let mut defaults = world.defaults();
+    if plan.is_script {
+        // The script's own steps would inherit a rank.
+        defaults.retain(|(name, _)| *name == "PYTHONUNBUFFERED");
+        // Many a script starts with `cd $SLURM_SUBMIT_DIR`.
+        command.envs(plan.code_dir.iter().map(|dir| ("SLURM_SUBMIT_DIR", dir)));
+    } else {
+        for name in world::VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs(world.variables());
     }
     command
-        .envs(world.variables())
+        .envs(plan.variables.iter().cloned())
         .env("SLURMLINE_RUN_DIR", &plan.run_dir)
         .env("SLURMLINE_ATTEMPT", plan.attempt.to_string())
         .env(
@@ -73,7 +112,14 @@ fn set_our_variables(command: &mut Command, plan: &Plan, world: &World) {
             plan.checkpoint.clone().unwrap_or_default(),
         )
         .env(owner::VARIABLE, &plan.owner);
-    let mut defaults = world.defaults();
+    // Each task would start a thread for every core of the node.
+    if world.task.is_some_and(|task| task.local_size > 1)
+        && std::env::var_os("OMP_NUM_THREADS").is_none()
+    {
+        let cpus = plan.cpus_per_task.map(|cpus| cpus.to_string());
+        let cpus = cpus.or(paths::variable("SLURM_CPUS_PER_TASK"));
+        defaults.push(("OMP_NUM_THREADS", cpus.unwrap_or("1".into())));
+    }
     // In a copy of the code, `uv run` would point the user's own environment at the snapshot.
     if plan.code_dir.is_some() && std::env::var_os("UV_NO_SYNC").is_none() {
         defaults.push(("UV_NO_SYNC", "1".into()));
@@ -86,11 +132,12 @@ impl Expander<'_> {
     fn command_line(&self) -> Vec<String> {
         let mut words = Vec::new();
         for word in &self.plan.command {
-            let name = word
-                .strip_prefix('{')
-                .and_then(|rest| rest.strip_suffix('}'));
+            // `--{params}` puts its dashes before each, and so does Hydra's `+{params}`.
+            let rest = word.trim_start_matches(['-', '+']);
+            let prefix = &word[..word.len() - rest.len()];
+            let name = rest.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
             match name.and_then(|name| self.list(name)) {
-                Some(list) => words.extend(list),
+                Some(list) => words.extend(list.iter().map(|item| format!("{prefix}{item}"))),
                 None => words.push(self.expand(word)),
             }
         }
@@ -113,6 +160,18 @@ impl Expander<'_> {
 
     /// The value of a placeholder that stands for one text.
     fn value(&self, name: &str) -> Option<String> {
+        if self.plan.has_open_shape && !self.plan.is_script {
+            let on_node =
+                || paths::variable("SLURM_GPUS_ON_NODE").filter(|_| name == "gpus_per_node");
+            if let Some(value) = self
+                .world
+                .placeholder(name)
+                .filter(|_| name == "nodes")
+                .or_else(on_node)
+            {
+                return Some(value);
+            }
+        }
         let known = self.plan.values.get(name).or(self.node_paths.get(name));
         known.cloned().or_else(|| self.world.placeholder(name))
     }

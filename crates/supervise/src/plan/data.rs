@@ -10,6 +10,8 @@ use slurmline_core::store::WriterMark;
 use slurmline_core::{paths, placeholder};
 use slurmline_tree::stage::{Scratch, Source};
 
+use super::as_sbatch::Outputs;
+
 /// All that is the same for every rank of an attempt. Its texts may still hold placeholders.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Plan {
@@ -18,7 +20,7 @@ pub struct Plan {
     pub added_args: Vec<String>,
     pub env: Vec<Pair>,
     pub cwd: String,
-    /// The `--setup` lines. Only the debug back end, which has no batch script, runs them here.
+    /// The `--setup` lines. Only a job in the foreground, which has no batch script, runs them here.
     pub setup: Vec<String>,
     pub node_check: Option<String>,
     /// The placeholders that are the same for all ranks, sweep parameters too.
@@ -36,6 +38,22 @@ pub struct Plan {
     /// Why this attempt starts and from which checkpoint, for the logs.
     pub description: String,
     pub per_node: bool,
+    /// The command is a batch script. It is no rank, and starts its own steps.
+    pub is_script: bool,
+    /// The allocation decides how many nodes and GPUs there are.
+    pub has_open_shape: bool,
+    /// Slurm may show each task only its own GPUs.
+    pub binds_gpus: bool,
+    pub cpus_per_task: Option<u32>,
+    /// Variables that take no placeholders.
+    pub variables: Vec<(String, String)>,
+    pub outputs: Outputs,
+    /// With `--here`, what rank 0 is connected to.
+    pub console: Option<Console>,
+    /// What the copy of the code links to.
+    pub linked_dirs: Vec<PathBuf>,
+    /// The entries of `PYTHONPATH` that `python_path` was made from.
+    pub inherited_python_path: String,
     /// `PYTHONPATH` for a job that runs a copy of its code.
     pub python_path: Option<String>,
     pub uses_stop_file: bool,
@@ -44,6 +62,13 @@ pub struct Plan {
     pub stage_dir: Option<String>,
     /// Names the directory on each node that holds the staged data.
     pub owner: String,
+}
+
+/// What the caller of `--here` has on its stdin.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq)]
+pub enum Console {
+    Terminal,
+    Pipe,
 }
 
 impl Plan {

@@ -16,6 +16,8 @@ pub enum ToWrapper {
     Order(Order),
     /// The supervisor has just seen that it is not superseded.
     Heartbeat,
+    /// For rank 0's stdin, under `--here`. Empty at its end.
+    Typed(Vec<u8>),
 }
 
 /// Who started a wrapper. Its arguments say so.
@@ -23,7 +25,7 @@ pub enum ToWrapper {
 pub enum WrapperMode {
     /// srun did, and its variables give the rank.
     Slurm,
-    /// The local back end did.
+    /// The supervisor did: on the local back end, or for a batch script.
     Local {
         rank: u32,
         local_rank: u32,

@@ -10,6 +10,7 @@ use slurmline_core::process::{self, ProcessTree};
 use slurmline_core::report::Reporter;
 use slurmline_core::store::RunDir;
 use slurmline_core::{error, paths};
+use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::task::Identity;
 use slurmline_slurm::tracking;
 
@@ -18,6 +19,8 @@ use super::lookout::Lookout;
 use super::machine::{Effect, Input, Machine, ProcessInfo};
 use super::port::ReservedPort;
 use super::starter::{self, Starter, StarterEvent, TaskSetup};
+use super::steps;
+use super::streams::Streams;
 use super::watch::Watcher;
 use crate::inbox::{Inbox, Mailer, spawn_thread};
 use crate::plan::{Plan, ToWrapper, WrapperMode};
@@ -39,6 +42,7 @@ enum Message {
     Input(Input),
     Plan(Box<Plan>),
     Heartbeat,
+    Typed(Vec<u8>),
     Starter(StarterEvent),
     Report(Report),
     ChildEnded,
@@ -59,6 +63,7 @@ struct Driver {
     /// Only under Slurm can a wrapper be cut off from a supervisor that lives.
     lookout: Option<Lookout>,
     trainer_pid: Option<u32>,
+    streams: Arc<Streams>,
 }
 
 /// Runs a wrapper. `arguments` are those after [`WRAPPER_FLAG`](super::WRAPPER_FLAG).
@@ -77,6 +82,7 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
         watcher: None,
         lookout: None,
         trainer_pid: None,
+        streams: Arc::new(Streams::new()),
     };
     driver.listen_for_signals()?;
     process::adopt_orphans();
@@ -96,6 +102,7 @@ pub fn run(arguments: &[String], reporter: Arc<dyn Reporter>) -> Result<()> {
         free_port: port.as_ref().and_then(ReservedPort::number),
     }));
     driver.run();
+    driver.streams.drain();
     Ok(())
 }
 
@@ -105,6 +112,7 @@ fn read_orders(stream: impl Read, mailer: &Mailer<Message>) {
             Ok(ToWrapper::Plan(plan)) => mailer.send(Message::Plan(plan)),
             Ok(ToWrapper::Order(order)) => mailer.send(Message::Input(Input::Order(order))),
             Ok(ToWrapper::Heartbeat) => mailer.send(Message::Heartbeat),
+            Ok(ToWrapper::Typed(bytes)) => mailer.send(Message::Typed(bytes)),
             // A line can be cut short only by the supervisor's death, and the end follows.
             Err(_) => {}
         }
@@ -153,6 +161,12 @@ impl Driver {
             }
             Message::Plan(plan) => {
                 self.on_plan(Arc::from(plan));
+                Vec::new()
+            }
+            Message::Typed(bytes) => {
+                if self.identity.rank == 0 {
+                    self.streams.type_in(bytes);
+                }
                 Vec::new()
             }
             Message::Heartbeat => {
@@ -234,10 +248,21 @@ impl Driver {
                 });
             }
             Effect::Log(message) => self.starter().note(message),
-            Effect::KillAll => self.inbox.run_in_background(|| {
-                process::kill_descendants(&[]);
-                Message::KillDone
+            Effect::SignalSteps(signal) => self.inbox.run_in_background(move || {
+                // If this fails, the attempt ends at its deadline.
+                let _ = Allocation::from_environment().map(|job| job.signal_steps(signal));
+                Message::Input(Input::Tick)
             }),
+            Effect::KillAll => {
+                let is_script = self.plan().is_script;
+                self.inbox.run_in_background(move || {
+                    if is_script {
+                        steps::end();
+                    }
+                    process::kill_descendants(&[]);
+                    Message::KillDone
+                });
+            }
             Effect::CreateStopFile => self.change_scratch(starter::create_stop_file, Input::Tick),
             Effect::RemoveScratch => {
                 self.change_scratch(|plan| plan.scratch().remove(), Input::ScratchRemoved);
@@ -270,6 +295,7 @@ impl Driver {
             identity: self.identity.clone(),
             is_foreground: self.is_foreground,
             reporter: Arc::clone(&self.reporter),
+            streams: Arc::clone(&self.streams),
         };
         let mailer = self.inbox.mailer();
         let tell = move |event| mailer.send(Message::Starter(event));

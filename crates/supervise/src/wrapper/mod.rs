@@ -12,6 +12,8 @@ mod node_check;
 mod port;
 mod rank_log;
 mod starter;
+mod steps;
+mod streams;
 pub mod watch;
 
 pub use crate::plan::WRAPPER_FLAG;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -20,6 +20,7 @@ use slurmline_slurm::task::Identity;
 
 use super::machine::StartError;
 use super::rank_log::RankLog;
+use super::streams::Streams;
 use super::{foreground, node_check};
 use crate::inbox::spawn_thread;
 use crate::plan::{self, NodePaths, Plan};
@@ -64,6 +65,7 @@ pub struct TaskSetup {
     /// The trainer gets the wrapper's standard streams, and has no log.
     pub is_foreground: bool,
     pub reporter: Arc<dyn Reporter>,
+    pub streams: Arc<Streams>,
 }
 
 impl Starter {
@@ -144,8 +146,8 @@ impl TaskSetup {
     fn check_node(&self, roster: &Roster, log: &mut RankLog) -> Result<()> {
         let line = self.plan.node_check.as_deref().unwrap_or_default();
         let mut command = plan::shell_command(line, &self.plan, &self.world(roster))?;
-        if self.is_foreground {
-            command = foreground::adapt(command, &self.plan.setup);
+        if self.is_foreground || self.plan.console.is_some() {
+            command = foreground::adapt(command, &self.plan);
         }
         node_check::run(command, log)
     }
@@ -157,9 +159,16 @@ impl TaskSetup {
         let mut command = command.map_err(lasting_error)?;
         self.check_working_dir(&command).map_err(run_dir_error)?;
         if self.is_foreground {
-            return Ok(foreground::adapt(command, &self.plan.setup));
+            return Ok(foreground::adapt(command, &self.plan));
         }
-        redirect(&mut command, log).map_err(run_dir_error)?;
+        if self.plan.console.is_some() {
+            command = foreground::adapt(command, &self.plan);
+        }
+        let file = log.open_for_trainer().map_err(run_dir_error)?.into();
+        let connected = self
+            .streams
+            .connect(&mut command, file, &self.plan, self.identity.rank);
+        connected.map_err(run_dir_error)?;
         Ok(command)
     }
 
@@ -228,10 +237,21 @@ impl TaskSetup {
             per_node: self.plan.per_node,
             task: Some(Task {
                 rank: self.identity.rank,
-                local_rank: self.identity.local_rank,
+                local_rank: self.local_rank(),
                 node_rank: node_rank as u32,
                 local_size: nodes.get(node_rank).map_or(1, |node| node.tasks),
             }),
+        }
+    }
+
+    /// Trainers pick their device by this, so it has to be one that they can see.
+    fn local_rank(&self) -> u32 {
+        let devices = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
+            .into_iter()
+            .find_map(paths::variable);
+        match devices.filter(|_| self.plan.binds_gpus) {
+            Some(devices) => self.identity.local_rank % devices.split(',').count() as u32,
+            None => self.identity.local_rank,
         }
     }
 
@@ -263,15 +283,6 @@ impl TaskSetup {
             let _ = log.note(&failure.message);
         }
     }
-}
-
-fn redirect(command: &mut Command, log: &mut RankLog) -> Result<()> {
-    let file = std::fs::File::from(log.open_for_trainer()?);
-    command
-        .stdin(Stdio::null())
-        .stdout(file.try_clone()?)
-        .stderr(file);
-    Ok(())
 }
 
 fn spawn(mut command: Command) -> Result<u32, StartError> {

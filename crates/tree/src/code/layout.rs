@@ -21,6 +21,9 @@ struct Layout {
     snapshot: Option<PathBuf>,
     /// The links that are ours, as opposed to those that the run made.
     links: Vec<Link>,
+    /// The files that were copied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    copies: Vec<PathBuf>,
 }
 
 /// Does the work of [`super::Code::lay_out`].
@@ -28,6 +31,7 @@ pub fn lay_out(
     snapshot: &Snapshot,
     run_dir: RunDir,
     working_dirs: &[&Path],
+    scripts: &[PathBuf],
     extra_links: &[PathBuf],
 ) -> Result<()> {
     let view = run_dir.code();
@@ -45,6 +49,9 @@ pub fn lay_out(
             return Ok(());
         }
         remove_links(&view, &earlier.links)?;
+        for copy in &earlier.copies {
+            files::remove(&view.join(copy))?;
+        }
     } else if optional(fs::metadata(&view))?.is_some() {
         fail!(
             "{} exists, and slurmline did not make it",
@@ -53,11 +60,12 @@ pub fn lay_out(
         );
     }
 
-    let plan = plan::plan(snapshot, working_dirs, extra_links)?;
+    let plan = plan::plan(snapshot, working_dirs, scripts, extra_links)?;
     // The links are listed before they are made, so that they are known to be ours after a kill.
     let mut layout = Layout {
         snapshot: None,
         links: plan.links,
+        copies: plan.programs,
     };
     let audience = Audience::for_copy(&snapshot.path, run_dir.path())?;
     write(&layout, &layout_file, audience)?;
@@ -68,6 +76,11 @@ pub fn lay_out(
         fs::create_dir_all(view.join(dir))?;
     }
     create_links(&view, &layout.links)?;
+    for copy in &layout.copies {
+        if optional(fs::symlink_metadata(view.join(copy)))?.is_none() {
+            fs::copy(snapshot.path.join(copy), view.join(copy))?;
+        }
+    }
     layout.snapshot = Some(snapshot.path.clone());
     write(&layout, &layout_file, audience)
 }

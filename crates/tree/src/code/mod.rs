@@ -67,9 +67,14 @@ impl<'a> Code<'a> {
     ///
     /// The `working_dirs` become real directories, and the `extra_links` lead to the originals.
     /// Both are paths in the project.
-    pub fn lay_out(&self, working_dirs: &[&Path], extra_links: &[PathBuf]) -> Result<()> {
+    pub fn lay_out(
+        &self,
+        working_dirs: &[&Path],
+        scripts: &[PathBuf],
+        extra_links: &[PathBuf],
+    ) -> Result<()> {
         let run_dir = RunDir::new(&self.run_dir);
-        layout::lay_out(self.snapshot, run_dir, working_dirs, extra_links)
+        layout::lay_out(self.snapshot, run_dir, working_dirs, scripts, extra_links)
     }
 
     /// A `PYTHONPATH` under which the snapshot comes before an editable install of the project.

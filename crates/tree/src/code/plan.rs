@@ -1,6 +1,6 @@
 //! Deciding which entries of a view are real directories, and which are links.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,10 @@ const OFTEN_WRITTEN: &[&str] = &[
     "work_dirs",
     "runs",
 ];
+
+/// How Python code follows links.
+const RESOLVING: [&str; 3] = ["resolve(", "realpath(", "rootutils"];
+const MAX_SEARCHED: usize = 300;
 
 /// A link in a view. It is stored as the pair of its path and its target.
 #[derive(Clone, Deserialize, Serialize)]
@@ -52,12 +56,15 @@ pub struct Plan {
     pub dirs: Vec<PathBuf>,
     /// All its other entries.
     pub links: Vec<Link>,
+    /// The files that are there themselves, so that their resolved paths stay inside the view.
+    pub programs: Vec<PathBuf>,
 }
 
 /// Plans the view of `snapshot`. The arguments are those of [`super::Code::lay_out`].
 pub fn plan(
     snapshot: &Snapshot,
     working_dirs: &[&Path],
+    scripts: &[PathBuf],
     extra_links: &[PathBuf],
 ) -> io::Result<Plan> {
     let mut originals: BTreeSet<&Path> = snapshot.links.iter().map(PathBuf::as_path).collect();
@@ -73,6 +80,17 @@ pub fn plan(
             real_dirs.extend(relative.ancestors());
         }
     }
+    let mut programs = BTreeSet::new();
+    for script in scripts {
+        programs.extend(script.strip_prefix(&snapshot.source).map(Path::to_owned));
+    }
+    programs.extend(modules_that_resolve_paths(&snapshot.path)?);
+    programs.retain(|program| {
+        snapshot.path.join(program).is_file() && !snapshot.path.join(program).is_symlink()
+    });
+    for program in &programs {
+        real_dirs.extend(program.ancestors().skip(1));
+    }
     for original in &originals {
         real_dirs.extend(original.ancestors().skip(1));
     }
@@ -84,7 +102,39 @@ pub fn plan(
     };
     let mut plan = Plan::default();
     planner.add_dir(Path::new(""), &mut plan)?;
+    let is_program =
+        |link: &mut Link| programs.contains(&link.path) && link.target.starts_with(&snapshot.path);
+    plan.programs = plan
+        .links
+        .extract_if(.., is_program)
+        .map(|link| link.path)
+        .collect();
     Ok(plan)
+}
+
+/// The Python files that may find the project's root by resolving their own paths. The search ends
+/// after [`MAX_SEARCHED`] entries, the shallowest first, so that its cost does not grow.
+fn modules_that_resolve_paths(snapshot: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    let mut dirs = VecDeque::from([PathBuf::new()]);
+    let mut left = MAX_SEARCHED;
+    while let Some(dir) = dirs.pop_front().filter(|_| left > 0) {
+        for entry in fs::read_dir(snapshot.join(&dir))?.take(left) {
+            left -= 1;
+            let entry = entry?;
+            let path = dir.join(entry.file_name());
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                dirs.push_back(path);
+            } else if kind.is_file() && path.extension().is_some_and(|it| it == "py") {
+                let text = fs::read_to_string(entry.path()).unwrap_or_default();
+                if text.contains("__file__") && RESOLVING.iter().any(|it| text.contains(it)) {
+                    found.push(path);
+                }
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// All paths here are relative to the view.

@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use slurmline_core::id::{self, JobId};
 use slurmline_core::job::Shape;
+use slurmline_core::options::ArrayIndices;
 use slurmline_core::options::Options;
 use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
 use slurmline_core::{error, fail, paths, usage_error};
 use slurmline_slurm::client::{self, Client};
-use slurmline_slurm::script::{self, Array, ScriptParams};
+use slurmline_slurm::script::{self, ScriptParams};
 use slurmline_slurm::{destination, environment, sbatch};
 
 use super::interface::{
@@ -119,8 +120,8 @@ impl Scheduler for Slurm {
     }
 
     fn script(&self, submission: &Submission, request: &Request) -> Result<String> {
-        let array = Array {
-            elements: request.jobs,
+        let array = ArrayIndices {
+            indices: submission.element_indices().take(request.jobs).collect(),
             max_parallel: request.options.max_parallel,
         };
         let params = ScriptParams {

@@ -44,14 +44,8 @@ impl Host for ForegroundHost {
         }
     }
 
-    /// Someone who sits in a debugger wants no clock and no restart.
     fn adjust(&self, config: &mut Config) {
-        config.time_limit = None;
-        config.stall_timeout = None;
-        config.trainer.log_check_interval = None;
-        config.budget.max_timeouts = None;
-        config.budget.retries = 0;
-        config.budget.survives_infrastructure = false;
+        run_once(config);
     }
 
     fn start_wrappers(&self, _plan: &Plan, _fail_if_busy: bool) -> Result<Vec<Started>> {
@@ -98,4 +92,14 @@ impl Host for ForegroundHost {
     fn end_all_processes(&self) {
         process::kill_and_reap_descendants(&[]);
     }
+}
+
+/// Someone who sits in a debugger wants no clock and no restart.
+pub fn run_once(config: &mut Config) {
+    config.time_limit = None;
+    config.stall_timeout = None;
+    config.trainer.log_check_interval = None;
+    config.budget.max_timeouts = None;
+    config.budget.retries = 0;
+    config.budget.survives_infrastructure = false;
 }

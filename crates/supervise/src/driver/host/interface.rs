@@ -47,6 +47,11 @@ pub trait Host: Send + Sync {
         0
     }
 
+    /// Whether rank 0 runs elsewhere, and is to get the supervisor's stdin.
+    fn relays_console(&self) -> bool {
+        false
+    }
+
     /// Switches off the options that this back end does not honour.
     fn adjust(&self, _config: &mut Config) {}
 

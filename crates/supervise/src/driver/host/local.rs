@@ -22,6 +22,7 @@ use crate::writer;
 /// Starts the wrappers as its own children, and restarts the job by resetting its clock.
 pub struct LocalHost {
     shape: Shape,
+    task_count: u32,
     wrapper: PathBuf,
     /// The time limit in seconds.
     limit: Option<f64>,
@@ -51,6 +52,7 @@ impl LocalHost {
         let own_mark = mark.filter(|mark| mark.submission == run.submission.uuid);
         Ok(Self {
             shape: settings.shape,
+            task_count: settings.task_count(),
             wrapper: wrapper.to_owned(),
             limit: settings.options.time.and_then(|time| time.limit()),
             period: Mutex::new(Period {
@@ -85,7 +87,7 @@ impl LocalHost {
 
 impl Host for LocalHost {
     fn task_count(&self) -> u32 {
-        self.shape.tasks()
+        self.task_count
     }
 
     fn meaning_of(&self, signal: Signal) -> Input {
@@ -104,11 +106,11 @@ impl Host for LocalHost {
         let mut latest_attempt = lock(&self.latest_attempt);
         *latest_attempt = plan.attempt;
         let mut gpus = Vec::new();
-        if self.shape.nodes > 1 && self.shape.gpus_per_node > 0 {
+        if self.task_count > 1 && self.shape.nodes > 1 && self.shape.gpus_per_node > 0 {
             gpus = gpus::visible();
         }
         let mut wrappers = Vec::new();
-        for rank in 0..self.shape.tasks() {
+        for rank in 0..self.task_count {
             let mut command = self.wrapper_command(rank, &gpus);
             wrappers.push(Started::with_pipes(
                 &mut command,

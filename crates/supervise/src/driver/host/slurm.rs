@@ -1,20 +1,20 @@
 //! A supervisor in a Slurm allocation.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::Signal;
 use slurmline_core::history::EndCause;
-use slurmline_core::job::Shape;
 use slurmline_core::options::{Key, Restart};
 use slurmline_core::paths;
 use slurmline_jobs::owner::Owner;
 use slurmline_jobs::resubmit::{self, SlurmJob};
-use slurmline_slurm::allocation::{AllocationState, Avoidance};
-use slurmline_slurm::srun;
+use slurmline_slurm::allocation::{AllocationState, Avoidance, Layout};
 
 use super::interface::{Host, Started, StartedKind};
+use super::step::Step;
 use crate::machine::{Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
 use crate::protocol::JobSignal;
@@ -23,34 +23,34 @@ use crate::protocol::JobSignal;
 pub struct SlurmHost {
     job: SlurmJob,
     restart_mode: RestartMode,
-    shape: Shape,
-    task_count: u32,
-    /// The user's `--srun` options, with their placeholders.
-    srun_options: Vec<String>,
-    wrapper: PathBuf,
+    step: Step,
 }
 
 impl SlurmHost {
     pub fn new(job: SlurmJob, wrapper: &Path) -> Result<Self> {
         let run = &job.run;
         let settings = run.settings()?;
+        let options = &settings.options;
         // A hand-written script may have asked for a number of tasks that nodes do not share evenly.
         let follows_script = run.submission.hand_written
-            && !settings.options.per_node
+            && !options.per_node
             && !run.job.spec.options.is_set(Key::NtasksPerNode);
-        let task_count = match job.allocation.tasks() {
-            Some(tasks) if follows_script => tasks,
-            _ => settings.shape.tasks(),
+        let layout = match job.allocation.tasks() {
+            _ if options.script.is_some() => Layout::by_slurm(1, 1),
+            Some(tasks) if follows_script && tasks != settings.shape.tasks() => {
+                Layout::by_slurm(settings.shape.nodes, tasks)
+            }
+            _ => job.allocation.layout(settings)?,
         };
         Ok(Self {
-            restart_mode: match settings.options.restart {
+            restart_mode: match options.restart {
                 Restart::Requeue => RestartMode::Requeue,
                 Restart::Resubmit => RestartMode::Resubmit,
             },
-            shape: settings.shape,
-            task_count,
-            srun_options: settings.options.srun.clone(),
-            wrapper: wrapper.to_owned(),
+            step: Step {
+                layout,
+                wrapper: wrapper.to_owned(),
+            },
             job,
         })
     }
@@ -58,7 +58,7 @@ impl SlurmHost {
 
 impl Host for SlurmHost {
     fn task_count(&self) -> u32 {
-        self.task_count
+        self.step.layout.tasks
     }
 
     fn meaning_of(&self, signal: Signal) -> Input {
@@ -82,19 +82,21 @@ impl Host for SlurmHost {
     }
 
     fn start_wrappers(&self, plan: &Plan, fail_if_busy: bool) -> Result<Vec<Started>> {
-        let mut options: Vec<_> = self.srun_options.iter().map(|it| plan.expand(it)).collect();
-        if fail_if_busy {
-            options.push(srun::FAIL_IF_BUSY.to_owned());
+        if !plan.is_script {
+            return Ok(vec![self.step.start(&self.job.run, plan, fail_if_busy)?]);
         }
-        let mut command = srun::command(&self.shape, self.task_count, &options)?;
-        command
-            .arg(&self.wrapper)
-            .args(WrapperMode::Slurm.arguments());
-        // srun refuses to start in a directory that was removed.
-        if std::env::current_dir().is_err() {
-            command.current_dir(paths::existing(&self.job.run.job.spec.cwd));
-        }
-        Ok(vec![Started::with_pipes(&mut command, StartedKind::Srun)?])
+        // Outside any step, so that the script's own have the whole allocation.
+        let mode = WrapperMode::Local {
+            rank: 0,
+            local_rank: 0,
+            node: paths::variable("SLURMD_NODENAME").unwrap_or_else(paths::hostname),
+        };
+        let mut command = Command::new(&self.step.wrapper);
+        command.args(mode.arguments());
+        Ok(vec![Started::with_pipes(
+            &mut command,
+            StartedKind::Wrapper { rank: 0 },
+        )?])
     }
 
     fn state(&self) -> AllocationState {

@@ -90,6 +90,11 @@ impl Attempt {
         if scan.progress && (is_numbered || end.observed.loaded != Some(false)) {
             return Some(true);
         }
+        // A script that requeues itself knows of checkpoints that we were not told of.
+        let is_script = context.config.trainer.script.is_some();
+        if is_script && scan.mark.is_none() && context.allocation.is_being_taken() {
+            return None;
+        }
         if end.end != EndCause::Timeout {
             return Some(false);
         }

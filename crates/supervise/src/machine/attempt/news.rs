@@ -69,7 +69,7 @@ impl Attempt {
             }
             // All ranks get the same warning, so one of them speaks for all.
             Report::Signalled(JobSignal::Warning) if rank == 0 => context.doubt_end_time(),
-            Report::Signalled(_) => {}
+            Report::Signalled(_) | Report::Printed(_) => {}
             Report::PassedOn(signal) => self.reasons.teardown.on_passed_on(context, signal),
             Report::Told => {
                 self.ranks.were_told = true;

@@ -54,7 +54,9 @@ pub enum Effect {
     ListProcesses,
     /// Send a signal to some of them.
     Signal(Vec<Process>, Signal),
-    /// The same for a signal from outside, unless Slurm has sent it to them as well.
+    /// Have Slurm send it to the tasks of a batch script's steps.
+    SignalSteps(Signal),
+    /// As [`Self::Signal`], for a signal from outside, unless Slurm has sent it to them as well.
     PassOn(Vec<Process>, Signal),
     /// Add a line to the rank's log.
     Log(String),

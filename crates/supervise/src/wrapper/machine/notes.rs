@@ -54,3 +54,10 @@ fn describe(info: &ProcessInfo) -> String {
     }
     format!("pid {} ({})", info.process.pid, text::single_line(&command))
 }
+
+pub fn sent_to_steps(signal: Signal) -> Effect {
+    Effect::Log(format!(
+        "sent {} to the script's steps to ask for a save",
+        signal_name(signal)
+    ))
+}

@@ -8,7 +8,7 @@ use super::messages::{Effect, ProcessInfo};
 use super::notes;
 use super::roles::Member;
 use super::targets::{self, Choice};
-use crate::protocol::{Report, TrainerSettings};
+use crate::protocol::{Report, ScriptWarning, TrainerSettings};
 
 /// What [`Report::Warned`] calls the stop file.
 const STOP_FILE: &str = "stop_file";
@@ -58,6 +58,10 @@ impl Stopper {
     /// Whether [`StopOrder::Warn`] would reach a trainer that is running.
     pub fn can_warn(&self, members: &[Member<'_>]) -> bool {
         self.settings.uses_stop_file
+            || matches!(
+                self.settings.script,
+                Some(ScriptWarning::Script | ScriptWarning::Steps)
+            )
             || targets::to_warn(members, self.settings.warn_signal).is_some()
     }
 
@@ -99,7 +103,11 @@ impl Stopper {
             }
             StopOrder::Evict => self.evict(members, effects),
             StopOrder::Terminate => {
-                let targets = targets::to_terminate(members, Signal::TERM);
+                let mut targets = targets::to_terminate(members, Signal::TERM);
+                // On TERM, srun would kill its tasks at once.
+                let sruns = self.sruns(members);
+                targets.retain(|info| !sruns.iter().any(|srun| srun.process == info.process));
+                self.note_told(&sruns, Signal::TERM, effects);
                 self.signal(&targets, Signal::TERM, "to end the attempt", effects);
                 Delivery::Done
             }
@@ -130,6 +138,12 @@ impl Stopper {
         self.settings.warn_signal == WarnSignal::Auto && !self.settings.uses_stop_file
     }
 
+    fn sruns<'a>(&self, members: &[Member<'a>]) -> Vec<&'a ProcessInfo> {
+        self.settings
+            .script
+            .map_or_else(Vec::new, |_| targets::sruns(members))
+    }
+
     fn has_sent_term(&self) -> bool {
         self.sent.iter().any(|(_, signal)| *signal == Signal::TERM)
     }
@@ -139,7 +153,24 @@ impl Stopper {
         if named.is_none() && !self.chooses_signal() {
             return Delivery::Done;
         }
-        if let Some(choice) = targets::to_warn(members, self.settings.warn_signal) {
+        let sruns = self.sruns(members);
+        let choice = match (self.settings.script, named) {
+            (Some(ScriptWarning::Steps), Some(signal)) if !sruns.is_empty() => {
+                self.note_told(&sruns, signal, effects);
+                effects.push(notes::sent_to_steps(signal));
+                effects.push(Effect::SignalSteps(signal));
+                effects.push(Effect::Report(Report::Warned(signal_name(signal))));
+                return Delivery::Done;
+            }
+            // Under sbatch the signal would be lost, so it must do no harm here.
+            (Some(ScriptWarning::Steps), Some(signal)) => targets::handlers(members, &[signal]),
+            (Some(ScriptWarning::Script), Some(signal)) => {
+                let script = members.iter().max_by_key(|member| member.info.age);
+                script.map(|member| (vec![member.info], signal))
+            }
+            _ => targets::to_warn(members, self.settings.warn_signal),
+        };
+        if let Some(choice) = choice {
             self.send_warning(choice, effects);
             return Delivery::Done;
         }
@@ -158,7 +189,10 @@ impl Stopper {
             return Delivery::Done;
         }
         let targets = targets::to_evict(members);
-        if targets.is_empty() {
+        // Slurm has sent their tasks TERM, and those may be saving.
+        let sruns = self.sruns(members);
+        self.note_told(&sruns, Signal::TERM, effects);
+        if targets.is_empty() && sruns.is_empty() {
             // A process that stays until Slurm's KILL gets the next attempt held.
             return Delivery::KillInstead;
         }

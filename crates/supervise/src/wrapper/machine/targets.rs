@@ -22,6 +22,7 @@ pub fn named_signal(wanted: WarnSignal) -> Option<Signal> {
         WarnSignal::Usr1 => Some(Signal::USR1),
         WarnSignal::Usr2 => Some(Signal::USR2),
         WarnSignal::Term => Some(Signal::TERM),
+        WarnSignal::Other(number) => Signal::from_named_raw(number),
         WarnSignal::Auto | WarnSignal::Never => None,
     }
 }
@@ -137,6 +138,11 @@ pub fn find<'m, 'a>(members: &'m [Member<'a>], processes: &[Process]) -> Vec<&'m
         found.extend(find(&member.children, processes));
     }
     found
+}
+
+/// Each stands for a step, whose tasks do not run below the wrapper.
+pub fn sruns<'a>(members: &[Member<'a>]) -> Vec<&'a ProcessInfo> {
+    topmost(members, &|member| member.info.name == "srun")
 }
 
 fn choice(targets: Vec<&ProcessInfo>, signal: Signal) -> Option<Choice<'_>> {
