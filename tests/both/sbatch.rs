@@ -69,3 +69,33 @@ fn tasks_that_share_a_node_do_not_each_take_all_its_cores() {
         assert_eq!(s.output(&id), threads);
     }
 }
+
+#[test]
+fn a_resume_from_elsewhere_takes_the_scripts_directory_and_its_new_directives() {
+    let s = sandbox();
+    s.write("save", SAVE).script(
+        "job",
+        "#SBATCH -t 5\ncd $SLURM_SUBMIT_DIR; ./save 1; test -e ok",
+    );
+    let id = s.ok("slurm-submit job");
+    s.ends(&id, "crashed: failed 1");
+    s.write("ok", "")
+        .script("job", "#SBATCH -t 7\ncd $SLURM_SUBMIT_DIR; test -e ok");
+    let resumed = s.ok(&format!(
+        "cd ..; slurm-resume {id} -- job | slurm-submit --wait"
+    ));
+    assert_eq!(s.status(&resumed, "settings.time"), "7");
+}
+
+#[test]
+fn the_elements_of_an_array_do_not_share_a_checkpoint_directory() {
+    let s = sandbox();
+    s.write("saves/1/step_4.ckpt", "weights").script(
+        "job",
+        "#SBATCH --array 0-1\necho from ${SLURMLINE_CHECKPOINT##*/}",
+    );
+    s.says("slurm-submit --checkpoint-dir $PWD/saves job", 2, "%a");
+    let ids = s.ok("slurm-submit --wait --checkpoint-dir $PWD/saves/%a job");
+    let logs: Vec<_> = ids.lines().map(|id| s.output(id)).collect();
+    assert_eq!(logs, ["from", "from step_4.ckpt"]);
+}

@@ -40,6 +40,11 @@ fn each_run_has_the_ranks_of_the_allocation_and_an_id_of_its_own() {
     assert_eq!(s.ok("cat one nodes | wc -l"), "3");
     assert_eq!(s.read("got"), "typed\n");
     assert_eq!(s.status("local-1", "state"), "finished");
+    let request = s.ok("slurm-resume local-1 --force --fresh | slurm-submit --dry-run");
+    assert!(
+        request.contains("--ntasks-per-node=2") && request.contains("--gpus-per-node=2"),
+        "{request}"
+    );
     s.says("slurm-submit --here true", 2, "salloc");
     s.says("salloc -Q slurm-run -- true", 0, "slurm-submit --here");
 }

@@ -89,7 +89,7 @@ fn a_script_that_hands_over_to_slurm_run_is_one_run_that_restarts_once() {
     let s = with_script(
         "#SBATCH -N 2 -t 10 -o out
          echo set up $1
-         exec slurm-run --warn 599s -- ./train",
+         cd . && exec slurm-run --warn 599s -- ./train",
     );
     s.script(
         "train",

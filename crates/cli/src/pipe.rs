@@ -6,9 +6,8 @@ use anyhow::Result;
 use serde_json::Value;
 use slurmline_core::input::{Budget, Input};
 use slurmline_core::job::JobSpec;
-use slurmline_core::options::Key;
 use slurmline_core::record::Record;
-use slurmline_core::{error, fail, paths, text};
+use slurmline_core::{batch_script, error, fail, paths, text};
 
 use crate::output;
 
@@ -105,7 +104,7 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
         let mut budget = Budget::default();
         for record in &mut records {
             record.command = command.to_vec();
-            record.options.remove(Key::Script);
+            batch_script::forget(&mut record.options, &record.cwd);
             budget.add_job(record.size())?;
         }
     }

@@ -33,6 +33,7 @@ pub mod resolve;
 mod route;
 pub mod run;
 pub mod sharing;
+pub mod shell_text;
 pub mod store;
 pub mod submission;
 pub mod sweep;

@@ -1,4 +1,4 @@
-//! A batch script that ends in `exec slurm-run` needs no supervisor above it. Two would each
+//! A batch script that calls `slurm-run` needs no supervisor above it. Two would each
 //! restart the job.
 
 use std::os::unix::process::CommandExt;
@@ -49,8 +49,12 @@ fn command(mut run: Run, dir: &Path) -> Result<Command> {
             .map(|pair| (&pair.name, expand(&pair.value))),
     );
     command
-        .env(environment::SUBMISSION, dir)
-        .env("SLURMLINE_RUN_DIR", &run.dir);
+        .env("SLURMLINE_RUN_DIR", &run.dir)
+        .env("SLURM_SUBMIT_DIR", &spec.cwd);
+    // Several calls make runs of their own, as under sbatch.
+    if options.slurm_run_calls() == 1 {
+        command.env(environment::SUBMISSION, dir);
+    }
     if let Outputs {
         stdout: Some(stdout),
         stderr: Some(stderr),

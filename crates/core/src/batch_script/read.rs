@@ -11,7 +11,7 @@ use crate::input::Input;
 use crate::job::JobSpec;
 use crate::options::{Key, Layer};
 use crate::placeholder;
-use crate::report::Reporter;
+use crate::report::{Reporter, Silent};
 
 /// Slurm's default for the largest script.
 const SCRIPT_LIMIT: u64 = 4 << 20;
@@ -29,6 +29,18 @@ pub struct Scripts<'a> {
 /// The text of the script that sbatch makes for `--wrap`.
 pub fn wrapping(line: &str) -> String {
     format!("#!/bin/sh\n{line}\n")
+}
+
+/// Takes a job's script out of its `options`, with the directives that nothing has overridden, so
+/// that a new command starts afresh.
+pub fn forget(options: &mut Layer, cwd: &Path) {
+    let text = options.take_text(Key::Script).unwrap_or_default();
+    let old = directives::read(&text, "", cwd, &Silent).unwrap_or_default();
+    for (name, value) in old.entries() {
+        if options.entries().get(name) == Some(value) {
+            options.remove_named(name);
+        }
+    }
 }
 
 impl<'a> Scripts<'a> {

@@ -41,7 +41,15 @@ impl StoredJob {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
         }
-        let parsed = Settings::new(self.layer.clone())?;
+        let mut parsed = Settings::new(self.layer.clone())?;
+        if let Some(index) = self.spec.options.array_index()
+            && let Some(dir) = &mut parsed.options.checkpoint_dir
+        {
+            *dir = dir
+                .to_string_lossy()
+                .replace("%a", &index.to_string())
+                .into();
+        }
         Ok(self.settings.get_or_init(|| Arc::new(parsed)))
     }
 
@@ -83,7 +91,8 @@ impl StoredJob {
 impl From<Job> for StoredJob {
     fn from(job: Job) -> Self {
         let layer = job.settings_to_store();
-        let settings = if layer == *job.settings.layer() {
+        // An element's checkpoint directory is its own.
+        let settings = if layer == *job.settings.layer() && job.options().array.is_none() {
             OnceLock::from(job.settings)
         } else {
             OnceLock::new()

@@ -3,6 +3,7 @@
 use super::slurm_values::Switch;
 use super::table::Options;
 use super::values::Restart;
+use crate::shell_text;
 
 impl Options {
     /// Every text of a job that takes placeholders when it runs.
@@ -30,16 +31,15 @@ impl Options {
 
     /// Whether the job is a batch script that hands over to `slurm-run`, which then supervises it.
     pub fn script_supervises_itself(&self) -> bool {
-        self.script
-            .iter()
-            .flat_map(|text| text.lines())
-            .any(|line| {
-                let mut words = line.split_whitespace();
-                words.next() == Some("exec")
-                    && words
-                        .next()
-                        .is_some_and(|it| it.trim_end_matches('"').ends_with("slurm-run"))
-            })
+        self.slurm_run_calls() > 0
+    }
+
+    /// How often the job's batch script calls `slurm-run`.
+    pub fn slurm_run_calls(&self) -> usize {
+        let is_call =
+            |words: &Vec<String>| words.first().is_some_and(|it| it.ends_with("slurm-run"));
+        let text = self.script.as_deref().unwrap_or_default();
+        shell_text::commands(text).filter(is_call).count()
     }
 
     /// Whether the user lets Slurm requeue the job.

@@ -173,7 +173,7 @@ options! {
         NodeCheckTimeout node_check_timeout: Option<TimeSpan> = Time, "TIME";
     }
     "Checkpoints" {
-        /// Where checkpoints are, relative to the run directory
+        /// Where checkpoints are, relative to the run directory; with --array, %a is the index
         CheckpointDir checkpoint_dir: Option<PathBuf> = InRunDir, "DIR";
         /// Which files or directories are checkpoints [default: the usual conventions]
         Checkpoint checkpoint: Option<String> = Glob, "GLOB";

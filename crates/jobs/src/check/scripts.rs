@@ -5,12 +5,9 @@ use std::path::PathBuf;
 
 use slurmline_core::input::{CONFIG_LIMIT, Input};
 use slurmline_core::job::{Job, Program};
-use slurmline_core::{fresh, placeholder};
+use slurmline_core::{fresh, placeholder, shell_text};
 
 use super::warnings::Warnings;
-
-/// Words after which a command starts.
-const BEFORE_COMMAND: [&str; 5] = ["exec", "then", "do", "else", "command"];
 
 /// Reads each script once.
 #[derive(Default)]
@@ -30,6 +27,14 @@ impl ScriptChecker {
             return;
         }
         if let Some(text) = &job.options().script {
+            if shell_text::commands(text)
+                .any(|words| words.first().is_some_and(|it| it == "sbatch"))
+            {
+                warnings.warn(
+                    "the script calls sbatch; if that is to continue itself, remove the call, or \
+                     two jobs will go on after the time limit",
+                );
+            }
             return warn_of_unseen_checkpoints(job, text, warnings);
         }
         if program.inline_shell {
@@ -53,13 +58,16 @@ fn warn_of_unseen_checkpoints(job: &Job, text: &str, warnings: &mut Warnings) {
         .flat_map(placeholder::names);
     let knows_place = text.contains("SLURMLINE_RUN_DIR")
         || names.any(|name| name == "run_dir")
-        || options.checkpoint_dir.is_some()
+        || options
+            .checkpoint_dir
+            .as_ref()
+            .is_some_and(|dir| dir.is_absolute())
         || job.settings.run_dir.is_fixed()
         || options.script_supervises_itself();
     if !knows_place {
         warnings.warn(
             "the script does not use $SLURMLINE_RUN_DIR; if it saves checkpoints elsewhere, name \
-             that place with --checkpoint-dir, or it is not requeued at its time limit",
+             that place with --checkpoint-dir /ABSOLUTE/PATH, or it is not requeued at its time limit",
         );
     }
 }
@@ -67,13 +75,7 @@ fn warn_of_unseen_checkpoints(job: &Job, text: &str, warnings: &mut Warnings) {
 /// `text` is run by every task.
 fn warn_of_launchers(job: &Job, name: &str, text: &str, warnings: &mut Warnings) {
     let tasks = job.settings.shape.tasks_per_node;
-    let lines = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
-    for command in lines.flat_map(|line| line.split([';', '&', '|'])) {
-        let is_before = |word: &&str| BEFORE_COMMAND.contains(word) || word.contains('=');
-        let words = command.split_whitespace().skip_while(is_before);
-        let words: Vec<_> = words.map(str::to_owned).collect();
+    for words in shell_text::commands(text) {
         if words.first().is_some_and(|word| word == "srun") {
             warnings.warn(&format!(
                 "{name} calls srun, which waits for ever inside a task; a file with an #SBATCH \

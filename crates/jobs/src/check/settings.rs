@@ -46,6 +46,16 @@ pub fn check_essentials(
             hint = "give only --until, which does all that --finished does"
         );
     }
+    if let (Some(array), Some(dir)) = (&options.array, &options.checkpoint_dir)
+        && array.indices.len() > 1
+        && dir.is_absolute()
+        && !paths::text(dir).contains("%a")
+    {
+        usage_error!(
+            "the elements of the array would take each other's checkpoints for their own",
+            hint = "put %a, the index, into --checkpoint-dir"
+        );
+    }
     for staged in &options.stage {
         if options.unpack.iter().any(|pair| pair.name == staged.name) {
             usage_error!(

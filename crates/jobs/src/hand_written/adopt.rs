@@ -115,9 +115,6 @@ pub fn join(
     let mut job = Resolver::new(&options.overrides, cargo::manifest_of, reporter)
         .resolve(spec)?
         .job;
-    if options.overrides.flags.layer.is_set(Key::RunDir) {
-        reporter.warn("slurm-run's --run-dir has no effect; give it to slurm-submit");
-    }
     job.spec.options = options.overrides.flags.layer.clone();
     job.run_id = run.job.run_id.clone().unwrap_or(job.run_id);
     run.job = job.into();

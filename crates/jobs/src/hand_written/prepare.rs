@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use slurmline_core::job::JobSpec;
+use slurmline_core::options::Key;
 use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
@@ -54,13 +55,28 @@ pub fn prepare(
     reporter: &dyn Reporter,
 ) -> Result<Prepared> {
     let run = match paths::variable(environment::SUBMISSION) {
-        Some(dir) => join(Path::new(&dir), allocation, spec, options, reporter)?,
-        None => find_or_adopt(allocation, spec, options, reporter)?,
+        Some(dir) if !names_own_place(options) => {
+            join(Path::new(&dir), allocation, spec, options, reporter)?
+        }
+        _ => find_or_adopt(allocation, spec, options, reporter)?,
     };
     // With a copy, a container needs to mount only the run root, and an upgrade changes nothing.
     let wrapper = executable::place(program, run.submission.run_root())?;
     executable::ensure_copy(program, &wrapper)?;
     Ok(Prepared { run, wrapper })
+}
+
+/// Such a run needs a record of its own, which says where its checkpoints are.
+fn names_own_place(options: &AdoptOptions) -> bool {
+    let keys = [
+        Key::RunDir,
+        Key::CheckpointDir,
+        Key::Checkpoint,
+        Key::Finished,
+        Key::Until,
+    ];
+    keys.iter()
+        .any(|key| options.overrides.flags.layer.is_set(*key))
 }
 
 fn find_or_adopt(
@@ -93,7 +109,7 @@ fn warn_of_missing_directives(allocation: &Allocation, script: &str, reporter: &
 pub fn warn_unless_executed(reporter: &dyn Reporter) {
     if paths::variable("ENVIRONMENT").as_deref() != Some("BATCH") {
         reporter.warn("slurm-run is for batch scripts; under salloc, use `slurm-submit --here`");
-    } else if paths::variable(environment::SUBMISSION).is_none() && is_child_of_batch_script() {
+    } else if paths::variable("SLURMLINE_RUN_DIR").is_none() && is_child_of_batch_script() {
         reporter.warn(
             "write `exec slurm-run …`, or Slurm's signals end the script's shell and never reach \
              slurm-run",

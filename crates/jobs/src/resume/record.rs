@@ -140,6 +140,10 @@ fn spec_of_run(run: &Run, piped: Option<&Record>) -> JobSpec {
         spec.extra.extend(piped.extra.clone());
     }
     spec.remove_status_keys();
+    if spec.options.is_set(Key::Here) && spec.options.is_unset(Key::NtasksPerNode) {
+        // That only kept a config file's value away.
+        spec.options.remove(Key::NtasksPerNode);
+    }
     for key in NOT_INHERITED {
         spec.options.remove(key);
     }
@@ -213,13 +217,15 @@ fn apply_changes(
         // A name may become part of a path, where the `;` before a cluster would be a nuisance.
         spec.name = Some(names::continued(&old_name, &old.label.replace(';', "_")));
     }
+    if !options.command.is_empty() {
+        batch_script::forget(&mut spec.options, &spec.cwd);
+    }
     spec.options.overlay_on_record(&[&typed]);
     if typed.is_set(Key::Snapshot) {
         spec.snapshot = None;
     }
     if !options.command.is_empty() {
         spec.command = options.command.clone();
-        spec.options.remove(Key::Script);
     }
     for replacement in &options.replace {
         replace_option(&mut spec.command, replacement)?;

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::job::{Job, StoredJob};
-use slurmline_core::options::Backend;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::{error, manifest, paths};
@@ -53,9 +52,9 @@ fn write_files(
     manifest::write(&mut batch.submission, &batch.jobs, script)?;
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     // If this process is killed before it has recorded the id, the next submit still finds the jobs.
-    let is_trial = batch.submission.rehearsal || batch.submission.backend == Backend::Debug;
-    let resumes = |job: &Job| job.spec.resume.is_some() && !is_trial;
-    let must_be_only = |job: &&Job| job.settings.run_dir.is_fixed() || resumes(job);
+    let is_resume =
+        |job: &Job| job.spec.resume.is_some() && !resumes::is_trial(&batch.submission, &job.spec);
+    let must_be_only = |job: &&Job| job.settings.run_dir.is_fixed() || is_resume(job);
     if batch.jobs.iter().any(must_be_only) {
         index.mark_fixed(&batch.submission)?;
     }

@@ -115,7 +115,7 @@ fn plan_jobs(
             spec.snapshot = None;
         }
         if let Some(allocation) = &here {
-            allocation.impose_shape(&mut spec.options, flags);
+            allocation.impose_shape(&mut spec.options, flags)?;
         }
         let mut planned = plan_job(spec, jobs.last(), &mut resolver, &mut checker);
         if count > 1 {

@@ -8,7 +8,7 @@ use slurmline_core::fail;
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
 use slurmline_core::job::JobSpec;
-use slurmline_core::options::Backend;
+use slurmline_core::options::{Backend, Key};
 use slurmline_core::record::Resume;
 use slurmline_core::submission::Submission;
 
@@ -49,19 +49,28 @@ pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
 /// Notes that the job `id` of `submission` continues the run that `spec` names, if it names one.
 pub fn mark(index: &Index, submission: &Submission, id: JobId, spec: &JobSpec) -> Result<()> {
     match &spec.resume {
-        Some(resume) if !submission.rehearsal && submission.backend != Backend::Debug => {
+        Some(resume) if !is_trial(submission, spec) => {
             index.mark_resumed(&resume.key, Label::in_submission(submission, id))
         }
         _ => Ok(()),
     }
 }
 
+/// Whether the job leaves the run that it resumes still to be resumed.
+pub fn is_trial(submission: &Submission, spec: &JobSpec) -> bool {
+    submission.rehearsal || is_debugging(submission.backend, spec)
+}
+
+/// `--here` has that back end too, and trains in earnest.
+fn is_debugging(backend: Backend, spec: &JobSpec) -> bool {
+    backend == Backend::Debug && !spec.options.is_set(Key::Here)
+}
+
 fn unforced(jobs: &[PlannedJob]) -> impl Iterator<Item = (&JobSpec, &Resume)> {
-    // A look in the debugger continues nothing.
-    let queued = jobs
+    let counted = jobs
         .iter()
-        .filter(|planned| planned.backend != Backend::Debug);
-    let specs = queued.map(|planned| &planned.job.spec);
+        .filter(|it| !is_debugging(it.backend, &it.job.spec));
+    let specs = counted.map(|planned| &planned.job.spec);
     let resuming = specs.filter_map(|spec| Some((spec, spec.resume.as_ref()?)));
     resuming.filter(|(_, resume)| !resume.forced)
 }

@@ -53,13 +53,16 @@ impl Allocation {
     }
 
     /// Makes the shape in `layer` that of the allocation, for `--here`. The flags come on top.
-    pub fn impose_shape(&self, layer: &mut Layer, flags: &Layer) {
+    pub fn impose_shape(&self, layer: &mut Layer, flags: &Layer) -> anyhow::Result<()> {
         for key in SHAPE {
             layer.unset(key);
         }
         let mut wanted = vec![
             (Key::Nodes, "SLURM_JOB_NUM_NODES"),
             (Key::CpusPerTask, "SLURM_CPUS_PER_TASK"),
+            // A resume is queued, and needs these.
+            (Key::Partition, "SLURM_JOB_PARTITION"),
+            (Key::Account, "SLURM_JOB_ACCOUNT"),
         ];
         // The shell of `srun --pty` is one task, which says nothing about the ranks.
         if !task::is_inside_srun()
@@ -74,6 +77,22 @@ impl Allocation {
         for (key, name) in wanted {
             // A value in a form that our option does not take stays unset.
             let _ = layer.set(key, &variable(name).unwrap_or_default(), Path::new("/"));
+        }
+        let gpus: Vec<u32> = self
+            .gpus_by_host()?
+            .into_iter()
+            .map(|(_, count)| count)
+            .collect();
+        match gpus.iter().min().zip(gpus.iter().max()) {
+            None | Some((_, 0)) => Ok(()),
+            Some((fewest, most)) if fewest == most => {
+                layer.set(Key::GpusPerNode, &most.to_string(), Path::new("/"))
+            }
+            Some(_) => layer.set(
+                Key::Gpus,
+                &gpus.iter().sum::<u32>().to_string(),
+                Path::new("/"),
+            ),
         }
     }
 

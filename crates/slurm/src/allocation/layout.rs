@@ -58,7 +58,7 @@ impl Allocation {
         })
     }
 
-    fn gpus_by_host(&self) -> Result<Vec<(String, u32)>> {
+    pub(super) fn gpus_by_host(&self) -> Result<Vec<(String, u32)>> {
         let id = self.id.to_string();
         gpus_in_details(
             &self

@@ -2,6 +2,9 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use rustix::{process, termios};
 
 use crate::plan::ToWrapper;
 
@@ -9,6 +12,10 @@ use crate::plan::ToWrapper;
 pub fn relay_input(wrappers: &Sender<ToWrapper>) {
     let mut buffer = [0; 200];
     loop {
+        // Reading the terminal from the background would stop this process.
+        while termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != process::getpgrp()) {
+            std::thread::sleep(Duration::from_millis(200));
+        }
         let length = io::stdin().read(&mut buffer).unwrap_or(0);
         let is_sent = wrappers
             .send(ToWrapper::Typed(buffer[..length].to_vec()))

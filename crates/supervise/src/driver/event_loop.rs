@@ -102,8 +102,9 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
             warn_signal: options.warn_signal,
             script: options.script.as_ref().map(|_| match options.signal {
                 Some(request) if request.is_for_script => ScriptWarning::Script,
-                Some(_) => ScriptWarning::Steps,
-                None => ScriptWarning::Handlers,
+                // In a shell's allocation, not all steps are the script's.
+                Some(_) if !run.id.local => ScriptWarning::Steps,
+                _ => ScriptWarning::Handlers,
             }),
             uses_stop_file: plan::uses_stop_file(options, &run.job.spec.command),
             log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),

@@ -44,6 +44,7 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
     for name in spec.params.keys() {
         params.push(format!("{name}={}", spec.param(name).unwrap_or_default()));
     }
+    let submit_dir = start_dir(&inputs);
     let mut plan = Plan {
         command: command(&inputs),
         is_script: options.script.is_some(),
@@ -87,6 +88,11 @@ pub fn build(inputs: PlanInputs<'_>) -> Plan {
         description: inputs.description,
         owner: inputs.owner,
     };
+    if plan.is_script {
+        // Many a script goes there first. Slurm's value is where a resume happened to be typed.
+        plan.variables
+            .push(("SLURM_SUBMIT_DIR".to_owned(), paths::text(&submit_dir)));
+    }
     // A log belongs where the user looks, and not into the copy of the code.
     let chdir = options.chdir.as_deref().map(|dir| plan.expand(dir));
     let log_dir = spec.cwd.join(chdir.unwrap_or_default());

@@ -50,7 +50,6 @@ fn command_of(words: &[String], expander: &Expander<'_>) -> Result<Command> {
     let cwd = expander.expand(&plan.cwd);
     let mut command = Command::new(program);
     command.args(arguments).current_dir(&cwd).env("PWD", &cwd);
-    set_our_variables(&mut command, plan, world);
     let on_node = expander
         .node_paths
         .values()
@@ -62,16 +61,20 @@ fn command_of(words: &[String], expander: &Expander<'_>) -> Result<Command> {
         .chain(on_node)
         .collect();
     dirs.dedup();
-    command.envs(variables::for_containers(&dirs));
-    for pair in &plan.env {
-        command.env(&pair.name, expander.expand(&pair.value));
-    }
+    let mut for_containers = variables::for_containers(&dirs);
     if let Some(path) = &plan.python_path
         && !path.is_empty()
     {
         let path = with_nodes_entries(expander.expand(path), plan);
-        command.envs(variables::python_path_in_container(&path));
+        for_containers.extend(variables::python_path_in_container(&path));
         command.env("PYTHONPATH", path);
+    }
+    set_our_variables(&mut command, plan, world, for_containers);
+    for pair in &plan.env {
+        // A snapshot's `PYTHONPATH` has the user's in it.
+        if pair.name != "PYTHONPATH" || plan.python_path.is_none() {
+            command.env(&pair.name, expander.expand(&pair.value));
+        }
     }
     Ok(command)
 }
@@ -90,13 +93,16 @@ fn with_nodes_entries(mut path: String, plan: &Plan) -> String {
     path
 }
 
-fn set_our_variables(command: &mut Command, plan: &Plan, world: &World) {
+fn set_our_variables(
+    command: &mut Command,
+    plan: &Plan,
+    world: &World,
+    for_containers: Vec<(&'static str, String)>,
+) {
     let mut defaults = world.defaults();
     if plan.is_script {
         // The script's own steps would inherit a rank.
         defaults.retain(|(name, _)| *name == "PYTHONUNBUFFERED");
-        // Many a script starts with `cd $SLURM_SUBMIT_DIR`.
-        command.envs(plan.code_dir.iter().map(|dir| ("SLURM_SUBMIT_DIR", dir)));
     } else {
         for name in world::VARIABLES {
             command.env_remove(name);
@@ -124,7 +130,10 @@ fn set_our_variables(command: &mut Command, plan: &Plan, world: &World) {
     if plan.code_dir.is_some() && std::env::var_os("UV_NO_SYNC").is_none() {
         defaults.push(("UV_NO_SYNC", "1".into()));
     }
-    let names: Vec<_> = defaults.iter().map(|(name, _)| *name).collect();
+    defaults.extend(for_containers);
+    // A job that the trainer submits does not inherit these.
+    let mut names: Vec<_> = defaults.iter().map(|(name, _)| *name).collect();
+    names.retain(|name| std::env::var_os(name).is_none());
     command.env(ADDED, names.join(",")).envs(defaults);
 }
 

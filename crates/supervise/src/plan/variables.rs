@@ -39,7 +39,13 @@ pub fn for_containers(dirs: &[&Path]) -> Vec<(&'static str, String)> {
     if ours.is_empty() {
         return Vec::new();
     }
-    let users = BIND_VARIABLES.into_iter().find_map(paths::variable);
+    let users = BIND_VARIABLES
+        .into_iter()
+        .find_map(paths::variable)
+        .unwrap_or_default();
+    // The job that submitted this one may have added a directory of its own node.
+    let is_there = |bind: &&str| bind.contains(':') || Path::new(bind).exists();
+    let users = users.split(',').filter(is_there).map(str::to_owned);
     let all = Vec::from_iter(ours.into_iter().chain(users)).join(",");
     BIND_VARIABLES.map(|name| (name, all.clone())).to_vec()
 }

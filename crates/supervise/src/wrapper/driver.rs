@@ -10,7 +10,6 @@ use slurmline_core::process::{self, ProcessTree};
 use slurmline_core::report::Reporter;
 use slurmline_core::store::RunDir;
 use slurmline_core::{error, paths};
-use slurmline_slurm::allocation::Allocation;
 use slurmline_slurm::task::Identity;
 use slurmline_slurm::tracking;
 
@@ -248,11 +247,13 @@ impl Driver {
                 });
             }
             Effect::Log(message) => self.starter().note(message),
-            Effect::SignalSteps(signal) => self.inbox.run_in_background(move || {
-                // If this fails, the attempt ends at its deadline.
-                let _ = Allocation::from_environment().map(|job| job.signal_steps(signal));
-                Message::Input(Input::Tick)
-            }),
+            Effect::SignalSteps(signal) => {
+                let reporter = Arc::clone(&self.reporter);
+                self.inbox.run_in_background(move || {
+                    steps::signal(signal, &*reporter);
+                    Message::Input(Input::Tick)
+                });
+            }
             Effect::KillAll => {
                 let is_script = self.plan().is_script;
                 self.inbox.run_in_background(move || {

@@ -4,9 +4,25 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use slurmline_core::process::{self, Process, ProcessTree};
+use slurmline_core::report::Reporter;
+use slurmline_slurm::allocation::Allocation;
 
 /// How long an srun gets to end its step.
 const MAX_WAIT: Duration = Duration::from_millis(1500);
+
+/// Has Slurm send `signal` to their tasks. While the controller is down, it tries until the attempt ends.
+pub fn signal(signal: Signal, reporter: &dyn Reporter) {
+    let Some(job) = Allocation::from_environment() else {
+        return;
+    };
+    while let Err(error) = job.signal_steps(signal) {
+        reporter.warn(&format!("cannot signal the script's steps: {error}"));
+        if !error.may_pass() {
+            return;
+        }
+        std::thread::sleep(MAX_WAIT);
+    }
+}
 
 /// Has each srun end its step. One that is killed leaves its tasks running.
 pub fn end() {
