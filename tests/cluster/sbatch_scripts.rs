@@ -80,8 +80,20 @@ fn a_script_that_traps_its_signal_and_requeues_itself_restarts_once() {
 
 #[test]
 fn a_script_that_cannot_be_warned_is_requeued_with_its_checkpoint() {
-    let (s, id) = assert_restarts_once("", "./save 1; srun sleep 600");
+    let (s, id) = assert_restarts_once("", "./save 1; srun sleep 600; touch done");
     assert!(s.log(&id).ends_with("from step_1.ckpt"));
+    s.ok("test ! -e done");
+}
+
+#[test]
+fn the_runs_that_a_script_makes_with_slurm_run_are_seen_to_be_running() {
+    let s = with_script(
+        "#SBATCH -t 5
+         slurm-run --run-dir own -- bash -c 'touch up; until [ -e go ]; do sleep .1; done'",
+    );
+    let id = s.ok("slurm-submit job.sbatch; until [ -e up ]; do sleep .1; done");
+    assert_eq!(s.status("./own", "state"), "running");
+    s.ok(&format!("touch go; slurm-wait ./own {id}"));
 }
 
 #[test]

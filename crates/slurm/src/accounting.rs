@@ -83,7 +83,7 @@ impl Client {
 impl Accounted {
     /// Whether this row is about the job of `submission`, and not another that had its id.
     pub fn is_of(&self, submission: &Submission) -> bool {
-        if self.submit_line.contains(STORE_DIR) {
+        if self.submit_line.contains(STORE_DIR) && !submission.hand_written {
             return self.submit_line.contains(&submission.uuid.to_string());
         }
         // The job came from a site's wrapper or a script written by hand, so only the time can

@@ -104,8 +104,12 @@ impl Queued {
         let is_of_another_submission = self.script.contains(STORE_DIR);
         let owner = ownership::other_owner(submission);
         let is_owners = self.uid == owner.unwrap_or(rustix::process::getuid().as_raw());
-        if is_of_another_submission || !is_owners {
+        if !is_owners {
             return false;
+        }
+        if is_of_another_submission {
+            // `slurm-run` may have made a run of its own inside a script that we submitted.
+            return submission.hand_written && self.name == name;
         }
         // The script was written by hand, or a site's wrapper submitted a copy of ours.
         submission.hand_written || self.name == name

@@ -24,9 +24,11 @@ pub fn signal(signal: Signal, reporter: &dyn Reporter) {
     }
 }
 
-/// Has each srun end its step. One that is killed leaves its tasks running.
+/// Kills the script, and has each srun end its step. One that is killed leaves its tasks running.
+///
+/// The script dies first, or it would go on to its next line and might exit as if it had finished.
 pub fn end() {
-    let sruns = topmost_sruns(&process::descendants());
+    let sruns = kill_all_but_sruns(&process::descendants());
     for srun in &sruns {
         srun.signal(Signal::TERM);
     }
@@ -36,14 +38,16 @@ pub fn end() {
     }
 }
 
-fn topmost_sruns(trees: &[ProcessTree]) -> Vec<Process> {
-    let mut found = Vec::new();
+/// Parents die before their children. It returns the sruns.
+fn kill_all_but_sruns(trees: &[ProcessTree]) -> Vec<Process> {
+    let mut sruns = Vec::new();
     for tree in trees {
         if tree.name == "srun" {
-            found.push(tree.process);
+            sruns.push(tree.process);
         } else {
-            found.extend(topmost_sruns(&tree.children));
+            tree.process.signal(Signal::KILL);
+            sruns.extend(kill_all_but_sruns(&tree.children));
         }
     }
-    found
+    sruns
 }
