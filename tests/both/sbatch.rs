@@ -99,3 +99,22 @@ fn the_elements_of_an_array_do_not_share_a_checkpoint_directory() {
     let logs: Vec<_> = ids.lines().map(|id| s.output(id)).collect();
     assert_eq!(logs, ["from", "from step_4.ckpt"]);
 }
+
+#[test]
+fn a_script_on_stdin_is_taken_as_sbatch_takes_it() {
+    let s = sandbox();
+    s.script("job", "#SBATCH -t 7\n[ -n $HOME ] && echo ran");
+    let id = s.ok("slurm-submit --wait < job");
+    assert_eq!(s.output(&id), "ran");
+    assert_eq!(s.status(&id, "settings.time"), "7");
+}
+
+#[test]
+fn a_script_that_is_not_executable_runs_in_a_snapshot() {
+    let s = sandbox();
+    s.write("job", "#!/bin/sh\n#SBATCH -t 5\ncat word; pwd")
+        .write("word", "frozen\n");
+    let id = s.ok("slurm-submit --snapshot --wait job");
+    let code = format!("frozen\n{}/code", s.status(&id, "run_dir"));
+    assert_eq!(s.output(&id), code);
+}

@@ -46,6 +46,7 @@ fn each_run_has_the_ranks_of_the_allocation_and_an_id_of_its_own() {
         "{request}"
     );
     s.says("slurm-submit --here true", 2, "salloc");
+    s.says("salloc -Q slurm-submit --here -N 2 true", 2, "has 1 node");
     s.says("salloc -Q slurm-run -- true", 0, "slurm-submit --here");
 }
 

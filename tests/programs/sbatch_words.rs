@@ -86,6 +86,34 @@ fn a_launcher_is_refused_as_the_command_and_named_inside_a_script() {
     }
     s.script("go.sh", "srun python train.py");
     s.says(&format!("{submit} bash go.sh"), 0, "calls srun");
+    s.script("go.sh", "#SBATCH -N 2\npython train.py");
+    s.says(&format!("{submit} bash go.sh"), 0, "leave out `bash`");
+}
+
+#[test]
+fn places_that_cannot_serve_are_pointed_out() {
+    let s = sandbox();
+    s.says("mkdir logs; slurm-submit -o logs true", 2, "is a directory");
+    s.says(
+        "slurm-sweep x=1,2 -- true {x} | slurm-submit --dry-run --checkpoint-dir $PWD/logs",
+        0,
+        "each other's checkpoints",
+    );
+}
+
+#[test]
+fn only_a_script_that_needs_our_requeue_is_asked_where_it_saves() {
+    let s = sandbox();
+    s.script("plain", "#SBATCH -t 5\ntrue")
+        .script("own", "#SBATCH -t 5\nscontrol requeue $SLURM_JOB_ID");
+    for (arguments, is_asked) in [
+        ("plain", true),
+        ("own", false),
+        ("--no-requeue plain", false),
+    ] {
+        let said = s.stderr(&format!("slurm-submit --dry-run {arguments}"), 0);
+        assert_eq!(said.contains("--checkpoint-dir"), is_asked, "{said}");
+    }
 }
 
 #[test]

@@ -99,7 +99,16 @@ pub fn records(piped: bool, command: &[String], allow_empty: bool) -> Result<Vec
     if input.lines().next().is_none() {
         return Ok(Vec::new());
     }
-    let mut records = Record::read_all(&input, &cwd, &output::Stderr)?;
+    let mut records = match Record::read_all(&input, &cwd, &output::Stderr) {
+        // Records come first, because a file of them may start with a comment.
+        Err(_) if command.is_empty() && input.text.starts_with("#!") => {
+            let options = batch_script::options_of(&input.text, "stdin", &cwd, &output::Stderr)?;
+            let mut spec = JobSpec::new(vec!["sbatch".to_owned()], cwd);
+            spec.options = options;
+            return Ok(vec![spec.into()]);
+        }
+        records => records?,
+    };
     if !command.is_empty() {
         let mut budget = Budget::default();
         for record in &mut records {

@@ -4,4 +4,4 @@ mod directives;
 mod read;
 mod words;
 
-pub use read::{Scripts, forget, has_directives, wrapping};
+pub use read::{Scripts, forget, has_directives, options_of, wrapping};

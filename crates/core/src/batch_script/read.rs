@@ -31,6 +31,14 @@ pub fn wrapping(line: &str) -> String {
     format!("#!/bin/sh\n{line}\n")
 }
 
+/// The options that make a job of the script called `name`: its text and its directives.
+pub fn options_of(text: &str, name: &str, cwd: &Path, reporter: &dyn Reporter) -> Result<Layer> {
+    let text = text.replace("\r\n", "\n");
+    let mut layer = directives::read(&text, name, cwd, reporter)?;
+    layer.set(Key::Script, &text, cwd)?;
+    Ok(layer)
+}
+
 /// Takes a job's script out of its `options`, with the directives that nothing has overridden, so
 /// that a new command starts afresh.
 pub fn forget(options: &mut Layer, cwd: &Path) {
@@ -80,13 +88,11 @@ impl<'a> Scripts<'a> {
             // Inside a task of ours it would wait for ever.
             wrapping(r#"exec srun "$@""#)
         } else if has_directives(&path) {
-            Input::file(&path, SCRIPT_LIMIT)?.text.replace("\r\n", "\n")
+            Input::file(&path, SCRIPT_LIMIT)?.text
         } else {
             return Ok(None);
         };
-        let mut layer = directives::read(&text, program, &spec.cwd, self.reporter)?;
-        layer.set(Key::Script, &text, &spec.cwd)?;
-        Ok(Some(layer))
+        options_of(&text, program, &spec.cwd, self.reporter).map(Some)
     }
 }
 

@@ -8,6 +8,7 @@ use slurmline_core::fail;
 use slurmline_core::job::{Job, JobSpec, Program, Settings};
 use slurmline_core::report::Reporter;
 
+use super::places::PlaceChecker;
 use super::program::ProgramChecker;
 use super::scripts::ScriptChecker;
 use super::warnings::Warnings;
@@ -31,6 +32,7 @@ pub struct Checker<'a> {
     warnings: Warnings<'a>,
     programs: ProgramChecker,
     scripts: ScriptChecker,
+    places: PlaceChecker,
     working_dirs: HashSet<PathBuf>,
 }
 
@@ -42,6 +44,7 @@ impl<'a> Checker<'a> {
             warnings: Warnings::new(reporter),
             programs: ProgramChecker::default(),
             scripts: ScriptChecker::default(),
+            places: PlaceChecker::default(),
             working_dirs: HashSet::new(),
         }
     }
@@ -77,6 +80,7 @@ impl<'a> Checker<'a> {
         }
         command::check_starting_point(job)?;
         self.check_working_dir(&job.spec)?;
+        self.places.check(job, &mut self.warnings)?;
         // What Cargo is going to build does not exist yet.
         if job.options().cargo_target().is_none() && !is_script {
             self.programs.check(job, &program)?;

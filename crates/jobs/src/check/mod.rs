@@ -3,6 +3,7 @@
 mod checker;
 mod command;
 mod placeholders;
+mod places;
 mod program;
 mod scripts;
 mod settings;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use slurmline_core::input::{CONFIG_LIMIT, Input};
 use slurmline_core::job::{Job, Program};
-use slurmline_core::{fresh, placeholder, shell_text};
+use slurmline_core::{batch_script, fresh, placeholder, shell_text};
 
 use super::warnings::Warnings;
 
@@ -41,6 +41,13 @@ impl ScriptChecker {
             return warn_of_launchers(job, "the command", &job.spec.command.join("\n"), warnings);
         }
         let path = job.spec.cwd.join(file);
+        if program.script.is_some() && batch_script::has_directives(&path) {
+            let interpreter = &job.spec.command[0];
+            return warnings.warn(&format!(
+                "{file} runs once in each task, and its #SBATCH lines count for nothing; to run it \
+                 as sbatch does, leave out `{interpreter}`"
+            ));
+        }
         if !file.ends_with(".py")
             && fresh::metadata(&path).is_ok_and(|it| it.is_file() && it.len() <= CONFIG_LIMIT)
             && let Ok(input) = Input::file(&path, CONFIG_LIMIT)
@@ -64,7 +71,9 @@ fn warn_of_unseen_checkpoints(job: &Job, text: &str, warnings: &mut Warnings) {
             .is_some_and(|dir| dir.is_absolute())
         || job.settings.run_dir.is_fixed()
         || options.script_supervises_itself();
-    if !knows_place {
+    let is_ours_to_requeue =
+        options.allows_requeue() && !options.here && !text.contains("scontrol requeue");
+    if is_ours_to_requeue && !knows_place {
         warnings.warn(
             "the script does not use $SLURMLINE_RUN_DIR; if it saves checkpoints elsewhere, name \
              that place with --checkpoint-dir /ABSOLUTE/PATH, or it is not requeued at its time limit",

@@ -51,7 +51,7 @@ impl<'a> SnapshotChecker<'a> {
             return Ok(());
         };
         check_fits(job, snapshot)?;
-        if job.options().cargo_target().is_none() {
+        if job.options().cargo_target().is_none() && job.options().script.is_none() {
             self.programs.check(job, &Program::of(&job.spec.command))?;
         }
         for word in job.spec.command.iter().skip(1) {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use slurmline_core::options::{Key, Layer};
 use slurmline_core::paths::variable;
+use slurmline_core::{text, usage_error};
 
 use super::current::{Allocation, number};
 use super::state::AllocationState;
@@ -54,6 +55,16 @@ impl Allocation {
 
     /// Makes the shape in `layer` that of the allocation, for `--here`. The flags come on top.
     pub fn impose_shape(&self, layer: &mut Layer, flags: &Layer) -> anyhow::Result<()> {
+        let held = variable("SLURM_JOB_NUM_NODES").and_then(|it| it.parse().ok());
+        if let Some((wanted, held)) = flags.parse()?.nodes.zip(held)
+            && wanted.min > held
+        {
+            usage_error!(
+                "the allocation has {}, which is too few for --nodes {wanted}",
+                text::count(held as usize, "node"),
+                hint = "ask for fewer, or leave --here out to queue the job"
+            );
+        }
         for key in SHAPE {
             layer.unset(key);
         }
