@@ -97,7 +97,7 @@ fn guided_distillation() {
     let id = start(&s, recipe);
     assert_eq!(
         request(&s, &id),
-        "D2_DETR learnlab 2 2 80 320G gpu:8 3-00:00:00 END"
+        "D2_DETR learnlab 2 2 80 320G gpu:8 3-00:00:00 END,FAIL"
     );
     assert_eq!(
         last_line_after_requeue(&s, &id, 1),
