@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use anyhow::{Context, Result};
+use slurmline_core::options;
 use slurmline_core::paths::variable;
 use slurmline_core::world::{FIRST_PORT, Task, World};
 
@@ -17,6 +18,14 @@ const PORTS_PER_JOB: u64 = 17;
 const PORT_SHIFT_PER_RESTART: u64 = 4001;
 /// Processes outside Slurm start their search for a free port at one of this many places.
 const PORT_SEARCH_STARTS: usize = 10_000;
+
+/// The job's `--gpus-per-task`. Slurm 26.05 gives it only in a list such as `cpu=2,gres/gpu:a100=1`.
+pub(crate) fn gpus_per_task() -> Option<u32> {
+    match variable("SLURM_GPUS_PER_TASK") {
+        Some(gpus) => options::gpu_count(&gpus),
+        None => options::gpus_in_gres(&variable("SLURM_TRES_PER_TASK")?.replace('=', ":")),
+    }
+}
 
 /// This process as srun numbered it.
 #[derive(Clone, Debug)]

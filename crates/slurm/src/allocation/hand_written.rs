@@ -83,7 +83,9 @@ impl Allocation {
                 .any(|key| flags.is_set(*key))
         {
             wanted.push((Key::Ntasks, "SLURM_NTASKS"));
-            wanted.push((Key::GpusPerTask, "SLURM_GPUS_PER_TASK"));
+            if let Some(gpus) = task::gpus_per_task() {
+                layer.set(Key::GpusPerTask, &gpus.to_string(), Path::new("/"))?;
+            }
         }
         for (key, name) in wanted {
             // A value in a form that our option does not take stays unset.

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use anyhow::Result;
 use slurmline_core::job::Settings;
-use slurmline_core::options;
 use slurmline_core::paths::variable;
 
 use crate::allocation::{Layout, Placement};
 use crate::pass_through::{self, Reserved};
+use crate::task;
 
 /// An option that makes srun give up after a few seconds if its step cannot start.
 pub const FAIL_IF_BUSY: &str = "--immediate=5";
@@ -99,7 +99,7 @@ pub fn command(settings: &Settings, layout: &Layout, extra: &[String]) -> Result
             command.env_remove(name);
         }
     }
-    if variable("SLURM_GPUS_PER_TASK").is_some_and(|it| options::gpu_count(&it) == Some(1))
+    if task::gpus_per_task() == Some(1)
         && !options.passes("gpu-bind")
         && !options.passes("tres-bind")
     {
