@@ -40,7 +40,6 @@ fn every_way_to_ask_for_gpus_gives_each_rank_one() {
             4,
         ),
         ("--gpus 2 --ntasks-per-gpu 1", 2),
-        ("-N 1-2 --gres gpu:2", 4),
         ("-N 2 --gpus-per-node 2 --ntasks-per-node ''", 4),
         ("-N 2 -G 3 --ntasks-per-node ''", 3),
     ] {
@@ -49,6 +48,15 @@ fn every_way_to_ask_for_gpus_gives_each_rank_one() {
     }
     let request = s.ok("slurm-submit --dry-run -G 2 --ntasks-per-node '' true");
     assert!(!request.contains("ntasks"), "{request}");
+}
+
+#[test]
+fn a_range_of_nodes_has_ranks_on_all_that_it_gets() {
+    // On nodes that other tests use, Slurm may grant only the fewest.
+    let (s, nodes) = (sandbox(), SpareNodes::take(2));
+    s.script("probe", PROBE);
+    let options = format!("-p {} -N 1-2 --gres gpu:2", nodes.partition);
+    assert_each_has_its_own_gpu(&ranks(&s, &options), 4);
 }
 
 #[test]
