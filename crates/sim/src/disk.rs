@@ -62,7 +62,11 @@ pub fn handle(world: &mut World, allocation: AllocationId, request: DiskRequest)
             let mpi_abort = step.and_then(|step| step.mpi_abort);
             let is_logged = step.is_some_and(|step| step.met_disk_error);
             Input::Inspected(Findings {
-                mpi_abort: mpi_abort.filter(|_| request.has_lost_wrapper),
+                mpi_abort: if request.has_lost_wrapper {
+                    mpi_abort
+                } else {
+                    None
+                },
                 storage_error: match (fails, is_logged) {
                     (true, _) => Some(StorageError::OfRunDir(ERROR.to_owned())),
                     (false, true) => Some(StorageError::InLog(ERROR.to_owned())),

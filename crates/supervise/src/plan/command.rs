@@ -170,15 +170,13 @@ impl Expander<'_> {
     /// The value of a placeholder that stands for one text.
     fn value(&self, name: &str) -> Option<String> {
         if self.plan.has_open_shape && !self.plan.is_script {
-            let on_node =
-                || paths::variable("SLURM_GPUS_ON_NODE").filter(|_| name == "gpus_per_node");
-            if let Some(value) = self
-                .world
-                .placeholder(name)
-                .filter(|_| name == "nodes")
-                .or_else(on_node)
-            {
-                return Some(value);
+            let granted = match name {
+                "nodes" => self.world.placeholder(name),
+                "gpus_per_node" => paths::variable("SLURM_GPUS_ON_NODE"),
+                _ => None,
+            };
+            if granted.is_some() {
+                return granted;
             }
         }
         let known = self.plan.values.get(name).or(self.node_paths.get(name));

@@ -246,10 +246,13 @@ impl TaskSetup {
 
     /// Trainers pick their device by this, so it has to be one that they can see.
     fn local_rank(&self) -> u32 {
+        if !self.plan.binds_gpus {
+            return self.identity.local_rank;
+        }
         let devices = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
             .into_iter()
             .find_map(paths::variable);
-        match devices.filter(|_| self.plan.binds_gpus) {
+        match devices {
             Some(devices) => self.identity.local_rank % devices.split(',').count() as u32,
             None => self.identity.local_rank,
         }

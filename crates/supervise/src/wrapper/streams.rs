@@ -58,13 +58,15 @@ impl Streams {
 
     /// Sets the streams of `command`, which is the trainer of `rank`.
     pub fn connect(&self, command: &mut Command, log: File, plan: &Plan, rank: u32) -> Result<()> {
-        let console = plan.console.filter(|_| rank == 0);
+        let console = if rank == 0 { plan.console } else { None };
         let sinks = |path: &Option<std::path::PathBuf>| -> Result<Vec<Sink>> {
             let mut sinks: Vec<Sink> = vec![Box::new(log.try_clone()?)];
             if let Some(path) = path {
                 sinks.push(Box::new(Outputs::open(path)?));
             }
-            sinks.extend(console.map(|_| Box::new(ToSupervisor) as Sink));
+            if console.is_some() {
+                sinks.push(Box::new(ToSupervisor));
+            }
             Ok(sinks)
         };
         let Outputs { stdout, stderr } = &plan.outputs;

@@ -118,7 +118,9 @@ fn modules_that_resolve_paths(snapshot: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut dirs = VecDeque::from([PathBuf::new()]);
     let mut left = MAX_SEARCHED;
-    while let Some(dir) = dirs.pop_front().filter(|_| left > 0) {
+    while left > 0
+        && let Some(dir) = dirs.pop_front()
+    {
         for entry in fs::read_dir(snapshot.join(&dir))?.take(left) {
             left -= 1;
             let entry = entry?;
