@@ -28,7 +28,7 @@ pub const TOY_SLOW_AT_FIRST: &str = r#"
 /// All of the test cluster's files, which every host sees.
 pub const CLUSTER_STATE: &str = "/var/tmp/slurmline-cluster";
 /// All that a sealed test finds on its PATH, besides our programs.
-const TOOLS: &str = "bash sh cat chmod cmp cp cut env find git grep gzip head ln ls mkdir mv \
+const TOOLS: &str = "bash sh cat chmod cmp cp cut echo env find git grep gzip head ln ls mkdir mv \
                      printenv printf readlink rm sed seq sleep sort stat tail tar timeout touch \
                      tr true false uniq wc";
 /// The seconds after which a script that hangs is ended.

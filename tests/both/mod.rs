@@ -1,5 +1,6 @@
 //! What holds on every back end. These run once sealed, and once on the real cluster.
 
+mod chains;
 pub mod disturbances;
 mod infrastructure;
 mod last_good;

@@ -43,6 +43,10 @@ pub struct Args {
     /// Continue in the old run directory
     #[arg(long, conflicts_with = "carry")]
     in_place: bool,
+    /// Also bring back the jobs that were cancelled because they waited for these
+    #[arg(long)]
+    with_dependents: bool,
+
     /// Also copy these files of the old run directory; repeatable
     #[arg(long, value_name = "GLOB")]
     carry: Vec<String>,
@@ -77,6 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         force: args.force,
         fresh: args.fresh,
         in_place: args.in_place,
+        with_dependents: args.with_dependents,
         carry: args.carry,
         from: args.from.map(|dir| paths::absolute(&dir, &cwd)),
         name_only: !args.submit && args.format.get == ["name"],

@@ -34,6 +34,12 @@ pub const BUILT_IN: &[&str] = &[
 /// How the placeholder for staged data starts. The name that `--stage` gave follows.
 pub const STAGE_PREFIX: &str = "stage.";
 
+/// The run directory of the job that `--after` names. A sweep parameter may have this name too.
+pub const AFTER_RUN_DIR: &str = "after.run_dir";
+
+/// The checkpoint of that job.
+pub const AFTER_CHECKPOINT: &str = "after.checkpoint";
+
 /// A shorter name is one edit away from too many ordinary words to take those for misspellings.
 const MIN_LENGTH_FOR_TYPO: usize = 6;
 
@@ -170,7 +176,8 @@ fn push_in_braces(text: &mut String, name: &str, pairs: usize) {
 
 /// The built-in placeholder that the unknown `name` was probably meant to be.
 pub fn near_miss(name: &str) -> Option<&'static str> {
-    let built_in = nearest(name, BUILT_IN.iter().copied())?;
+    let known = BUILT_IN.iter().chain(&[AFTER_RUN_DIR, AFTER_CHECKPOINT]);
+    let built_in = nearest(name, known.copied())?;
     if letters_of(name) == letters_of(built_in) {
         return Some(built_in);
     }
@@ -182,7 +189,7 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
 
 /// `name` without the differences between `run_dir`, `RUN-DIR` and `rundir`.
 fn letters_of(name: &str) -> String {
-    name.to_lowercase().replace(['_', '-'], "")
+    name.to_lowercase().replace(['_', '-', '.'], "")
 }
 
 #[cfg(test)]

@@ -61,6 +61,12 @@ pub struct Submission {
     /// Made by `slurm-rehearse`, which removes it again. It is never listed, and is never `last`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rehearsal: bool,
+    /// The run directory of the job that `--after` names, if it names just one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_dir: Option<PathBuf>,
+    /// A hash of the jobs that `--after` names, however they were named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_key: Option<String>,
     /// The options of its jobs that only their owner may read, by long flag.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub private: Vec<String>,
@@ -89,6 +95,8 @@ impl Submission {
             hand_written: false,
             element: None,
             rehearsal: false,
+            after_dir: None,
+            after_key: None,
             private: Vec::new(),
             withheld: false,
         }

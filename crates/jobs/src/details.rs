@@ -4,14 +4,13 @@ use std::fmt;
 
 use slurmline_checkpoint::{Checkpoint, Search};
 use slurmline_core::history::State;
-use slurmline_core::index::Index;
 use slurmline_core::run::Run;
 
 use crate::label::Label;
 use crate::logs::{self, LogTail};
 use crate::not_loaded::NotLoaded;
 use crate::status::Status;
-use crate::{checkpoints, shell};
+use crate::{checkpoints, continuation, prerequisites, shell};
 
 /// What a run's directory adds to its status.
 #[derive(Clone, Debug)]
@@ -52,6 +51,13 @@ pub enum NextStep {
     ResumeFromKept(String),
     /// Start again, since it has no checkpoint.
     StartAgain(Label),
+    /// Continue the job that it waited for in vain, together with all that waited.
+    ResumeWithDependents {
+        /// That job.
+        id: Label,
+        /// Whether that has a checkpoint.
+        has_checkpoint: bool,
+    },
     /// Look at the job that it was resumed as.
     SeeContinuation(String),
 }
@@ -66,9 +72,13 @@ impl Details {
         } else {
             logs::failure_tails(run, status)
         };
-        let has_stopped = !status.state.is_live() && status.state != State::Finished;
-        let next_step = match continued_as(run) {
-            Some(next) if has_stopped => NextStep::SeeContinuation(next),
+        let next_step = match continuation::id_of(run) {
+            Some(next) if status.has_stopped() => NextStep::SeeContinuation(next),
+            _ if status.has_stopped()
+                && let Some(step) = revival(run, status) =>
+            {
+                step
+            }
             _ => next_step(
                 Label::of(run),
                 status,
@@ -105,9 +115,15 @@ fn unmatched_finished(run: &Run, state: State, has_checkpoint: bool) -> Option<U
     })
 }
 
-/// The id of the job that `run` was resumed as.
-pub(crate) fn continued_as(run: &Run) -> Option<String> {
-    Some(Index::open().ok()?.resumed_as(&run.key())?.to_string())
+/// What brings back a job that never started because one before it did not finish.
+fn revival(run: &Run, status: &Status) -> Option<NextStep> {
+    let failed = prerequisites::first_failure(run, status)?;
+    let checkpoint =
+        checkpoints::to_resume_from(&failed).or_else(|| checkpoints::inherited(&failed));
+    Some(NextStep::ResumeWithDependents {
+        id: Label::of(&failed),
+        has_checkpoint: checkpoint.is_some(),
+    })
 }
 
 fn next_step(
@@ -147,6 +163,14 @@ impl fmt::Display for NextStep {
             Self::ReadLog(id) => write!(f, "slurm-logs {}", id.quoted()),
             Self::Resume(id) => write!(f, "slurm-resume {} | slurm-submit", id.quoted()),
             Self::SeeContinuation(id) => write!(f, "slurm-status {}", shell::quoted_text(id)),
+            Self::ResumeWithDependents { id, has_checkpoint } => {
+                let id = id.quoted();
+                let fresh = if *has_checkpoint { "" } else { " --fresh" };
+                write!(
+                    f,
+                    "slurm-resume {id}{fresh} --with-dependents | slurm-submit"
+                )
+            }
             Self::ResumeFromKept(command) => f.write_str(command),
             Self::StartAgain(id) => {
                 write!(f, "slurm-resume {} --fresh | slurm-submit", id.quoted())

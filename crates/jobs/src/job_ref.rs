@@ -61,6 +61,11 @@ impl JobRef {
         }
     }
 
+    /// Tells it from every other job, which its label does not once ids repeat.
+    pub fn unique_name(&self) -> String {
+        self.run().map_or_else(|| self.label(), Run::key)
+    }
+
     /// Its id, if a job was queued for it.
     pub fn id(&self) -> Option<JobId> {
         match self {

@@ -2,14 +2,17 @@
 
 #![warn(missing_docs)]
 
+pub mod after_values;
 mod awaited;
 pub mod cancel;
 pub mod cargo;
 pub mod check;
 pub mod checkpoints;
+mod continuation;
 pub mod details;
 pub mod end;
 pub mod hand_written;
+mod indexed;
 pub mod job_ref;
 pub mod killed_supervisor;
 pub mod label;
@@ -21,6 +24,7 @@ mod near_miss;
 pub mod not_loaded;
 pub mod owner;
 mod planned;
+mod prerequisites;
 pub mod records;
 pub mod rehearse;
 pub mod resubmit;

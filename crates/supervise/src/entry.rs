@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use slurmline_core::error;
 use slurmline_core::history::{Outcome, State};
 use slurmline_core::id::JobId;
 use slurmline_core::index::Index;
@@ -62,7 +63,9 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         return end::abandon(run, outcome, &*log);
     }
     if job.is_some() && run.options()?.script_supervises_itself() {
-        return Err(hand_over::to_script(run, dir));
+        let failure = hand_over::to_script(run.clone(), dir);
+        let outcome = Outcome::new(State::Failed, error::one_line(&failure));
+        return end::abandon(run, outcome, &*log);
     }
     let wrapper = std::env::current_exe()?;
     let host: Arc<dyn Host> = match job {

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Error, Result};
 use slurmline_core::run::Run;
 use slurmline_core::{paths, placeholder};
+use slurmline_jobs::after_values;
 use slurmline_slurm::environment;
 
 use crate::plan::{self, Outputs};
@@ -29,9 +30,11 @@ fn command(mut run: Run, dir: &Path) -> Result<Command> {
     let spec = &run.job.spec;
     let text = options.script.as_deref().unwrap_or_default();
     plan::store_script(&run, text)?;
+    let after_values = after_values::of(&run)?;
     let expand = |text: &String| {
         placeholder::expand(text, |name| match name {
             "run_dir" => Some(paths::text(&run.dir)),
+            _ if after_values.contains_key(name) => after_values.get(name).cloned(),
             _ => spec.param(name).map(str::to_owned),
         })
     };

@@ -6,8 +6,9 @@ use serde_json::{Map, Value};
 
 use crate::input::size;
 use crate::options::flags::Flags;
-use crate::options::{Key, Layer};
+use crate::options::{Key, Layer, Options};
 use crate::params::{self, Params};
+use crate::placeholder::{self, AFTER_CHECKPOINT, AFTER_RUN_DIR};
 use crate::record::{Record, Resume, STATUS_KEYS, Snapshot};
 
 /// A job as it was asked for, before config files and defaults apply.
@@ -46,6 +47,16 @@ impl JobSpec {
     /// The value of a sweep parameter.
     pub fn param(&self, name: &str) -> Option<&str> {
         params::get(&self.params, name)
+    }
+
+    /// The `{after.…}` placeholders that the job uses with `options`, each once.
+    pub fn after_placeholders(&self, options: &Options) -> Vec<&'static str> {
+        let mut wanted = vec![AFTER_RUN_DIR, AFTER_CHECKPOINT];
+        wanted.retain(|wanted| {
+            let mut names = options.texts(&self.command).flat_map(placeholder::names);
+            names.any(|name| name == *wanted) && !self.params.contains_key(*wanted)
+        });
+        wanted
     }
 
     /// About how much memory it takes.

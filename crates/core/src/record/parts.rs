@@ -60,6 +60,9 @@ pub struct Resume {
     /// The old run's run id, which the new job keeps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_id: Option<String>,
+    /// What `{after.run_dir}` was in the old job. It counts unless the new job has `--after`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_dir: Option<PathBuf>,
     /// Names the old run uniquely, so that it is not resumed twice.
     pub key: String,
     /// The job's options hold all of the old job's settings, so config files add none.

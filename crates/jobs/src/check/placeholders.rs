@@ -31,10 +31,21 @@ pub fn check(job: &Job, warnings: &mut Warnings) -> Result<()> {
     check_parameters_are_used(job)?;
     check_run_dir(job)?;
     check_srun_options(job.options())?;
+    let of_earlier_job = job.spec.after_placeholders(job.options());
+    if let Some(name) = of_earlier_job.first()
+        && job.options().after.is_empty()
+    {
+        usage_error!(
+            "{{{name}}} has no value without --after",
+            hint = "add --after JOB"
+        );
+    }
     let texts = job.options().texts(&job.spec.command);
     for name in texts.flat_map(placeholder::names) {
         check_is_staged(name, job.options())?;
-        let is_known = placeholder::BUILT_IN.contains(&name) || job.spec.params.contains_key(name);
+        let is_known = placeholder::BUILT_IN.contains(&name)
+            || job.spec.params.contains_key(name)
+            || of_earlier_job.contains(&name);
         if !is_known && let Some(warning) = near_miss::warning(name) {
             warnings.warn(&warning);
         }

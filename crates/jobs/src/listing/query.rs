@@ -1,21 +1,17 @@
 //! Which jobs a listing shows.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use anyhow::Result;
 use globset::Glob;
-use rayon::prelude::*;
 use slurmline_core::history::State;
-use slurmline_core::index::{Entry, Index};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
-use slurmline_core::{error, manifest, paths};
 use uuid::Uuid;
 
 use crate::job_ref::JobRef;
-use crate::lookup;
 use crate::status::{self, Status};
+use crate::{indexed, lookup};
 
 /// How many of the latest submissions count as recent.
 const RECENT_SUBMISSIONS: usize = 20;
@@ -56,8 +52,8 @@ pub struct Listing {
 /// `reporter` is warned of submissions that cannot be read, which are left out.
 pub fn list(query: &Query, reporter: &dyn Reporter) -> Result<Listing> {
     let mut jobs = match &query.scope {
-        Scope::Project => project_runs(reporter)?,
-        Scope::Everything => indexed_runs(&|_| true, reporter)?,
+        Scope::Project => indexed_jobs(&indexed::of_this_project()?, reporter)?,
+        Scope::Everything => indexed_jobs(&|_| true, reporter)?,
         Scope::Named(jobs) => jobs.clone(),
     };
     if let Some(name) = &query.name {
@@ -84,40 +80,9 @@ pub fn list(query: &Query, reporter: &dyn Reporter) -> Result<Listing> {
     })
 }
 
-/// Says of a project's root whether that project's runs are listed.
-type ProjectFilter<'a> = dyn Fn(&Path) -> bool + Sync + 'a;
-
-fn project_runs(reporter: &dyn Reporter) -> Result<Vec<JobRef>> {
-    let cwd = paths::current_dir()?;
-    let root = paths::project_root(&cwd);
-    if root == cwd {
-        // Without git or a config file, a project is wherever its jobs were submitted from, and
-        // below.
-        indexed_runs(&|project| cwd.starts_with(project), reporter)
-    } else {
-        indexed_runs(&|project| project == root, reporter)
-    }
-}
-
-/// The runs in the user's index, oldest first.
-fn indexed_runs(is_listed: &ProjectFilter, reporter: &dyn Reporter) -> Result<Vec<JobRef>> {
-    let entries = Index::open()?.entries()?;
-    let runs = entries.par_iter().rev().flat_map_iter(|entry| {
-        runs_of(entry, is_listed).unwrap_or_else(|failure| {
-            reporter.warn(&error::one_line(&failure));
-            Vec::new()
-        })
-    });
-    Ok(runs.map(JobRef::from).collect())
-}
-
-fn runs_of(entry: &Entry, is_listed: &ProjectFilter) -> Result<Vec<Run>> {
-    match entry.submission()? {
-        Some(submission) if !submission.rehearsal && is_listed(&submission.project) => {
-            manifest::runs(&submission, entry.id)
-        }
-        _ => Ok(Vec::new()),
-    }
+fn indexed_jobs(is_wanted: &indexed::Filter, reporter: &dyn Reporter) -> Result<Vec<JobRef>> {
+    let runs = indexed::runs(is_wanted, reporter)?;
+    Ok(runs.into_iter().map(JobRef::from).collect())
 }
 
 fn keep_matching_name(jobs: &mut Vec<JobRef>, wanted: &str) {

@@ -65,7 +65,7 @@ impl<'a> Finder<'a> {
             }
         }
         let mut seen = HashSet::new();
-        found.retain(|found| seen.insert(unique_name(&found.job)));
+        found.retain(|found| seen.insert(found.job.unique_name()));
         Ok(found)
     }
 }
@@ -78,11 +78,4 @@ fn names_single_job(word: &str, jobs: &[JobRef]) -> bool {
     let is_element = job.run().is_some_and(|run| run.submission.array);
     let is_id_without_index = JobId::parse_printed(word).is_some_and(|(id, _)| id.index.is_none());
     !(is_element && is_id_without_index)
-}
-
-fn unique_name(job: &JobRef) -> String {
-    match job.run() {
-        Some(run) => run.key(),
-        None => job.label(),
-    }
 }

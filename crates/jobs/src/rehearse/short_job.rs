@@ -18,8 +18,7 @@ const WARNINGS_PER_LIMIT: u64 = 20;
 const MIN_WARNING_SECONDS: u64 = 2;
 
 /// The options that would delay a rehearsal, tell others of it, repeat it or end it early.
-const LEFT_OUT: [Key; 16] = [
-    Key::After,
+const LEFT_OUT: [Key; 15] = [
     Key::Array,
     Key::Output,
     Key::Error,
@@ -83,6 +82,10 @@ fn options(real: &Job, scratch: &Path, time: TimeSpan) -> Result<Layer> {
     let mut layer = real.settings.layer().clone();
     for key in LEFT_OUT {
         layer.remove(key);
+    }
+    // Unless it needs what the other job makes, a rehearsal does not wait for that.
+    if real.spec.after_placeholders(real.options()).is_empty() {
+        layer.remove(Key::After);
     }
     for flag in LEFT_OUT_OF_SBATCH {
         layer.remove_named(flag.trim_start_matches('-'));

@@ -1,5 +1,6 @@
 //! Describing the job that continues an ended one. Start at [`Resumer`].
 
+mod dependents;
 mod fitness;
 mod names;
 mod old_job;

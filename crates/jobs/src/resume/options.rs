@@ -19,6 +19,8 @@ pub struct ResumeOptions {
     pub fresh: bool,
     /// Continue in the old run directory.
     pub in_place: bool,
+    /// Also bring back the jobs that never started because these did not finish.
+    pub with_dependents: bool,
     /// Globs for other files of the old run directory that are copied too.
     pub carry: Vec<String>,
     /// Where the checkpoints are, in place of the old run directory. An absolute path.

@@ -1,5 +1,7 @@
 //! The record of the job that continues an old one.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::{Key, Options, RunDirPattern};
@@ -15,6 +17,7 @@ use super::options::ResumeOptions;
 use super::replace::replace_option;
 use super::start::Start;
 use super::{names, start, teammate};
+use crate::label::Label;
 use crate::not_loaded;
 
 /// The options that belonged to the old job's submission, and not to its training.
@@ -70,6 +73,7 @@ pub fn continuing(
         ignores_config: run.is_some_and(|run| !run.submission.withheld),
         private: run.map(private_from_config).unwrap_or_default(),
         forced: options.force,
+        after_dir: run.and_then(after_dir_in_use),
         ..Resume::default()
     };
     if !options.name_only {
@@ -91,6 +95,42 @@ pub fn continuing(
     spec.resumed_from = Some(old.label.clone());
     spec.resume = Some(resume);
     Ok(spec.into())
+}
+
+/// Describes `run`, which never started, once more. It is to wait for the jobs `after`.
+pub fn repeating(run: &Run, after: &[String], options: &ResumeOptions) -> Result<Record> {
+    let mut spec = spec_of_run(run, None);
+    if run.job.has_fixed_dir() {
+        spec.options.set_run_dir(RunDirPattern::exactly(&run.dir));
+    }
+    if let Some(limit) = run.options()?.max_parallel {
+        spec.options
+            .set(Key::MaxParallel, &limit.to_string(), &spec.cwd)?;
+    }
+    spec.options.set_list(Key::After, after, &spec.cwd)?;
+    spec.resumed_from = Some(Label::of(run).to_string());
+    spec.resume = Some(Resume {
+        key: run.key(),
+        run_id: run.job.run_id.clone(),
+        ignores_config: true,
+        private: private_from_config(run),
+        forced: options.force,
+        // If it was to continue another run, it still is.
+        ..spec.resume.unwrap_or_default()
+    });
+    Ok(spec.into())
+}
+
+fn after_dir_in_use(run: &Run) -> Option<PathBuf> {
+    if run
+        .job
+        .spec
+        .after_placeholders(run.options().ok()?)
+        .is_empty()
+    {
+        return None;
+    }
+    run.submission.after_dir.clone()
 }
 
 /// Adds the nodes that the old job has found to be bad to `--exclude`, unless they are asked for.

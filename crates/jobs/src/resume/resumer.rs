@@ -1,5 +1,7 @@
 //! Resuming the jobs of one call.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use slurmline_checkpoint::Pattern;
 use slurmline_core::error::{self, HintedError};
@@ -12,7 +14,8 @@ use slurmline_core::{fail, text};
 
 use super::old_job::OldJob;
 use super::options::ResumeOptions;
-use super::{fitness, record};
+use super::{dependents, fitness, record};
+use crate::continuation;
 use crate::lookup::Found;
 
 /// Makes the records of the jobs that continue ended ones. It writes nothing.
@@ -37,6 +40,7 @@ impl<'a> Resumer<'a> {
     pub fn records(&self, jobs: Vec<Found>) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         let mut budget = Budget::default();
+        let named: HashSet<_> = jobs.iter().map(|it| it.job.unique_name()).collect();
         for old in OldJob::all(jobs, self.reporter) {
             let Some(state) = old.state else {
                 fail!(
@@ -45,6 +49,16 @@ impl<'a> Resumer<'a> {
                     hint = "check the id; a run directory works in place of one"
                 );
             };
+            if self.options.with_dependents
+                && !self.options.force
+                && let Some(next) = old.run().and_then(continuation::id_of)
+            {
+                self.reporter.note(&format!(
+                    "job {} has been resumed as job {next}; only its dependents are left",
+                    old.label
+                ));
+                continue;
+            }
             match self.record(&old, state) {
                 Ok(record) => {
                     budget.add_job(record.size())?;
@@ -60,7 +74,29 @@ impl<'a> Resumer<'a> {
         if !self.options.name_only {
             note_which_code(&records, self.reporter);
         }
+        if self.options.with_dependents {
+            for record in self.dependents(named, &records)? {
+                budget.add_job(record.size())?;
+                records.push(record);
+            }
+        }
         Ok(records)
+    }
+
+    fn dependents(&self, named: HashSet<String>, records: &[Record]) -> Result<Vec<Record>> {
+        let resumes = records.iter().flat_map(|record| &record.resume);
+        let resumed = resumes.map(|resume| resume.key.clone()).collect();
+        let dependents = dependents::records(named, resumed, &self.options, self.reporter)?;
+        let ids = dependents.iter().flat_map(|record| &record.resumed_from);
+        self.reporter.note(&match dependents.len() {
+            0 => "there is no dependent to bring back".to_owned(),
+            count => format!(
+                "bringing back {}: {}",
+                text::count(count, "dependent"),
+                text::short_list(ids)
+            ),
+        });
+        Ok(dependents)
     }
 
     fn record(&self, old: &OldJob, state: State) -> Result<Record> {

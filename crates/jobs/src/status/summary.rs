@@ -50,6 +50,11 @@ impl Status {
         self.reason = outcome.reason;
     }
 
+    /// Whether it has ended without finishing.
+    pub fn has_stopped(&self) -> bool {
+        !self.state.is_live() && self.state != State::Finished
+    }
+
     /// Seconds that an attempt ran or has been running. `None` if no one recorded its end.
     pub fn duration_of(&self, attempt: &Attempt) -> Option<f64> {
         match &attempt.ended {

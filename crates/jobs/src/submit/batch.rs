@@ -10,7 +10,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::text;
 use slurmline_tree::executable;
 
-use super::after::Awaited;
+use super::after::After;
 use super::plan::Plan;
 use crate::planned::PlannedJob;
 use crate::scheduler::{self, Prerequisites, Request, Scheduler};
@@ -39,7 +39,7 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// The batch of the plan's jobs at `positions`. So far it takes no turns, and is an array only
     /// with `--array`.
-    pub fn new(plan: &'a Plan, positions: &[usize], awaited: &'a Awaited) -> Result<Self> {
+    pub fn new(plan: &'a Plan, positions: &[usize], after: &'a After) -> Result<Self> {
         let first = &plan.jobs[positions[0]];
         let jobs: Vec<&Job> = positions
             .iter()
@@ -65,11 +65,13 @@ impl<'a> Batch<'a> {
             submission.indices = Some(array.to_string());
         }
         submission.rehearsal = plan.is_rehearsal;
+        submission.after_dir.clone_from(&after.dir);
+        submission.after_key.clone_from(&after.key);
         Ok(Self {
             supervisor: executable::place(&plan.options.supervisor, submission.run_root())?,
             takes_turn_after: Vec::new(),
             name: common_name(&jobs),
-            prerequisites: awaited.by(first),
+            prerequisites: &after.prerequisites,
             first,
             jobs,
             scheduler,

@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use slurmline_core::input::Input;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::Key;
+use slurmline_core::paths;
 use slurmline_core::private;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
 use slurmline_core::resolve::{Overrides, Resolved, Resolver};
 use slurmline_core::submission::Submission;
 use slurmline_core::usage_error;
-
 use slurmline_slurm::allocation::Allocation;
 
 use super::resumes;
@@ -114,6 +114,9 @@ fn plan_jobs(
         if options.overrides.flags.layer.is_set(Key::Snapshot) {
             spec.snapshot = None;
         }
+        if !flags.is_set(Key::After) {
+            keep_earlier_job(&mut spec)?;
+        }
         if let Some(allocation) = &here {
             allocation.impose_shape(&mut spec.options, flags)?;
         }
@@ -124,6 +127,17 @@ fn plan_jobs(
         add_elements(planned?, &mut resolver, &mut jobs)?;
     }
     Ok(jobs)
+}
+
+/// Lets a resumed job take its `{after.…}` values from where the old job did.
+fn keep_earlier_job(spec: &mut JobSpec) -> Result<()> {
+    if let Some(dir) = spec.resume.as_ref().and_then(|it| it.after_dir.as_deref())
+        && !spec.options.is_set(Key::After)
+    {
+        spec.options
+            .set_list(Key::After, &[paths::text(dir)], &spec.cwd)?;
+    }
+    Ok(())
 }
 
 /// The allocation that `--here` means.

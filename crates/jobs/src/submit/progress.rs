@@ -86,6 +86,14 @@ impl<'a> Progress<'a> {
         self.tell_up_to(self.fates.len());
     }
 
+    /// What the job at `position` has become, if that is known yet.
+    pub fn job_at(&self, position: usize) -> Option<&JobRef> {
+        match &self.fates[position] {
+            Fate::Known(job) => Some(job),
+            Fate::NotQueued | Fate::Uncertain => None,
+        }
+    }
+
     /// The first job that was queued.
     pub fn first_run(&self) -> Option<&Run> {
         self.fates.iter().find_map(|fate| match fate {

@@ -77,10 +77,12 @@ impl Call<'_> {
         let index = Index::open()?;
         let options = &self.plan.options;
         let mut max_elements = arrays::MAX_ELEMENTS;
+        let first = &self.plan.jobs[group[0]];
+        let after = self.awaited.in_full(first, progress, self.reporter)?;
         let mut rest = group;
         while !rest.is_empty() {
             let positions = &rest[..max_elements.min(rest.len())];
-            let mut batch = Batch::new(self.plan, positions, self.awaited)?;
+            let mut batch = Batch::new(self.plan, positions, &after)?;
             // A site may allow no arrays at all.
             batch.submission.array |= group.len() > 1 && max_elements > 1;
             batch.submission.call = *self.uuid.get_or_insert(batch.submission.uuid);

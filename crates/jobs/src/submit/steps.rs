@@ -92,7 +92,8 @@ pub fn preview<'a>(plan: &'a Plan, reporter: &dyn Reporter) -> Result<Vec<Previe
     let mut previews = Vec::new();
     for group in arrays::group(&plan.jobs, &sorted.to_queue)? {
         for positions in group.chunks(arrays::MAX_ELEMENTS) {
-            let mut batch = Batch::new(plan, positions, &awaited)?;
+            let after = awaited.before_call(&plan.jobs[positions[0]]);
+            let mut batch = Batch::new(plan, positions, after)?;
             batch.submission.array = group.len() > 1;
             previews.push(Preview {
                 first: &plan.jobs[positions[0]],

@@ -12,7 +12,6 @@ use slurmline_core::{error, files, text};
 use super::after::Awaited;
 use super::plan::Plan;
 use super::progress::Progress;
-use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::shell;
 
@@ -53,9 +52,8 @@ fn write_records(path: &Path, jobs: &[&PlannedJob], awaited: &Awaited) -> Result
     for planned in jobs {
         let mut spec = planned.job.to_spec();
         if spec.options.is_set(Key::After) {
-            // `last` and `-` would mean other jobs in another call.
-            let live: Vec<String> = awaited.by(planned).live.iter().map(JobRef::label).collect();
-            spec.options.set_list(Key::After, &live, &spec.cwd)?;
+            let words = awaited.lasting_words(planned);
+            spec.options.set_list(Key::After, &words, &spec.cwd)?;
         }
         lines += &Record::from(spec).to_line()?;
         lines.push('\n');

@@ -12,6 +12,7 @@ use slurmline_core::run::Run;
 use slurmline_core::sharing;
 use slurmline_core::store::WriterMark;
 use slurmline_core::{fail, files, fresh, paths, placeholder, store, text};
+use slurmline_jobs::after_values;
 use slurmline_jobs::owner::{self, Owner};
 use slurmline_tree::code::Code;
 
@@ -80,6 +81,7 @@ impl Preparer<'_> {
             attempt: request.attempt,
             writer_mark: self.writer_mark,
             checkpoint,
+            after_values: after_values::of(self.run)?,
             watch_list: WatchList::new(&self.search.dir, glob, &inventory),
             rendezvous_file: self.new_rendezvous_file()?.as_deref(),
             description: repairs.added_to(&ready.description),

@@ -26,6 +26,8 @@ pub struct PlanInputs<'a> {
     pub attempt: u32,
     pub writer_mark: WriterMark,
     pub checkpoint: Option<&'a Path>,
+    /// The values of the `{after.…}` placeholders.
+    pub after_values: BTreeMap<String, String>,
     pub watch_list: WatchList,
     /// The file that the ranks meet at, with `--rendezvous file`.
     pub rendezvous_file: Option<&'a Path>,
@@ -192,7 +194,7 @@ fn shared_values(inputs: &PlanInputs<'_>) -> BTreeMap<String, String> {
         ("resumed_dir", text_or_empty(resumed_dir)),
         ("code_dir", paths::text(&start_dir(inputs))),
     ];
-    let mut values = BTreeMap::new();
+    let mut values = inputs.after_values.clone();
     for name in spec.params.keys() {
         values.insert(
             name.clone(),
