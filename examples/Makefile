@@ -1,33 +1,21 @@
 # Prepare, train and evaluate as a chain of jobs: `make -j` queues them all at once, and `make wait`
-# waits for the last. Each file in jobs/ holds the id of a job that exists, so a second `make`
-# submits nothing, and one after a failed submit goes on where that stopped.
+# waits for the last. With --once, a second `make` queues only what has failed or changed.
 
-SUBMIT ?= slurm-submit -t 10
+SUBMIT ?= slurm-submit --once -t 10
 PREPARE ?= mkdir -p data
 TRAIN ?= python3 ddp.py --out {run_dir}
 EVALUATE ?= ls -l
 SEEDS ?= 1 2
 
-# The id gets its final name only if the submit succeeded.
-record = > $@.tmp && mv $@.tmp $@
+CHAINS = $(SEEDS:%=seed-%)
+.PHONY: all wait $(CHAINS)
 
-.PHONY: all wait
-.SECONDARY:
+all: $(CHAINS)
 
-all: $(SEEDS:%=jobs/evaluate-%)
+wait:
+	$(MAKE) --silent all | slurm-wait
 
-wait: all
-	cat $(SEEDS:%=jobs/evaluate-%) | slurm-wait
-
-jobs:
-	mkdir -p $@
-
-jobs/prepare: | jobs
-	$(SUBMIT) -J prepare -- $(PREPARE) $(record)
-
-jobs/train-%: jobs/prepare
-	$(SUBMIT) -J train-$* --env SEED=$* --after - -- $(TRAIN) < $< $(record)
-
-jobs/evaluate-%: jobs/train-%
-	dir=$$(slurm-status - --get run_dir < $<) && \
-	$(SUBMIT) -J evaluate-$* --after - -- $(EVALUATE) "$$dir" < $< $(record)
+$(CHAINS): seed-%:
+	$(SUBMIT) -J prepare -- $(PREPARE) | \
+	$(SUBMIT) -J train-$* --after - --env SEED=$* -- $(TRAIN) | \
+	$(SUBMIT) -J evaluate-$* --after - -- $(EVALUATE) {after.run_dir}

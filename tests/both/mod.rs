@@ -7,6 +7,7 @@ mod last_good;
 mod launching;
 mod many;
 mod node_health;
+mod once;
 mod rehearsing;
 mod resuming;
 mod sbatch;

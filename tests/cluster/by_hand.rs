@@ -87,7 +87,10 @@ fn the_makefile_chains_jobs_and_submits_each_once() {
         s.ok("slurm-status --get name | sort").replace('\n', " "),
         "evaluate-1 evaluate-2 prepare train-1 train-2"
     );
-    assert_eq!(s.ok("slurm-logs < jobs/evaluate-2"), "model\nslurmline");
+    assert_eq!(
+        s.ok("slurm-status --name evaluate-2 --get id | slurm-logs"),
+        "model\nslurmline"
+    );
 }
 
 #[test]

@@ -123,6 +123,16 @@ fn a_job_outlives_a_submitter_that_is_killed_right_after_sbatch() {
 }
 
 #[test]
+fn once_finds_the_job_of_a_submitter_that_was_killed_right_after_sbatch() {
+    let s = sandbox();
+    s.fake("sbatch", r#"/usr/bin/sbatch "$@" > ~/id; kill -9 $PPID"#);
+    let submit = "slurm-submit --once --hold -- true";
+    s.ok(&format!("{submit} || rm ~/fakes/sbatch"));
+    assert_eq!(s.ok(submit), s.ok("cat ~/id"));
+    assert_eq!(s.ok("slurm-status --get state"), "pending");
+}
+
+#[test]
 fn a_second_job_from_one_request_does_not_train() {
     let s = sandbox();
     s.fake(

@@ -79,6 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             overrides: args.sources.overrides(flags),
             check_level: settings::check_level(args.no_check),
             supervisor: installed::supervisor()?,
+            once: false,
             locate_elements: false,
             read_stdin: || pipe::stdin(false),
         },

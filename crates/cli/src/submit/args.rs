@@ -49,6 +49,10 @@ pub struct SubmitArgs {
     pub flags: JobFlags,
     #[command(flatten)]
     pub sources: Sources,
+    /// If the same job is live or has finished, print its id and queue nothing
+    #[arg(long, help_heading = SUBMISSION_HEADING)]
+    pub once: bool,
+
     /// Print the batch script and write nothing
     #[arg(long, help_heading = SUBMISSION_HEADING)]
     pub dry_run: bool,

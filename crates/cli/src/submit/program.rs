@@ -36,6 +36,7 @@ pub fn submit(records: Vec<Record>, flags: Flags, args: &SubmitArgs) -> Result<E
     let options = SubmitOptions {
         overrides: args.sources.overrides(flags),
         check_level: settings::check_level(args.no_check),
+        once: args.once,
         supervisor: supervisor.clone(),
         locate_elements: args.format.wants_records() || args.waits(),
         read_stdin: || pipe::stdin(false),

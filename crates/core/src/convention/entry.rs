@@ -10,7 +10,7 @@ use super::pattern::Names;
 pub type NamedConventions = BTreeMap<String, Convention>;
 
 /// How one trainer names and writes its checkpoints.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Convention {
     /// The files that are checkpoints.

@@ -12,7 +12,7 @@ const MAX_FORMS: usize = 256;
 
 /// A name with `*` for any text, `#` for a number, `{step}` for the number that orders the
 /// checkpoints, and `{a,b}` for a choice.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 #[serde(try_from = "String", into = "String")]
 pub struct NamePattern {
     text: String,
@@ -29,7 +29,7 @@ enum Piece {
 }
 
 /// A list of patterns.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 pub struct Names(Vec<NamePattern>);
 
 impl Names {

@@ -30,7 +30,7 @@ macro_rules! options {
         }
 
         /// A job's options, parsed. Slurm is never asked for one that is not set.
-        #[derive(Clone, Debug, Default, Deserialize)]
+        #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
         #[serde(default, rename_all = "kebab-case")]
         pub struct Options {
             $($(#[doc = $help] pub $field: $type,)+)+

@@ -86,7 +86,7 @@ pub enum StopAfterSave {
 }
 
 /// `NAME=VALUE`.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
 #[serde(from = "String", into = "String")]
 pub struct Pair {
     /// What comes before the first `=`.

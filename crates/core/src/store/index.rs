@@ -92,6 +92,17 @@ impl IndexDir {
         self.directory_claims().join(format!("{ticket}.{holder}"))
     }
 
+    /// What a claim lists for the job with this hash, which is submitted with `--once`. No such
+    /// file is made.
+    pub fn once(&self, job_hash: &str) -> PathBuf {
+        self.all_once().join(job_hash)
+    }
+
+    /// What all the [`once`](Self::once) paths start with.
+    pub fn all_once(&self) -> PathBuf {
+        self.0.join("once")
+    }
+
     /// The ticket and the holder in the name of a [`directory_claim`](Self::directory_claim).
     pub fn parse_directory_claim(claim: &Path) -> Option<(Uuid, &str)> {
         let (ticket, holder) = claim.file_name()?.to_str()?.split_once('.')?;

@@ -1,5 +1,6 @@
 //! Claims on fixed run directories, so that two submits of one directory never make two jobs.
-//! The mark which says that a run has been resumed is claimed by its path, as a directory is.
+//! The mark which says that a run has been resumed is claimed by its path, as a directory is, and
+//! so is a job that is submitted with `--once`.
 //!
 //! A submit writes one file that lists all of its directories, and then reads the other submits'
 //! files. It goes on once none of them lists a directory of its own. Both write before they read,
@@ -62,6 +63,8 @@ impl Claim {
         while let Some((other, dir)) = claim.conflict(dirs)? {
             let doing = if dir.starts_with(index.resumed_marks()) {
                 "resuming the same job".to_owned()
+            } else if dir.starts_with(index.all_once()) {
+                "submitting the same job".to_owned()
             } else {
                 format!("submitting a job to {}", dir.display())
             };

@@ -52,13 +52,20 @@ fn write_files(
     manifest::write(&mut batch.submission, &batch.jobs, script)?;
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     // If this process is killed before it has recorded the id, the next submit still finds the jobs.
-    let is_resume =
-        |job: &Job| job.spec.resume.is_some() && !resumes::is_trial(&batch.submission, &job.spec);
-    let must_be_only = |job: &&Job| job.settings.run_dir.is_fixed() || is_resume(job);
-    if batch.jobs.iter().any(must_be_only) {
+    if options.once || stays_marked(batch) {
         index.mark_fixed(&batch.submission)?;
     }
     Ok(())
+}
+
+/// Whether later submits have to know of the jobs for as long as they are live.
+fn stays_marked(batch: &Batch) -> bool {
+    let is_resume =
+        |job: &Job| job.spec.resume.is_some() && !resumes::is_trial(&batch.submission, &job.spec);
+    batch
+        .jobs
+        .iter()
+        .any(|job| job.settings.run_dir.is_fixed() || is_resume(job))
 }
 
 fn hand_over(batch: &mut Batch, reporter: &dyn Reporter) -> Result<JobId, SubmitError> {
@@ -88,7 +95,11 @@ pub fn record(
         let cancelled = scheduler::of_submission(submission).cancel(&[id]);
         warn_if_failed(cancelled, reporter);
     }
-    warn_if_failed(index.add(submission, first_id), reporter);
+    let added = index.add(submission, first_id);
+    if options.once && added.is_ok() && !stays_marked(batch) {
+        index.unmark_fixed(submission);
+    }
+    warn_if_failed(added, reporter);
 
     let mut runs = Vec::with_capacity(batch.jobs.len());
     for (element, &job) in submission.element_indices().zip(&batch.jobs) {

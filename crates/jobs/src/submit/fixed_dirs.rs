@@ -12,6 +12,7 @@ use slurmline_core::submission::Submission;
 use slurmline_core::{fail, manifest, paths, usage_error};
 
 use super::claim::{Claim, wait_for_first_release};
+use super::marked::{self, Marked};
 use super::resumes;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
@@ -20,16 +21,9 @@ use crate::{scheduler, status};
 /// The fixed run directories of a call's jobs, each by its [`real_path`].
 pub struct FixedDirs(HashSet<PathBuf>);
 
-/// One of the user's earlier submissions that has fixed run directories or resumes a run, and may
-/// have live jobs.
-struct Marked {
-    submission: Submission,
-    runs: Vec<Run>,
-}
-
 impl FixedDirs {
     /// Fails if two of the jobs have the same directory.
-    pub fn of(jobs: &[PlannedJob]) -> Result<Self> {
+    pub fn of(jobs: &[&PlannedJob]) -> Result<Self> {
         let mut dirs = HashSet::new();
         for dir in jobs.iter().filter_map(|planned| planned.job.fixed_dir()) {
             if dir.exists() && !dir.is_dir() {
@@ -66,12 +60,12 @@ impl FixedDirs {
         let index = Index::open()?;
         index.create()?;
         let claim = Claim::take(index.files(), &paths, reporter)?;
-        let marked = marked_submissions(&index)?;
+        let marked = marked::all(&index)?;
         // A submit that was killed around its call of sbatch has not noted what it resumed.
         for run in marked.iter().flat_map(|marked| &marked.runs) {
             resumes::mark(&index, &run.submission, run.id, &run.job.spec)?;
         }
-        unmark_ended(&marked, &claim, &index)?;
+        marked::unmark_ended(&marked, &claim, &index)?;
         self.refuse_live_owner(&marked, reporter)?;
         Ok(Some(claim))
     }
@@ -81,7 +75,7 @@ impl FixedDirs {
         if self.0.is_empty() {
             return Ok(());
         }
-        self.refuse_live_owner(&marked_submissions(&Index::open()?)?, reporter)
+        self.refuse_live_owner(&marked::all(&Index::open()?)?, reporter)
     }
 
     /// Like [`check_free`](Self::check_free), for a submit that has held its claim for long.
@@ -133,49 +127,6 @@ fn check_writable(dir: &Path) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The submissions that the user's index marks as having fixed run directories.
-fn marked_submissions(index: &Index) -> Result<Vec<Marked>> {
-    let mut marked = Vec::new();
-    for submission in index.fixed()? {
-        let runs = runs_of(&submission)?;
-        marked.push(Marked { submission, runs });
-    }
-    Ok(marked)
-}
-
-/// Unmarks the submissions that have no job left, so that later submits need not read them.
-fn unmark_ended(marked: &[Marked], claim: &Claim, index: &Index) -> Result<()> {
-    for Marked { submission, runs } in marked {
-        let is_over = if runs.is_empty() {
-            // Another submit may be about to queue it. The id is read again because that submit
-            // may just have ended.
-            claim.is_alone()? && submission.job_id().is_none()
-        } else {
-            runs.iter().all(has_recorded_end)
-        };
-        if is_over {
-            index.unmark_fixed(submission);
-        }
-    }
-    Ok(())
-}
-
-fn has_recorded_end(run: &Run) -> bool {
-    run.history().is_ok_and(|history| history.outcome.is_some())
-}
-
-fn runs_of(submission: &Submission) -> Result<Vec<Run>> {
-    let id = match submission.job_id() {
-        Some(id) => Some(id),
-        // Its submitter was killed around its call of sbatch, or Slurm would not say.
-        None => scheduler::of_submission(submission).find(submission)?,
-    };
-    match id {
-        Some(id) => manifest::runs(submission, id),
-        None => Ok(Vec::new()),
-    }
 }
 
 /// The same path for every way to spell a directory, also one that does not exist yet.

@@ -9,6 +9,8 @@ mod batch;
 mod claim;
 mod enqueue;
 mod fixed_dirs;
+mod marked;
+mod once;
 mod plan;
 mod progress;
 mod queue;

@@ -26,6 +26,8 @@ pub struct SubmitOptions {
     pub overrides: Overrides,
     /// How much is checked.
     pub check_level: CheckLevel,
+    /// A job is not queued if the same one is live or has finished.
+    pub once: bool,
     /// The `slurm-run` program. The jobs run a copy of it.
     pub supervisor: PathBuf,
     /// Whether the caller needs the true run directory of each element of an array.
@@ -53,7 +55,11 @@ impl Plan {
     ) -> Result<Self> {
         let jobs = plan_jobs(records, &options, reporter)?;
         refuse_several_in_foreground(&jobs)?;
-        resumes::refuse_second(&jobs)?;
+        if options.once {
+            refuse_foreground(&jobs)?;
+        } else {
+            resumes::refuse_second(&Vec::from_iter(&jobs))?;
+        }
         Ok(Self {
             jobs,
             options,
@@ -213,6 +219,16 @@ fn refuse_several_in_foreground(jobs: &[PlannedJob]) -> Result<()> {
                 hint = "pick one with `head -1` or --array-index, or use --backend local"
             );
         }
+    }
+    Ok(())
+}
+
+fn refuse_foreground(jobs: &[PlannedJob]) -> Result<()> {
+    if with_distinct_settings(jobs).any(|it| it.scheduler().properties().runs_in_foreground) {
+        usage_error!(
+            "--once is for jobs that are queued, and this one runs in the foreground",
+            hint = "leave it out, or use --backend local"
+        );
     }
     Ok(())
 }

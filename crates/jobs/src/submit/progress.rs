@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use slurmline_core::run::Run;
 
+use super::once::Repeats;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 
@@ -32,6 +33,8 @@ enum Fate {
     /// The scheduler may have taken it without saying so.
     Uncertain,
     Known(JobRef),
+    /// It is the same job as the one at this position.
+    SameAs(usize),
 }
 
 /// The fate of each job of a plan. Jobs are named by their positions in it.
@@ -44,11 +47,18 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    /// No job has been queued.
-    pub fn new(jobs: &'a [PlannedJob], observer: &'a mut dyn Observer) -> Self {
+    /// No job has been queued, and `repeats` will not be.
+    pub fn new(jobs: &'a [PlannedJob], repeats: Repeats, observer: &'a mut dyn Observer) -> Self {
+        let mut fates = vec![Fate::NotQueued; jobs.len()];
+        for (position, (job, _)) in repeats.existing {
+            fates[position] = Fate::Known(job);
+        }
+        for (position, first) in repeats.twins {
+            fates[position] = Fate::SameAs(first);
+        }
         Self {
             jobs,
-            fates: vec![Fate::NotQueued; jobs.len()],
+            fates,
             observer,
             told: 0,
         }
@@ -75,7 +85,7 @@ impl<'a> Progress<'a> {
         }
         // The jobs of two arrays may alternate, and then the first array's wait for the second's.
         let mut end = self.told;
-        while let Some(Fate::Known(_)) = self.fates.get(end) {
+        while end < self.fates.len() && self.job_at(end).is_some() {
             end += 1;
         }
         self.tell_up_to(end);
@@ -90,16 +100,14 @@ impl<'a> Progress<'a> {
     pub fn job_at(&self, position: usize) -> Option<&JobRef> {
         match &self.fates[position] {
             Fate::Known(job) => Some(job),
+            Fate::SameAs(first) => self.job_at(*first),
             Fate::NotQueued | Fate::Uncertain => None,
         }
     }
 
     /// The first job that was queued.
     pub fn first_run(&self) -> Option<&Run> {
-        self.fates.iter().find_map(|fate| match fate {
-            Fate::Known(job) => job.run(),
-            Fate::NotQueued | Fate::Uncertain => None,
-        })
+        (0..self.fates.len()).find_map(|position| self.job_at(position)?.run())
     }
 
     /// The jobs that are certainly not queued, and should have been.
@@ -127,7 +135,11 @@ impl<'a> Progress<'a> {
     fn tell_up_to(&mut self, end: usize) {
         let mut submitted = Vec::new();
         for position in self.told..end {
-            if let Fate::Known(job) = &self.fates[position] {
+            let fate = match &self.fates[position] {
+                Fate::SameAs(first) => &self.fates[*first],
+                own => own,
+            };
+            if let Fate::Known(job) = fate {
                 let planned = &self.jobs[position];
                 submitted.push(Submitted { planned, job });
             }

@@ -19,7 +19,7 @@ const BRANCH_HINT: &str = "for a second branch, make the record with `slurm-resu
 
 /// The marks that queueing `jobs` will set. A submit claims them from before its last
 /// [`refuse_second`] until it has set them.
-pub fn marks(jobs: &[PlannedJob]) -> Result<HashSet<PathBuf>> {
+pub fn marks(jobs: &[&PlannedJob]) -> Result<HashSet<PathBuf>> {
     let mut marks = HashSet::new();
     for (_, resume) in unforced(jobs) {
         marks.insert(Index::open()?.files().resumed(&resume.key));
@@ -28,7 +28,7 @@ pub fn marks(jobs: &[PlannedJob]) -> Result<HashSet<PathBuf>> {
 }
 
 /// Fails if one of `jobs` continues a run that another job continues.
-pub fn refuse_second(jobs: &[PlannedJob]) -> Result<()> {
+pub fn refuse_second(jobs: &[&PlannedJob]) -> Result<()> {
     let mut seen = HashSet::new();
     for (spec, resume) in unforced(jobs) {
         let old = spec.resumed_from.as_deref().unwrap_or_default();
@@ -66,7 +66,7 @@ fn is_debugging(backend: Backend, spec: &JobSpec) -> bool {
     backend == Backend::Debug && !spec.options.is_set(Key::Here)
 }
 
-fn unforced(jobs: &[PlannedJob]) -> impl Iterator<Item = (&JobSpec, &Resume)> {
+fn unforced<'a>(jobs: &[&'a PlannedJob]) -> impl Iterator<Item = (&'a JobSpec, &'a Resume)> {
     let counted = jobs
         .iter()
         .filter(|it| !is_debugging(it.backend, &it.job.spec));

@@ -10,7 +10,9 @@ use slurmline_core::run::Run;
 
 use super::after::Awaited;
 use super::batch::Batch;
+use super::claim::Claim;
 use super::fixed_dirs::FixedDirs;
+use super::once::{self, Repeats};
 use super::plan::{Plan, with_distinct_settings};
 use super::progress::{Observer, Progress};
 use super::{arrays, queue, resumes};
@@ -48,30 +50,35 @@ pub fn submit(
 ) -> Result<Vec<JobRef>> {
     warn_of_ignored_variables(&plan, reporter);
     let awaited = Awaited::find(&plan, reporter)?;
-    let fixed_dirs = FixedDirs::of(&plan.jobs)?;
-    let claim = fixed_dirs.claim(resumes::marks(&plan.jobs)?, reporter)?;
+    let mut repeats = Repeats::default();
+    let mut claims = Vec::new();
+    if plan.options.once {
+        // The frozen code is part of what makes two jobs the same.
+        let all = Vec::from_iter(0..plan.jobs.len());
+        freeze_code(&mut plan, &all, reporter)?;
+        claims.push(once::claim(&plan, &awaited, reporter)?);
+        repeats = once::find(&plan, &awaited, reporter)?;
+    }
+
+    let new_jobs = without_repeats(&plan, &repeats);
+    let fixed_dirs = FixedDirs::of(&new_jobs)?;
+    claims.extend(fixed_dirs.claim(resumes::marks(&new_jobs)?, reporter)?);
     if !plan.is_rehearsal {
         // Another submit of the same record may have been quicker.
-        resumes::refuse_second(&plan.jobs)?;
+        resumes::refuse_second(&new_jobs)?;
     }
-
-    let sorted = sort_out_finished(&plan.jobs)?;
-    if plan.jobs.iter().any(cargo::needs_build) {
-        cargo::build_for(&mut plan.jobs)?;
-        fixed_dirs.check_still_free(reporter)?;
-    }
-    let mut snapshots = SnapshotTaker::new(reporter);
-    for &position in &sorted.to_queue {
-        let planned = &mut plan.jobs[position];
-        snapshots.take_for(&mut planned.job, &planned.location)?;
+    let sorted = sort_out_finished(&plan.jobs, &repeats)?;
+    if !plan.options.once {
+        freeze_code(&mut plan, &sorted.to_queue, reporter)?;
+        if plan.jobs.iter().any(cargo::needs_build) {
+            fixed_dirs.check_still_free(reporter)?;
+        }
     }
     check_snapshots(&plan, reporter)?;
-    if let Some(claim) = &claim {
-        claim.confirm()?;
-    }
+    claims.iter().try_for_each(Claim::confirm)?;
 
-    note_finished(&sorted, reporter);
-    let mut progress = Progress::new(&plan.jobs, observer);
+    note_not_queued(&sorted, &repeats, reporter);
+    let mut progress = Progress::new(&plan.jobs, repeats, observer);
     for (position, dir) in sorted.finished {
         lookup::mark_done(&dir)?;
         progress.set_finished(position, dir);
@@ -84,10 +91,14 @@ pub fn submit(
 pub fn preview<'a>(plan: &'a Plan, reporter: &dyn Reporter) -> Result<Vec<Preview<'a>>> {
     warn_of_ignored_variables(plan, reporter);
     let awaited = Awaited::find(plan, reporter)?;
-    FixedDirs::of(&plan.jobs)?.check_free(reporter)?;
-    let sorted = sort_out_finished(&plan.jobs)?;
+    let mut repeats = Repeats::default();
+    if plan.options.once {
+        repeats = once::find(plan, &awaited, reporter)?;
+    }
+    FixedDirs::of(&without_repeats(plan, &repeats))?.check_free(reporter)?;
+    let sorted = sort_out_finished(&plan.jobs, &repeats)?;
     check_snapshots(plan, reporter)?;
-    note_finished(&sorted, reporter);
+    note_not_queued(&sorted, &repeats, reporter);
 
     let mut previews = Vec::new();
     for group in arrays::group(&plan.jobs, &sorted.to_queue)? {
@@ -128,9 +139,28 @@ fn warn_of_ignored_variables(plan: &Plan, reporter: &dyn Reporter) {
     }
 }
 
-fn sort_out_finished(jobs: &[PlannedJob]) -> Result<Sorted> {
+/// Builds what Cargo is to build, and takes the snapshots of the jobs at `positions`.
+fn freeze_code(plan: &mut Plan, positions: &[usize], reporter: &dyn Reporter) -> Result<()> {
+    cargo::build_for(&mut plan.jobs)?;
+    let mut snapshots = SnapshotTaker::new(reporter);
+    for &position in positions {
+        let planned = &mut plan.jobs[position];
+        snapshots.take_for(&mut planned.job, &planned.location)?;
+    }
+    Ok(())
+}
+
+fn without_repeats<'a>(plan: &'a Plan, repeats: &Repeats) -> Vec<&'a PlannedJob> {
+    let positions = (0..plan.jobs.len()).filter(|position| !repeats.contains(*position));
+    positions.map(|position| &plan.jobs[position]).collect()
+}
+
+fn sort_out_finished(jobs: &[PlannedJob], repeats: &Repeats) -> Result<Sorted> {
     let mut sorted = Sorted::default();
     for (position, planned) in jobs.iter().enumerate() {
+        if repeats.contains(position) {
+            continue;
+        }
         match finished_dir(&planned.job)? {
             Some(dir) => sorted.finished.push((position, dir)),
             None => sorted.to_queue.push(position),
@@ -150,7 +180,18 @@ fn finished_dir(job: &Job) -> Result<Option<PathBuf>> {
     Ok(None)
 }
 
-fn note_finished(sorted: &Sorted, reporter: &dyn Reporter) {
+fn note_not_queued(sorted: &Sorted, repeats: &Repeats, reporter: &dyn Reporter) {
+    match Vec::from_iter(repeats.existing.values())[..] {
+        [] => {}
+        [(job, state)] => reporter.note(&format!(
+            "the same job is {state} as {}; it is not queued again",
+            job.label()
+        )),
+        ref several => reporter.note(&format!(
+            "{} of the jobs are live or finished already, and are not queued again",
+            several.len()
+        )),
+    }
     for (_, dir) in &sorted.finished {
         let dir = dir.display();
         reporter.note(&format!(

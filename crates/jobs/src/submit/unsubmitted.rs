@@ -32,6 +32,9 @@ pub fn save(
     let path = run.submission.run_root().unsubmitted(run.submission.call);
     let count = text::count(jobs.len(), "job");
     let mut command = "slurm-submit".to_owned();
+    if plan.options.once {
+        command += " --once";
+    }
     // The records hold the flags and the profiles, and nothing else of the config files.
     if let Some(config) = &plan.options.overrides.config_file {
         let config = std::path::absolute(config).unwrap_or_else(|_| config.clone());
