@@ -24,11 +24,13 @@ mod no_threads;
 mod observed;
 mod pipes;
 mod profiles;
+mod random;
 mod refusals;
 mod sbatch_words;
 mod schema;
 mod stored;
 mod submit_closed_pipe;
+mod timelines;
 mod tools;
 
 fn sandbox() -> sandbox::Sandbox {

@@ -10,6 +10,8 @@ use slurmline_jobs::job_ref::JobRef;
 use slurmline_jobs::logs::LogTail;
 use slurmline_jobs::status::Status;
 
+use crate::timeline;
+
 /// One line with the job's state, and the reason for it.
 pub fn headline(job: &JobRef, status: &Status) -> String {
     let mut line = format!("job {}", job.label());
@@ -46,6 +48,13 @@ pub fn in_full(job: &JobRef, status: &Status) -> Vec<String> {
     for attempt in &status.attempts {
         lines.push(indented(&attempt_line(run, status, attempt)));
     }
+    let spans = slurmline_jobs::timeline::of(run, status, clock::now());
+    lines.extend(
+        timeline::lines(&spans)
+            .iter()
+            .flatten()
+            .map(|line| indented(line)),
+    );
     for Exclusion { node, reason } in &status.exclusions {
         lines.push(indented(&format!("excluded {node}: {reason}")));
     }

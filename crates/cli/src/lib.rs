@@ -6,6 +6,7 @@
 mod arguments;
 pub mod cancel;
 pub mod checkpoint;
+mod columns;
 mod describe;
 pub mod dispatch;
 pub mod env;
@@ -26,6 +27,7 @@ pub mod status;
 pub mod submit;
 mod suite;
 pub mod sweep;
+mod timeline;
 pub mod wait;
 
 use std::process::ExitCode;

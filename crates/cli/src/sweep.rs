@@ -1,11 +1,13 @@
 //! `slurm-sweep`: multiply a job by a grid or a list.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use slurmline_core::options::flags::JobFlags;
 use slurmline_core::paths;
+use slurmline_jobs::sweep::Random;
 use slurmline_jobs::sweep::{Sweep, SweepOptions};
 
 use crate::output;
@@ -34,6 +36,14 @@ pub struct Args {
     /// Pair the values in order, rather than combine them all
     #[arg(long, conflicts_with = "table")]
     zip: bool,
+    /// Draw N different combinations; values may then also be log:LO..HI or uniform:LO..HI
+    #[arg(long, value_name = "N", conflicts_with = "zip")]
+    random: Option<NonZeroUsize>,
+
+    /// The seed of --random, to repeat its draws [default: a new one, which is printed]
+    #[arg(long, value_name = "S", requires = "random")]
+    seed: Option<u64>,
+
     /// Take a parameter's values from a file: one per line, or a YAML list; repeatable
     #[arg(long, value_name = "NAME=FILE")]
     list: Vec<String>,
@@ -60,6 +70,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             lists: args.list,
             tables: args.table,
             zip: args.zip,
+            random: args.random.map(|count| Random {
+                count: count.get(),
+                seed: args.seed,
+            }),
         },
         &output::Stderr,
     )?;

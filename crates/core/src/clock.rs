@@ -30,6 +30,15 @@ pub fn stamp(time: f64) -> String {
     humantime::format_rfc3339_seconds(time).to_string()
 }
 
+/// Reads `2026-01-31`, or a time as [`stamp`] writes it. Both are in UTC.
+pub fn parse_date(text: &str) -> Option<f64> {
+    let parse = humantime::parse_rfc3339_weak;
+    let time = parse(text)
+        .or_else(|_| parse(&format!("{text} 00:00:00")))
+        .ok()?;
+    Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
+}
+
 /// A length of time in its two largest units: `45s`, `3m20s`, `2d4h`.
 ///
 /// This fits a table's column, and `--time` takes it. humantime would write `2days 4h 1m 30s`.

@@ -22,6 +22,7 @@ pub fn abandon(mut run: Run, outcome: Outcome, reporter: &dyn Reporter) -> Resul
     if let Some(attempt) = history.open_attempt() {
         let mut ending = AttemptEnd::new(attempt.stopping.unwrap_or(EndCause::Crashed));
         ending.detail = outcome.reason.clone();
+        ending.is_late = true;
         record(&mut history, Event::End(ending), reporter);
     }
     announce(&run, &outcome, reporter);

@@ -20,11 +20,13 @@ pub mod listing;
 pub mod local;
 pub mod logs;
 pub mod lookup;
+pub mod metric;
 mod near_miss;
 pub mod not_loaded;
 pub mod owner;
 mod planned;
 mod prerequisites;
+pub mod ranking;
 pub mod records;
 pub mod rehearse;
 pub mod resubmit;
@@ -38,4 +40,9 @@ pub mod status;
 pub mod submit;
 pub mod sweep;
 pub mod task_env;
+pub mod timeline;
+pub mod usage;
 pub mod wait;
+
+#[cfg(test)]
+mod testing;

@@ -10,7 +10,9 @@ use slurmline_core::options::flags::Flags;
 use slurmline_core::params::Params;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
+use slurmline_core::sweep::Source;
 use slurmline_core::sweep::{self, Axes};
+use slurmline_core::text;
 use slurmline_core::{paths, usage_error};
 
 /// Where the values of a sweep come from.
@@ -23,6 +25,17 @@ pub struct SweepOptions {
     pub tables: Vec<PathBuf>,
     /// Whether the values of `axes` and `lists` are paired in order, rather than all combined.
     pub zip: bool,
+    /// Draw some of the combinations, rather than take all.
+    pub random: Option<Random>,
+}
+
+/// Which combinations are drawn.
+#[derive(Clone, Copy)]
+pub struct Random {
+    /// How many.
+    pub count: usize,
+    /// The same seed gives the same ones. `None` picks a new one.
+    pub seed: Option<u64>,
 }
 
 /// The values of a sweep's parameters.
@@ -34,7 +47,13 @@ pub struct Sweep {
 impl Sweep {
     /// Parses the values, and reads the files.
     pub fn read(options: &SweepOptions, reporter: &dyn Reporter) -> Result<Self> {
-        let mut axes = Axes::default();
+        if options.axes.is_empty() && options.lists.is_empty() && options.tables.is_empty() {
+            usage_error!(
+                "there is nothing to sweep",
+                hint = "give NAME=VALUES, --list or --table"
+            );
+        }
+        let mut axes = Axes::new(options.random.is_some());
         for argument in &options.axes {
             axes.add_typed(argument)?;
         }
@@ -62,16 +81,41 @@ impl Sweep {
             }
             add_factor(rows)?;
         }
+        if let Some(random) = options.random {
+            let tables = factors.into_iter().map(Source::Table);
+            return Self::drawn(
+                &Vec::from_iter(tables.chain(axes.into_sources())),
+                random,
+                reporter,
+            );
+        }
+        if let Some(value) = axes.undrawn_interval() {
+            reporter.warn(&format!(
+                "`{value}` is passed on as text; --random N draws from it"
+            ));
+        }
         for rows in axes.factors(options.zip)? {
             add_factor(rows)?;
         }
-        if factors.is_empty() {
-            usage_error!(
-                "there is nothing to sweep",
-                hint = "give NAME=VALUES, --list or --table"
-            );
-        }
         Ok(Self { factors })
+    }
+
+    fn drawn(sources: &[Source], random: Random, reporter: &dyn Reporter) -> Result<Self> {
+        let seed = random.seed.unwrap_or_else(|| fastrand::u32(..).into());
+        let rows = sweep::draw(sources, random.count, seed)?;
+        reporter.note(&format!(
+            "{} with --seed {seed}",
+            text::count(rows.len(), "random draw")
+        ));
+        if rows.len() < random.count {
+            reporter.warn(&format!(
+                "the values make only {}",
+                text::count(rows.len(), "combination")
+            ));
+        }
+        Ok(Self {
+            factors: vec![rows],
+        })
     }
 
     /// A record for each of `records` with each set of values. All of them get `flags`.

@@ -157,6 +157,7 @@ fn append(disk: &mut Disk, time: f64, event: history::Event) {
             started: time,
             start,
             observed: history::Observed::default(),
+            last_saved: None,
             stopping: None,
             ended: None,
         }),

@@ -206,5 +206,7 @@ fn config(world: &World, id: AllocationId) -> Config {
         restart_count: world.allocations[id].restart,
         nodes: nodes::list(world, id),
         owner: String::new(),
+        held_since: None,
+        cpus: None,
     }
 }

@@ -57,6 +57,12 @@ pub struct AttemptStart {
     pub nodes: String,
     /// Who supervised it: a Slurm allocation or a local process.
     pub owner: String,
+    /// When the job got those nodes, in seconds since the epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_since: Option<f64>,
+    /// How many CPUs Slurm gave the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<u32>,
     /// The checkpoint that it was offered.
     pub checkpoint: Option<PathBuf>,
     /// How far training had got before it.
@@ -78,6 +84,9 @@ pub struct AttemptEnd {
     /// What else is known, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// It was recorded by whoever found the attempt dead, so its time is not that of the end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_late: bool,
     /// The nodes on which `--node-check` failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_checks: Vec<Exclusion>,
@@ -201,6 +210,7 @@ impl AttemptEnd {
             progress: None,
             failure: None,
             detail: None,
+            is_late: false,
             failed_checks: Vec::new(),
             stalled_ranks: Vec::new(),
             observed: Box::default(),

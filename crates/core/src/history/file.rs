@@ -35,6 +35,8 @@ pub struct Attempt {
     pub start: AttemptStart,
     /// The latest that was recorded of its loads and saves, while it ran or at its end.
     pub observed: Observed,
+    /// When a new save was last recorded while it ran, in seconds since the epoch.
+    pub last_saved: Option<f64>,
     /// Why it was told to stop, written before the stop so that a kill cannot lose it.
     pub stopping: Option<EndCause>,
     /// When it ended, in seconds since the epoch, and how.
@@ -123,12 +125,18 @@ impl History {
                     started: entry.time,
                     start,
                     observed: Observed::default(),
+                    last_saved: None,
                     stopping: None,
                     ended: None,
                 });
             }
             (Event::Stopping { cause }, Some(attempt)) => attempt.stopping = Some(cause),
-            (Event::Seen(observed), Some(attempt)) => attempt.observed = *observed,
+            (Event::Seen(observed), Some(attempt)) => {
+                if observed.saves > attempt.observed.saves.max(Some(0)) {
+                    attempt.last_saved = Some(entry.time);
+                }
+                attempt.observed = *observed;
+            }
             (Event::End(ending), Some(attempt)) => {
                 attempt.observed.clone_from(&ending.observed);
                 attempt.ended = Some((entry.time, ending));

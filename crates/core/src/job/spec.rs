@@ -9,7 +9,7 @@ use crate::options::flags::Flags;
 use crate::options::{Key, Layer, Options};
 use crate::params::{self, Params};
 use crate::placeholder::{self, AFTER_CHECKPOINT, AFTER_RUN_DIR};
-use crate::record::{Record, Resume, STATUS_KEYS, Snapshot};
+use crate::record::{METRIC_KEY, METRIC_SOURCE_KEY, Record, Resume, STATUS_KEYS, Snapshot};
 
 /// A job as it was asked for, before config files and defaults apply.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +86,9 @@ impl JobSpec {
     pub fn remove_status_keys(&mut self) {
         let is_status_key = |key: &String| STATUS_KEYS.contains(&key.as_str());
         self.extra.retain(|key, _| !is_status_key(key));
+        if self.extra.shift_remove(METRIC_SOURCE_KEY).is_some() {
+            self.extra.shift_remove(METRIC_KEY);
+        }
     }
 
     /// The part of `record` that was asked for, with all of its extra keys.

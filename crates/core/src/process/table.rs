@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::signals::signal_pid;
+use crate::clock;
 
 /// One process. Its start time tells it from a later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,14 @@ impl Process {
         process.and_then(|it| it.cmdline()).unwrap_or_default()
     }
 
+    /// When it started, in seconds since the epoch.
+    pub fn start_time(self) -> f64 {
+        clock::now()
+            - uptime()
+                .saturating_sub(duration_of(self.started))
+                .as_secs_f64()
+    }
+
     /// Sends it `signal`, unless it has gone.
     pub fn signal(self, signal: Signal) {
         signal_pid(self.pid as u32, signal);
@@ -75,7 +84,7 @@ impl Process {
 /// This process's living children, adopted ones too, each with all that is below it.
 pub fn descendants() -> Vec<ProcessTree> {
     let mut by_parent: HashMap<i32, Vec<ProcessTree>> = HashMap::new();
-    let uptime = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+    let uptime = uptime();
     // A process that ends while we read is simply not listed.
     let processes = procfs::process::all_processes().into_iter().flatten();
     for stat in processes.flatten().flat_map(|process| process.stat()) {
@@ -92,6 +101,10 @@ pub fn descendants() -> Vec<ProcessTree> {
         }
     }
     take_children(&mut by_parent, std::process::id() as i32)
+}
+
+fn uptime() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
 }
 
 fn duration_of(clock_ticks: u64) -> Duration {

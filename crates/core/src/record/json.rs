@@ -18,6 +18,12 @@ use crate::version::Version;
 /// The keys that `slurm-status` adds. They are kept in [`Record::extra`].
 pub const STATUS_KEYS: [&str; 5] = ["state", "exit_code", "attempts", "reason", "excluded_nodes"];
 
+/// The key that ranking adds for a run's value.
+pub const METRIC_KEY: &str = "metric";
+
+/// The key that says where that value is from. Without it, a [`METRIC_KEY`] is the user's own.
+pub const METRIC_SOURCE_KEY: &str = "metric_source";
+
 /// A job at any stage, as JSON.
 ///
 /// Deserializing is for records that we stored, and checks no option. For those that a person or

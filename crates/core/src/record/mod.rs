@@ -8,6 +8,6 @@ mod parts;
 mod read;
 mod schema;
 
-pub use json::{Record, STATUS_KEYS};
+pub use json::{METRIC_KEY, METRIC_SOURCE_KEY, Record, STATUS_KEYS};
 pub use parts::{Git, Resume, Snapshot};
 pub use schema::schema;

@@ -41,6 +41,10 @@ struct PrintedRecord {
     /// From slurm-status and slurm-wait: the nodes that the job has found to be bad, if any.
     #[serde(default)]
     excluded_nodes: Vec<Exclusion>,
+    /// From slurm-status --min or --max: the run's last value. Null if it has none.
+    metric: Option<f64>,
+    /// From slurm-status --min or --max: the FILE:KEY that it was ranked by.
+    metric_source: Option<String>,
 }
 
 /// One start of the job's command.

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::grid::check_job_count;
-use super::values;
+use super::interval::Interval;
+use super::random::Source;
+use super::values::{self, Values};
 use crate::input::{Budget, size};
 use crate::params::{Params, check_name};
 use crate::usage_error;
@@ -13,14 +15,24 @@ use crate::usage_error;
 pub struct Axes {
     axes: Vec<Axis>,
     budget: Budget,
+    is_random: bool,
 }
 
 struct Axis {
     name: String,
     values: Vec<String>,
+    intervals: Vec<Interval>,
 }
 
 impl Axes {
+    /// No parameters yet. Those of a random sweep may have intervals.
+    pub fn new(is_random: bool) -> Self {
+        Self {
+            is_random,
+            ..Self::default()
+        }
+    }
+
     /// Adds an argument of the form `NAME=A,B,1..4`.
     pub fn add_typed(&mut self, argument: &str) -> Result<()> {
         let Some((name, list)) = argument.split_once('=') else {
@@ -29,23 +41,62 @@ impl Axes {
                 hint = "write it like lr=1e-3,3e-4, and put the command after --"
             );
         };
-        self.add(name, values::parse(list, argument)?)
+        self.add_values(name, values::parse(list, argument, self.is_random)?)
     }
 
     /// Adds values to the parameter `name`, which may have some already.
-    pub fn add(&mut self, name: &str, values: Vec<String>) -> Result<()> {
+    pub fn add(&mut self, name: &str, plain: Vec<String>) -> Result<()> {
+        self.add_values(
+            name,
+            Values {
+                plain,
+                intervals: Vec::new(),
+            },
+        )
+    }
+
+    fn add_values(&mut self, name: &str, Values { plain, intervals }: Values) -> Result<()> {
         check_name(name)?;
-        for value in &values {
+        for value in &plain {
             self.budget.add(size::parameter(name, value))?;
         }
         match self.axes.iter_mut().find(|axis| axis.name == name) {
-            Some(axis) => axis.values.extend(values),
+            Some(axis) => {
+                axis.values.extend(plain);
+                axis.intervals.extend(intervals);
+            }
             None => self.axes.push(Axis {
                 name: name.to_owned(),
-                values,
+                values: plain,
+                intervals,
             }),
         }
         Ok(())
+    }
+
+    /// A value that would be an interval in a random sweep, and is text in this one.
+    pub fn undrawn_interval(&self) -> Option<&str> {
+        let mut values = self
+            .axes
+            .iter()
+            .flat_map(|axis| &axis.values)
+            .map(String::as_str);
+        values.find(|value| !self.is_random && matches!(Interval::parse(value), Some(Ok(_))))
+    }
+
+    /// What a random sweep draws from.
+    pub fn into_sources(self) -> impl Iterator<Item = Source> {
+        self.axes.into_iter().map(
+            |Axis {
+                 name,
+                 values,
+                 intervals,
+             }| Source::Axis {
+                name,
+                values,
+                intervals,
+            },
+        )
     }
 
     /// The factors of the sweep: one for each parameter, or with `--zip` one that pairs them all.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::grid::check_job_count;
+use super::interval::Interval;
 use crate::usage_error;
 
 /// A backslash before one of these makes it plain text.
@@ -10,18 +11,30 @@ const ESCAPABLE: [char; 3] = [',', '.', '\\'];
 /// The most digits that the numbers of a range are padded to.
 const MAX_WIDTH: usize = 100;
 
-/// The values in `list`, which is the part of `argument` after the `=`.
-pub fn parse(list: &str, argument: &str) -> Result<Vec<String>> {
-    let mut values = Vec::new();
+/// What one `NAME=…` holds.
+#[derive(Default)]
+pub struct Values {
+    /// The values, with the numbers of each range.
+    pub plain: Vec<String>,
+    /// What a random sweep draws from besides.
+    pub intervals: Vec<Interval>,
+}
+
+/// The values in `list`, which is the part of `argument` after the `=`. Only a random sweep has
+/// intervals.
+pub fn parse(list: &str, argument: &str, is_random: bool) -> Result<Values> {
+    let mut values = Values::default();
     for item in split_at_commas(list) {
         // Whoever wrote a backslash knows the rules, and means the text as it is.
         if item.has_escape {
-            values.push(item.text);
+            values.plain.push(item.text);
+        } else if is_random && let Some(interval) = Interval::parse(&item.text) {
+            values.intervals.push(interval?);
         } else if let Some(range) = Range::parse(&item.text) {
-            range.add_to(&mut values, &item.text)?;
+            range.add_to(&mut values.plain, &item.text)?;
         } else {
             check_plain_value(&item.text, argument)?;
-            values.push(item.text);
+            values.plain.push(item.text);
         }
     }
     Ok(values)
@@ -120,7 +133,7 @@ fn check_plain_value(value: &str, argument: &str) -> Result<()> {
     if value.contains("..") && value.split("..").all(|part| part.parse::<f64>().is_ok()) {
         usage_error!(
             "`{value}` is not a range",
-            hint = "a range is two whole numbers, as in 0..4; list other values with commas"
+            hint = "a range is two whole numbers, as in 0..4; list other values with commas, or with --random write uniform:{value}"
         );
     }
     Ok(())
@@ -146,7 +159,7 @@ mod tests {
             for value in &values {
                 escaped.push(value.replace('\\', r"\\").replace(',', r"\,").replace('.', r"\."));
             }
-            prop_assert_eq!(parse(&escaped.join(","), "x=").unwrap(), values);
+            prop_assert_eq!(parse(&escaped.join(","), "x=", false).unwrap().plain, values);
         }
     }
 }

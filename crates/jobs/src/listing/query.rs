@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use globset::Glob;
-use slurmline_core::history::State;
+use slurmline_core::history::{Attempt, State};
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use uuid::Uuid;
@@ -25,6 +25,10 @@ pub struct Query {
     pub states: Vec<State>,
     /// Only runs whose name holds this text, or matches it as a glob.
     pub name: Option<String>,
+    /// Only jobs that were live at or after this time, in seconds since the epoch.
+    pub since: Option<f64>,
+    /// The listing is summed or ranked, so it must have old runs too.
+    pub needs_old_runs: bool,
 }
 
 /// The jobs that a [`Query`] chooses from.
@@ -65,13 +69,18 @@ pub fn list(query: &Query, reporter: &dyn Reporter) -> Result<Listing> {
     let mut matching = Vec::with_capacity(jobs.len());
     for (job, status) in jobs.into_iter().zip(statuses) {
         lookup::check_exists(&job, &status)?;
-        if query.states.is_empty() || query.states.contains(&status.state) {
+        let has_state = query.states.is_empty() || query.states.contains(&status.state);
+        if has_state
+            && query
+                .since
+                .is_none_or(|time| was_live_since(time, &job, &status))
+        {
             matching.push((job, status));
         }
     }
 
-    let has_filter = !query.states.is_empty() || query.name.is_some();
-    if matches!(query.scope, Scope::Project) && !has_filter {
+    let has_filter = !query.states.is_empty() || query.name.is_some() || query.since.is_some();
+    if matches!(query.scope, Scope::Project) && !has_filter && !query.needs_old_runs {
         keep_recent(&mut matching);
     }
     Ok(Listing {
@@ -83,6 +92,18 @@ pub fn list(query: &Query, reporter: &dyn Reporter) -> Result<Listing> {
 fn indexed_jobs(is_wanted: &indexed::Filter, reporter: &dyn Reporter) -> Result<Vec<JobRef>> {
     let runs = indexed::runs(is_wanted, reporter)?;
     Ok(runs.into_iter().map(JobRef::from).collect())
+}
+
+fn was_live_since(time: f64, job: &JobRef, status: &Status) -> bool {
+    let last_sign = match status.attempts.last() {
+        Some(Attempt {
+            ended: Some((end, _)),
+            ..
+        }) => Some(*end),
+        Some(attempt) => attempt.last_saved.or(Some(attempt.started)),
+        None => job.run().map(|run| run.submission.time),
+    };
+    status.state.is_live() || last_sign.is_some_and(|sign| sign >= time)
 }
 
 fn keep_matching_name(jobs: &mut Vec<JobRef>, wanted: &str) {

@@ -2,7 +2,7 @@
 
 mod dependents;
 mod fitness;
-mod names;
+pub(crate) mod names;
 mod old_job;
 mod options;
 mod record;

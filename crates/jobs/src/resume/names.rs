@@ -27,6 +27,11 @@ pub fn continued(name: &str, id: &str) -> String {
     name + &suffix
 }
 
+/// The name of the first job of a training, given that of any later one.
+pub fn original(name: &str) -> &str {
+    name.split(SUFFIX).next().unwrap_or(name)
+}
+
 /// The name that the job called `id` has now, with a note if it did not come from accounting.
 pub fn current(id: &str, description: &Description, reporter: &dyn Reporter) -> Option<String> {
     if let Some(fallback) = description.name_fallback {

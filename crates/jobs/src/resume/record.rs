@@ -268,7 +268,14 @@ fn apply_changes(
         spec.command = options.command.clone();
     }
     for replacement in &options.replace {
-        replace_option(&mut spec.command, replacement)?;
+        let words = spec.command.len();
+        replace_option(&mut spec.command, replacement, options.force)?;
+        if spec.command.len() > words {
+            reporter.note(&format!(
+                "the command of job {} had no such option, so {replacement} is added",
+                old.label
+            ));
+        }
     }
     Ok(())
 }

@@ -5,8 +5,9 @@ use slurmline_core::usage_error;
 
 /// Applies `replacement`, which is `NAME=VALUE`, to the last place where `command` sets `NAME`.
 ///
-/// The command may set it as `--name value`, `--name=value` or `name=value`.
-pub fn replace_option(command: &mut [String], replacement: &str) -> Result<()> {
+/// The command may set it as `--name value`, `--name=value` or `name=value`. If it does not, the
+/// name may be misspelled, so the option is added only with `may_add`.
+pub fn replace_option(command: &mut Vec<String>, replacement: &str, may_add: bool) -> Result<()> {
     let Some((name, value)) = replacement.split_once('=') else {
         usage_error!(
             "--replace `{replacement}` has no value",
@@ -16,9 +17,13 @@ pub fn replace_option(command: &mut [String], replacement: &str) -> Result<()> {
     let joined = position_of_joined(command, name);
     let separate = position_of_separate_value(command, name);
     let Some(last) = joined.max(separate) else {
+        if may_add && !command.iter().any(|word| word == name) {
+            command.push(replacement.to_owned());
+            return Ok(());
+        }
         usage_error!(
             "the command has no `{name}` with a value to replace",
-            hint = "give the whole new command after --"
+            hint = "give the whole new command after --, or add the option with --force"
         );
     };
     let word = if joined == Some(last) {
@@ -51,7 +56,7 @@ mod tests {
 
     fn replaced(command: &str, replacement: &str) -> Option<String> {
         let mut words: Vec<_> = command.split(' ').map(String::from).collect();
-        replace_option(&mut words, replacement).ok()?;
+        replace_option(&mut words, replacement, false).ok()?;
         Some(words.join(" "))
     }
 

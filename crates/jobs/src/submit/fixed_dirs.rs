@@ -8,15 +8,14 @@ use slurmline_core::index::Index;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
 use slurmline_core::store::RunDir;
-use slurmline_core::submission::Submission;
-use slurmline_core::{fail, manifest, paths, usage_error};
+use slurmline_core::{fail, paths, usage_error};
 
 use super::claim::{Claim, wait_for_first_release};
 use super::marked::{self, Marked};
 use super::resumes;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
-use crate::{scheduler, status};
+use crate::status;
 
 /// The fixed run directories of a call's jobs, each by its [`real_path`].
 pub struct FixedDirs(HashSet<PathBuf>);

@@ -7,6 +7,7 @@ use anyhow::Result;
 use slurmline_core::history::{Event, History};
 use slurmline_core::options::StopAfterSave;
 use slurmline_core::process;
+use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
 use slurmline_core::units::TimeSpan;
@@ -113,6 +114,9 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         restart_count: host.restart_count(),
         nodes: host.nodes(),
         owner: host.owner().to_string(),
+        // The script became this process, so that has the age of the set-up too.
+        held_since: Process::find(std::process::id() as i32).map(Process::start_time),
+        cpus: host.cpus(),
     };
     host.adjust(&mut config);
     Ok(Machine::new(

@@ -44,6 +44,10 @@ pub struct Config {
     pub nodes: String,
     /// Names this supervisor in the history.
     pub owner: String,
+    /// When the allocation's batch script started, in seconds since the epoch.
+    pub held_since: Option<f64>,
+    /// How many CPUs the allocation has, if the scheduler says.
+    pub cpus: Option<u32>,
 }
 
 /// How a job gets a new time limit.

@@ -73,6 +73,7 @@ impl OpenAttempt {
         };
         end.progress = self.scan.report().map(|report| report.progress);
         end.observed.clone_from(&self.observed);
+        end.is_late = true;
         // Saves may have followed the last that was recorded, so only "none" can be confirmed.
         if end.observed.saves != Some(0) || end.progress != Some(false) {
             end.observed.saves = None;

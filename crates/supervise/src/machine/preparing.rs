@@ -354,6 +354,8 @@ fn record_start(context: &mut Context, ready: &ReadyAttempt) {
         restart: context.config.restart_count,
         nodes: context.config.nodes.clone(),
         owner: context.config.owner.clone(),
+        held_since: context.config.held_since,
+        cpus: context.config.cpus,
         checkpoint: ready.checkpoint.clone(),
         mark: ready.mark.clone(),
     }));

@@ -38,6 +38,11 @@ pub trait Host: Send + Sync {
         paths::hostname()
     }
 
+    /// How many CPUs the scheduler has given the job.
+    fn cpus(&self) -> Option<u32> {
+        None
+    }
+
     fn restart_mode(&self) -> RestartMode {
         RestartMode::InPlace
     }

@@ -12,6 +12,7 @@ use slurmline_core::paths;
 use slurmline_jobs::owner::Owner;
 use slurmline_jobs::resubmit::{self, SlurmJob};
 use slurmline_slurm::allocation::{AllocationState, Avoidance, Layout};
+use slurmline_slurm::hostlist;
 
 use super::interface::{Host, Started, StartedKind};
 use super::step::Step;
@@ -71,6 +72,11 @@ impl Host for SlurmHost {
 
     fn nodes(&self) -> String {
         paths::variable("SLURM_JOB_NODELIST").unwrap_or_else(paths::hostname)
+    }
+
+    fn cpus(&self) -> Option<u32> {
+        let of_each_node = hostlist::expand_counts(&paths::variable("SLURM_JOB_CPUS_PER_NODE")?);
+        Some(of_each_node.ok()?.iter().sum())
     }
 
     fn restart_mode(&self) -> RestartMode {
