@@ -175,3 +175,13 @@ fn submits_of_one_resume_record_at_once_make_one_job() {
     let refusal = format!("already been resumed as job {winner}");
     assert_eq!(s.read("said").matches(&refusal).count(), 3);
 }
+
+#[test]
+fn a_finished_run_goes_on_with_the_optimizer_of_its_checkpoint() {
+    let s = sandbox();
+    let id = s.ok(&sandbox::toy("--wait", "--layout pair"));
+    let listing = s.ok(&format!(
+        "slurm-resume --force {id} -- ls {{run_dir}} | slurm-submit --wait"
+    ));
+    assert!(s.output(&listing).contains("optimizer.pt"));
+}

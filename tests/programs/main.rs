@@ -30,6 +30,7 @@ mod sbatch_words;
 mod schema;
 mod stored;
 mod submit_closed_pipe;
+mod terminal;
 mod timelines;
 mod tools;
 

@@ -6,6 +6,7 @@
 mod arguments;
 pub mod cancel;
 pub mod checkpoint;
+pub mod clean;
 mod columns;
 mod describe;
 pub mod dispatch;

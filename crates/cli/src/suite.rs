@@ -3,8 +3,8 @@
 use clap::{Command, CommandFactory};
 
 use crate::{
-    cancel, checkpoint, env, logs, rehearse, resume, run, snapshot, stage, status, submit, sweep,
-    wait,
+    cancel, checkpoint, clean, env, logs, rehearse, resume, run, snapshot, stage, status, submit,
+    sweep, wait,
 };
 
 /// The command line of each `slurm-*` program, in the order in which the docs present them.
@@ -20,6 +20,7 @@ pub fn commands() -> Vec<Command> {
         wait::Args::command(),
         cancel::Args::command(),
         checkpoint::Args::command(),
+        clean::Args::command(),
         stage::Args::command(),
         env::Args::command(),
         run::Args::command(),

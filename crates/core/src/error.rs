@@ -71,6 +71,14 @@ pub fn one_line(error: &anyhow::Error) -> String {
     }
 }
 
+/// Whether `error` comes from a path that is not there.
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    causes.any(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use fs_err as fs;
@@ -101,6 +103,18 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     Ok(Some(value))
 }
 
+/// The entries of a directory that may not exist.
+pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let Some(entries) = optional(fresh::read_dir(dir))? else {
+        return Ok(Vec::new());
+    };
+    let mut paths = Vec::new();
+    for entry in entries {
+        paths.push(entry?.path());
+    }
+    Ok(paths)
+}
+
 /// Removes a file, link or tree that we made, if it is there.
 pub fn remove(path: &Path) -> io::Result<()> {
     let Some(metadata) = optional(fresh::symlink_metadata(path))? else {
@@ -113,6 +127,12 @@ pub fn remove(path: &Path) -> io::Result<()> {
         optional(fs::remove_file(path))?;
     }
     Ok(())
+}
+
+/// Marks our directory `dir` as used now, which keeps `slurm-clean` from removing it.
+pub fn mark_used(dir: &Path) {
+    // It may be gone or a teammate's. Whoever uses it next finds that out.
+    let _ = std::fs::File::open(dir).and_then(|it| it.set_modified(SystemTime::now()));
 }
 
 /// Creates `dir` and tells git to ignore it, unless it exists.

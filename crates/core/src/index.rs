@@ -66,7 +66,7 @@ impl Index {
 
     /// Every submission that got an id, newest first.
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let links = list(&self.dir.jobs())?;
+        let links = files::list(&self.dir.jobs())?;
         let mut entries: Vec<_> = links.into_iter().filter_map(Entry::of_link).collect();
         entries.sort_unstable_by_key(|entry| Reverse(entry.uuid));
         Ok(entries)
@@ -80,7 +80,7 @@ impl Index {
     /// The submissions with a run that went on as the job `id`, newest first.
     pub fn continued_as(&self, id: JobId) -> Result<Vec<Submission>> {
         let mut submissions = Vec::new();
-        for link in list(&self.dir.successors())? {
+        for link in files::list(&self.dir.successors())? {
             if let Some(entry) = Entry::of_link(link)
                 && entry.id == id
             {
@@ -91,9 +91,28 @@ impl Index {
         Ok(submissions)
     }
 
+    /// Every entry that is about a submission, with that submission's id.
+    pub fn all_links(&self) -> Result<Vec<(Uuid, PathBuf)>> {
+        let mut links = Vec::new();
+        let files = &self.dir;
+        for dir in [
+            files.jobs(),
+            files.successors(),
+            files.fixed_submissions(),
+            files.resumed_marks(),
+        ] {
+            for link in files::list(&dir)? {
+                let name = link.file_name().unwrap_or_default().to_string_lossy();
+                let uuid = name.split('.').find_map(|part| Uuid::try_parse(part).ok());
+                links.extend(uuid.map(|uuid| (uuid, link)));
+            }
+        }
+        Ok(links)
+    }
+
     /// Takes the next unused `local-N`.
     pub fn next_local_id(&self) -> Result<JobId> {
-        let claims = list(&self.dir.local_ids())?;
+        let claims = files::list(&self.dir.local_ids())?;
         let numbers = claims.iter().filter_map(|claim| number_in_name(claim));
         let mut number = numbers.max().unwrap_or(0) + 1;
         let token = Uuid::new_v4().to_string();
@@ -132,7 +151,7 @@ impl Index {
     /// The submissions marked with [`mark_fixed`](Self::mark_fixed) that can still be read.
     pub fn fixed(&self) -> Result<Vec<Submission>> {
         let mut submissions = Vec::new();
-        for link in list(&self.dir.fixed_submissions())? {
+        for link in files::list(&self.dir.fixed_submissions())? {
             if let Ok(Some(submission)) = follow(&link) {
                 submissions.push(submission);
             }
@@ -165,6 +184,11 @@ impl Entry {
         follow(&self.link)
     }
 
+    /// The directory that its submission had. It may be gone.
+    pub fn dir(&self) -> Option<PathBuf> {
+        fresh::read_link(&self.link).ok()
+    }
+
     fn of_link(link: PathBuf) -> Option<Self> {
         let (id, uuid) = IndexDir::parse_job_link(&link)?;
         let id = JobId::parse(id)?;
@@ -182,18 +206,6 @@ fn follow(link: &Path) -> Result<Option<Submission>> {
         Err(_) if !fresh::exists(&dir) => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-/// The entries of a directory that may not exist.
-fn list(dir: &Path) -> Result<Vec<PathBuf>> {
-    let Some(entries) = files::optional(fresh::read_dir(dir))? else {
-        return Ok(Vec::new());
-    };
-    let mut paths = Vec::new();
-    for entry in entries {
-        paths.push(entry?.path());
-    }
-    Ok(paths)
 }
 
 fn number_in_name(path: &Path) -> Option<u64> {

@@ -110,6 +110,16 @@ pub fn existing(path: &Path) -> &Path {
     found.unwrap_or(Path::new("/"))
 }
 
+/// The same path for every way to spell it, also one that does not exist yet.
+pub fn real(dir: &Path) -> PathBuf {
+    let existing = existing(dir);
+    let (Ok(mut real), Ok(missing)) = (existing.canonicalize(), dir.strip_prefix(existing)) else {
+        return dir.to_owned();
+    };
+    real.extend(missing.components());
+    real
+}
+
 /// Whether the user could create files in `dir`, after creating it if it does not exist.
 pub fn writable(dir: &Path) -> bool {
     let dir = existing(dir);

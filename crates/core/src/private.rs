@@ -19,7 +19,7 @@ use crate::store::RunDir;
 use crate::{files, fresh};
 
 /// They hold tokens and passwords, wherever they were written.
-pub const ALWAYS: [&str; 4] = ["env", "export", "script", "setup"];
+pub const ALWAYS: [&str; 5] = ["env", "export", "notify", "script", "setup"];
 
 /// A run directory shows these by its name and its files, and cannot be read without them.
 const NEVER: [Key; 20] = [
@@ -101,12 +101,19 @@ pub(crate) fn write_record(mut record: Record, dir: RunDir) -> Result<()> {
         return Ok(files::remove(&dir.private_record())?);
     }
     files::replace_private(&dir.private_record(), record.to_line()? + "\n")?;
-    if let Some(submission) = &mut record.submission {
+    withhold(&mut record);
+    files::replace(&dir.record(), record.to_line()? + "\n")
+}
+
+/// Takes the private options out of a submitted job's record, for others to read it.
+pub fn withhold(record: &mut Record) {
+    if let Some(submission) = &mut record.submission
+        && !submission.private.is_empty()
+    {
         record.options = record.options.without(&submission.private);
         record.settings = record.settings.without(&submission.private);
         submission.withheld = true;
     }
-    files::replace(&dir.record(), record.to_line()? + "\n")
 }
 
 /// Gives `record` back the options that it was stored without, if the user may read them in the

@@ -1,6 +1,7 @@
 //! Looking at the checkpoints of a run, or of any directory. Nothing here changes a file.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use slurmline_checkpoint::{Checkpoint, Conventions, Inventory, Pattern, Search};
@@ -37,6 +38,23 @@ pub fn search_in(word: &str, glob: Option<&str>, reporter: &dyn Reporter) -> Res
     } else {
         Run::open(&dir)?
     };
+    search_of(run.as_ref(), dir, glob, reporter)
+}
+
+/// The same for a job that has been found.
+pub fn search_of_job(job: &JobRef, glob: Option<&str>, reporter: &dyn Reporter) -> Result<Search> {
+    match job.run() {
+        Some(run) => search_of(Some(run), run.dir.clone(), glob, reporter),
+        None => search_in(&job.label(), glob, reporter),
+    }
+}
+
+fn search_of(
+    run: Option<&Run>,
+    dir: PathBuf,
+    glob: Option<&str>,
+    reporter: &dyn Reporter,
+) -> Result<Search> {
     let mut search = match run {
         Some(run) => Search::new(&run.dir, run.options()?)?,
         None if fresh::is_dir(&dir) => {

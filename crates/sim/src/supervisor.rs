@@ -150,6 +150,11 @@ fn carry_out(world: &mut World, id: AllocationId, effect: Effect) {
         Effect::QueryAvoidance(nodes) => ask_slurm(world, id, SlurmRequest::Avoidance(nodes)),
         Effect::CancelJob => ask_slurm(world, id, SlurmRequest::Cancel),
         Effect::ReleaseDependents => ask_slurm(world, id, SlurmRequest::ReleaseDependents),
+        Effect::NotifyEnd(_) => {
+            // Some outlast the wait for them.
+            let delay = world.between(0.0, 15.0);
+            world.after(delay, Event::Supervisor(id, Input::EndNotified));
+        }
         Effect::Log(_) => {}
         Effect::Exit(code) => {
             world.allocations[id].supervisor = None;
@@ -190,6 +195,11 @@ fn config(world: &World, id: AllocationId) -> Config {
         keeps_last_good: true,
         needs_finished_file: false,
         stages_data: job.stages_data,
+        notify_time: world
+            .scenario
+            .seed
+            .is_multiple_of(3)
+            .then_some(Duration::from_secs(12)),
         trainer: TrainerSettings {
             warn_signal: job.warn_signal,
             script: None,

@@ -22,6 +22,7 @@ use slurmline_slurm::script::Continuation;
 use slurmline_tree::executable;
 
 use crate::driver::{self, ForegroundHost, HereHost, Host, LocalHost, SlurmHost};
+use crate::notify::{self, Notifier};
 use crate::signals::Signals;
 use crate::writer::Writer;
 use crate::{hand_over, storage};
@@ -60,12 +61,12 @@ pub fn run_submission(dir: &Path, setup_failed: Option<u8>, log: Arc<dyn Reporte
         if job.as_ref().is_some_and(may_go_on_elsewhere) {
             return Ok(outcome.exit_code);
         }
-        return end::abandon(run, outcome, &*log);
+        return abandon(run, outcome, log);
     }
     if job.is_some() && run.options()?.script_supervises_itself() {
         let failure = hand_over::to_script(run.clone(), dir);
         let outcome = Outcome::new(State::Failed, error::one_line(&failure));
-        return end::abandon(run, outcome, &*log);
+        return abandon(run, outcome, log);
     }
     let wrapper = std::env::current_exe()?;
     let host: Arc<dyn Host> = match job {
@@ -106,6 +107,16 @@ pub fn run_in_foreground(run: Run, wrapper: &Path, log: Arc<dyn Reporter>) -> Re
         Arc::new(ForegroundHost::new(wrapper))
     };
     driver::supervise(run, host, Signals::catch(None)?, log)
+}
+
+/// Ends a job that gets no supervisor, and returns its exit code.
+fn abandon(run: Run, outcome: Outcome, log: Arc<dyn Reporter>) -> Result<u8> {
+    let has_ended = run.history().is_ok_and(|it| it.outcome.is_some());
+    let exit_code = end::abandon(run.clone(), outcome.clone(), &*log);
+    if !has_ended && let Some(notifier) = Notifier::of(&run, log) {
+        notifier.send_and_wait(notify::Event::Ended(outcome));
+    }
+    exit_code
 }
 
 /// The layout may need the controller, and one that is down must not end the job.

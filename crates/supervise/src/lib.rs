@@ -15,6 +15,7 @@ mod guard;
 mod hand_over;
 mod inbox;
 pub mod machine;
+mod notify;
 mod plan;
 pub mod protocol;
 mod signals;

@@ -40,10 +40,11 @@ pub fn place(program: &Path, root: RunRoot) -> Result<PathBuf> {
 /// Two submits may do this at once, and the slower one must not replace a program that the other's
 /// job already runs. So the copy appears with its directory, which a rename never replaces.
 pub fn ensure_copy(program: &Path, place: &Path) -> Result<()> {
+    let build_dir = place.parent().unwrap_or(place);
+    files::mark_used(build_dir);
     if fresh::exists(place) {
         return Ok(());
     }
-    let build_dir = place.parent().unwrap_or(place);
     fs::create_dir_all(build_dir.parent().unwrap_or(build_dir))?;
     let audience = Audience::for_copy(program, build_dir)?;
     let copy = |path: &Path| {

@@ -18,7 +18,7 @@ use crate::names::Tier;
 use crate::pointer::Pointer;
 
 /// How many files are held open for one attempt. Most systems allow a process 1024.
-const MAX_HELD_FILES: usize = 512;
+pub const MAX_HELD_FILES: usize = 512;
 
 /// What an attempt was offered, with its files open.
 ///
@@ -88,6 +88,17 @@ impl LastGood {
             }
         }
         Ok(())
+    }
+
+    /// Whether there are copies, and each is just like its original.
+    pub fn is_redundant(&self) -> Result<bool> {
+        let copies = StoredCopy::latest(self.run_dir())?;
+        for copy in &copies {
+            if self.original_stats(copy)? != copy.contents.stats() {
+                return Ok(false);
+            }
+        }
+        Ok(!copies.is_empty())
     }
 
     /// Removes all the copies.

@@ -14,6 +14,8 @@ mod short;
 mod stored;
 
 pub(crate) use damage::Replacements;
+pub(crate) use file_set::{FileSet, Stats};
+pub(crate) use keep::MAX_HELD_FILES;
 pub use keep::Offered;
 pub use not_loaded::pending_put_back;
 pub use place::LastGood;

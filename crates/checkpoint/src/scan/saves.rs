@@ -286,9 +286,10 @@ fn owner(part: &FileName, same_step: &[usize], saves: &[Save], rules: Rules) -> 
     if part.name.number().is_some() {
         return best_state(same_step, saves);
     }
-    let mut states = leads().filter(|(_, lead)| lead.tier >= Tier::Possible);
+    let mut states =
+        leads().filter(|(_, lead)| lead.tier >= Tier::Possible && !lead.name.has(&words.r#final));
     match (states.next(), states.next()) {
-        (Some((index, only)), None) if !only.name.has(&words.r#final) => Some(index),
+        (Some((index, _)), None) => Some(index),
         _ => None,
     }
 }

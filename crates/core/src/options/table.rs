@@ -171,6 +171,8 @@ options! {
         NodeCheck node_check: Option<String> = Text, "CMD";
         /// A node check that takes longer than this has failed [default: 60s]
         NodeCheckTimeout node_check_timeout: Option<TimeSpan> = Time, "TIME";
+        /// A line of bash to run when the job starts, restarts, does not resume or ends; its record is on stdin
+        Notify notify: Option<String> = Text, "CMD";
     }
     "Checkpoints" {
         /// Where checkpoints are, relative to the run directory; with --array, %a is the index

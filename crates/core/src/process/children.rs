@@ -1,15 +1,23 @@
 //! Making sure that nothing outlives the process that started it.
 
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions, WaitStatus};
 
+use super::signals::signal_group;
 use super::table::{Process, descendants};
 
 /// A process that is stuck in a driver or on NFS does not die, so killing gives up after this.
 const MAX_KILL_TIME: Duration = Duration::from_secs(5);
 
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The children that are no part of the work, and are never killed with it.
+static SPARED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 /// What [`reap`] found.
 #[derive(Debug, Default)]
@@ -24,6 +32,36 @@ pub struct Reaped {
 pub fn adopt_orphans() {
     // Every kernel that Rust supports has this.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// Runs `command` in a process group of its own, which is killed after `limit` and by nothing else
+/// here. `None` if it ran out of time.
+pub fn run_spared(command: &mut Command, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    let mut child = {
+        let mut spared = lock_spared();
+        let child = command.process_group(0).spawn()?;
+        spared.push(child.id());
+        child
+    };
+    let deadline = Instant::now() + limit;
+    let status = loop {
+        match child.try_wait() {
+            Ok(None) if Instant::now() < deadline => std::thread::sleep(KILL_INTERVAL),
+            Ok(None) => {
+                signal_group(child.id(), Signal::KILL);
+                break None;
+            }
+            Ok(status) => break status,
+            // Another thread's `reap` has collected it.
+            Err(_) => break Some(ExitStatus::default()),
+        }
+    };
+    lock_spared().retain(|pid| *pid != child.id());
+    Ok(status)
+}
+
+fn lock_spared() -> MutexGuard<'static, Vec<u32>> {
+    SPARED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Collects the children that have ended, without waiting for the others.
@@ -47,7 +85,10 @@ pub fn kill_descendants(spared: &[Process]) {
     let deadline = Instant::now() + MAX_KILL_TIME;
     while Instant::now() < deadline {
         let mut doomed = descendants();
-        doomed.retain(|child| !spared.contains(&child.process));
+        let also_spared = lock_spared().clone();
+        doomed.retain(|child| {
+            !spared.contains(&child.process) && !also_spared.contains(&(child.process.pid as u32))
+        });
         if doomed.is_empty() {
             return;
         }

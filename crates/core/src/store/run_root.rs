@@ -61,6 +61,13 @@ impl<'a> RunRoot<'a> {
         self.store().join("rendezvous")
     }
 
+    /// Whether `path` is one of the [`unsubmitted`](Self::unsubmitted) files.
+    pub fn is_unsubmitted(path: &Path) -> bool {
+        path.file_name()
+            .and_then(OsStr::to_str)
+            .is_some_and(|name| name.starts_with("unsubmitted-"))
+    }
+
     /// The records that the `slurm-submit` with the id `call` could not queue.
     pub fn unsubmitted(self, call: Uuid) -> PathBuf {
         self.store().join(format!("unsubmitted-{call}.jsonl"))

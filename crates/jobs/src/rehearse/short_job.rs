@@ -18,7 +18,8 @@ const WARNINGS_PER_LIMIT: u64 = 20;
 const MIN_WARNING_SECONDS: u64 = 2;
 
 /// The options that would delay a rehearsal, tell others of it, repeat it or end it early.
-const LEFT_OUT: [Key; 15] = [
+const LEFT_OUT: [Key; 16] = [
+    Key::Notify,
     Key::Array,
     Key::Output,
     Key::Error,

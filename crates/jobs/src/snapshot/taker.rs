@@ -1,6 +1,7 @@
 //! Taking each snapshot once, however many jobs need it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
@@ -20,6 +21,8 @@ use super::recipe::Recipe;
 pub struct SnapshotTaker<'a> {
     reporter: &'a dyn Reporter,
     taken: HashMap<Recipe, Snapshot>,
+    /// The snapshots that jobs came with.
+    reused: HashSet<PathBuf>,
 }
 
 impl<'a> SnapshotTaker<'a> {
@@ -28,11 +31,17 @@ impl<'a> SnapshotTaker<'a> {
         Self {
             reporter,
             taken: HashMap::new(),
+            reused: HashSet::new(),
         }
     }
 
     /// Gives the job a snapshot, if it asks for one and has none.
     pub fn take_for(&mut self, job: &mut Job, location: &Location) -> Result<()> {
+        if let Some(snapshot) = &job.spec.snapshot
+            && self.reused.insert(snapshot.path.clone())
+        {
+            files::mark_used(&snapshot.path);
+        }
         if !job.options().snapshot || job.spec.snapshot.is_some() {
             return Ok(());
         }

@@ -8,7 +8,7 @@ mod read;
 mod summary;
 mod watch;
 
-pub use read::of;
+pub use read::{as_recorded, of};
 pub(crate) use read::{remember, was_reported_ended};
 pub use summary::Status;
 pub use watch::Watch;

@@ -42,6 +42,15 @@ pub fn of(jobs: &[JobRef], reporter: &dyn Reporter) -> Vec<Status> {
         .collect()
 }
 
+/// The status that a job's own files give. `outcome` is its end, which they may not have yet.
+pub fn as_recorded(job: &JobRef, outcome: Option<Outcome>) -> Status {
+    let mut status = from_files(job).status;
+    if let Some(outcome) = outcome {
+        status.end(outcome);
+    }
+    status
+}
+
 /// A job that may still be live, and what its scheduler's answer is added to.
 pub(super) struct Open<'a> {
     job: &'a JobRef,

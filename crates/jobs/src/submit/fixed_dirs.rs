@@ -17,7 +17,7 @@ use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::status;
 
-/// The fixed run directories of a call's jobs, each by its [`real_path`].
+/// The fixed run directories of a call's jobs, each by its [`paths::real`].
 pub struct FixedDirs(HashSet<PathBuf>);
 
 impl FixedDirs {
@@ -32,7 +32,7 @@ impl FixedDirs {
                     hint = "choose another --run-dir"
                 );
             }
-            if !dirs.insert(real_path(&dir)) {
+            if !dirs.insert(paths::real(&dir)) {
                 usage_error!(
                     "two jobs have the run directory {}",
                     dir.display(),
@@ -94,7 +94,7 @@ impl FixedDirs {
         }
         // The elements of an array write nothing in their directories until they start.
         for run in marked.iter().flat_map(|marked| &marked.runs) {
-            if self.0.contains(&real_path(&run.dir)) {
+            if self.0.contains(&paths::real(&run.dir)) {
                 owners.push(run.clone().into());
             }
         }
@@ -126,14 +126,4 @@ fn check_writable(dir: &Path) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The same path for every way to spell a directory, also one that does not exist yet.
-fn real_path(dir: &Path) -> PathBuf {
-    let existing = paths::existing(dir);
-    let (Ok(mut real), Ok(missing)) = (existing.canonicalize(), dir.strip_prefix(existing)) else {
-        return dir.to_owned();
-    };
-    real.extend(missing.components());
-    real
 }

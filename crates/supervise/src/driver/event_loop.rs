@@ -20,6 +20,7 @@ use super::marks::MarkWatch;
 use super::run_directory::RunDirectory;
 use crate::inbox::Inbox;
 use crate::machine::{Budget, Config, Effect, Input, Machine};
+use crate::notify::{self, Notifier};
 use crate::protocol::{ScriptWarning, TrainerSettings};
 use crate::signals::Signals;
 use crate::{plan, storage};
@@ -34,6 +35,7 @@ struct Driver {
     directory: Arc<RunDirectory>,
     log: BatchLog,
     marks: MarkWatch,
+    notifier: Option<Notifier>,
     /// The latest attempt's.
     launcher: Option<Launcher>,
 }
@@ -54,6 +56,7 @@ pub fn supervise(
     let machine = new_machine(&run, &*host, &history)?;
     let log = BatchLog::start(output);
     let inbox = Inbox::new();
+    let notifier = Notifier::of(&run, Arc::new(log.clone()));
     let directory = RunDirectory::new(run, host.owner(), log.clone(), inbox.mailer())?;
     let directory = Arc::new(directory);
     let mut driver = Driver {
@@ -62,6 +65,7 @@ pub fn supervise(
         directory,
         host,
         log,
+        notifier,
         launcher: None,
     };
     process::adopt_orphans();
@@ -99,6 +103,7 @@ fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine>
         keeps_last_good: options.keeps_last_good(),
         needs_finished_file: options.until.is_some(),
         stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
+        notify_time: options.notify.as_ref().and(Some(notify::MAX_TIME)),
         trainer: TrainerSettings {
             warn_signal: options.warn_signal,
             script: options.script.as_ref().map(|_| match options.signal {
@@ -161,7 +166,11 @@ impl Driver {
                 });
             }
             Effect::KeepCopy => directory.keeper().keep_copy(),
-            Effect::ReportNotLoaded => directory.keeper().report_not_loaded(),
+            Effect::ReportNotLoaded => {
+                directory.keeper().report_not_loaded();
+                self.notify(notify::Event::NotResumed);
+            }
+            Effect::NotifyEnd(outcome) => self.notify(notify::Event::Ended(outcome)),
             Effect::Inspect(request) => {
                 inbox.run_in_background(move || directory.inspect(host.task_count(), request));
             }
@@ -172,7 +181,16 @@ impl Driver {
                 }
                 directory.record(host.restart_count(), time, event)
             }),
-            Effect::Launch { fail_if_busy, .. } => self.launch(fail_if_busy),
+            Effect::Launch {
+                attempt,
+                fail_if_busy,
+            } => {
+                self.launch(fail_if_busy);
+                self.notify(match attempt {
+                    0 => notify::Event::Started,
+                    _ => notify::Event::Restarted,
+                });
+            }
             Effect::Send(order) => {
                 if let Some(launcher) = &self.launcher {
                     launcher.send(order);
@@ -227,6 +245,19 @@ impl Driver {
         let launcher = Launcher::start(host, plan, fail_if_busy, mailer, self.log.clone());
         self.marks.send_heartbeats_to(launcher.sender());
         self.launcher = Some(launcher);
+    }
+
+    fn notify(&mut self, event: notify::Event) {
+        let Some(notifier) = &mut self.notifier else {
+            return;
+        };
+        let is_end = matches!(event, notify::Event::Ended(_));
+        let mailer = self.inbox.mailer();
+        notifier.send(event, move || {
+            if is_end {
+                mailer.send(Input::EndNotified);
+            }
+        });
     }
 
     fn listen_to(&self, signals: Signals) {

@@ -34,6 +34,15 @@ pub struct Closing {
     exit_code_if_unrecorded: u8,
     scheduler_cancel: SchedulerCancel,
     dependents: Dependents,
+    notification: Notification,
+}
+
+/// Slurm kills what the batch script leaves running, so the script waits for `--notify`.
+#[derive(Clone, Debug)]
+enum Notification {
+    Needed(Outcome, Duration),
+    AwaitedUntil(Time),
+    OverAt(Time),
 }
 
 /// The scheduler may call a finished job preempted or timed out, and cancel the jobs that wait
@@ -79,6 +88,9 @@ impl Closing {
             // With no room for a reason on the disk, the exit code is all that can carry one.
             closing.exit_code_if_unrecorded = UNRECORDED_FAILURE_EXIT_CODE;
         }
+        if let Some(longest) = context.config.notify_time {
+            closing.notification = Notification::Needed(outcome.clone(), longest);
+        }
         context.record(Event::Final(outcome));
         closing
     }
@@ -94,6 +106,7 @@ impl Closing {
     pub fn without_outcome(context: &Context) -> Self {
         Self {
             began_at: context.now(),
+            notification: Notification::OverAt(context.now()),
             exit_code: UNFINISHED_EXIT_CODE,
             exit_code_if_unrecorded: UNFINISHED_EXIT_CODE,
             scheduler_cancel: SchedulerCancel::NotNeeded,
@@ -104,6 +117,7 @@ impl Closing {
     fn new(context: &Context, outcome: &Outcome) -> Self {
         Self {
             began_at: context.now(),
+            notification: Notification::OverAt(context.now()),
             exit_code: outcome.exit_code,
             exit_code_if_unrecorded: outcome.exit_code,
             scheduler_cancel: match outcome.state {
@@ -119,6 +133,10 @@ impl Closing {
         }
     }
 
+    pub fn on_notified(&mut self, now: Time) {
+        self.notification = Notification::OverAt(now);
+    }
+
     pub fn on_job_cancelled(&mut self) {
         self.scheduler_cancel = SchedulerCancel::NotNeeded;
     }
@@ -132,7 +150,8 @@ impl Closing {
         if !context.journal.is_written() && !context.is_due(self.history_deadline(context)) {
             return None;
         }
-        if !self.settle_dependents(context) {
+        let ready_at = self.notify(context)?;
+        if !self.settle_dependents(context, ready_at) {
             return None;
         }
         if matches!(self.scheduler_cancel, SchedulerCancel::Needed) {
@@ -152,8 +171,29 @@ impl Closing {
         }
     }
 
-    /// Whether the jobs that wait for this one have been seen to.
-    fn settle_dependents(&mut self, context: &mut Context) -> bool {
+    /// When the wait for `--notify` ended. `None` until it has.
+    fn notify(&mut self, context: &mut Context) -> Option<Time> {
+        if let Notification::Needed(outcome, longest) = &self.notification {
+            context.emit(Effect::NotifyEnd(outcome.clone()));
+            self.notification = Notification::AwaitedUntil(context.deadline_within(*longest));
+        }
+        // Once Slurm is ending the job, what is left of its time is for the dependents.
+        let is_cut_short = matches!(self.dependents, Dependents::MayNeedRelease)
+            && context
+                .teardown_start()
+                .is_some_and(|start| context.is_due(start.max(self.began_at) + LAST_MOMENT));
+        match self.notification {
+            Notification::OverAt(time) => Some(time),
+            Notification::AwaitedUntil(deadline) if is_cut_short || context.is_due(deadline) => {
+                self.on_notified(context.now());
+                Some(context.now())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the jobs that wait for this one have been seen to. All else was done at `ready_at`.
+    fn settle_dependents(&mut self, context: &mut Context, ready_at: Time) -> bool {
         match self.dependents {
             Dependents::Settled => true,
             Dependents::AwaitedUntil(deadline) => context.is_due(deadline),
@@ -161,7 +201,7 @@ impl Closing {
                 let is_being_ended =
                     context.term_at.is_some() || context.allocation.is_being_taken();
                 if !is_being_ended {
-                    if context.state_since(self.began_at - LAST_MOMENT).is_none() {
+                    if context.state_since(ready_at - LAST_MOMENT).is_none() {
                         return false;
                     }
                     let end = context.allocation.end();

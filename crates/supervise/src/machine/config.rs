@@ -34,6 +34,8 @@ pub struct Config {
     pub needs_finished_file: bool,
     /// The wrappers stage data, which takes them time to remove.
     pub stages_data: bool,
+    /// How long `--notify` may take. `None` without one.
+    pub notify_time: Option<Duration>,
     /// What the wrappers need to know of the trainer.
     pub trainer: TrainerSettings,
     /// How the job gets a new time limit.

@@ -201,6 +201,7 @@ impl Machine {
             (Input::DependentsReleased, Phase::Closing(closing)) => {
                 closing.on_dependents_released()
             }
+            (Input::EndNotified, Phase::Closing(closing)) => closing.on_notified(context.now()),
             (Input::JobCancelled, Phase::Closing(closing)) => closing.on_job_cancelled(),
             _ => {}
         }

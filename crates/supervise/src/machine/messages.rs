@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use slurmline_core::history::Outcome;
 use slurmline_core::history::{EndCause, Event, ProgressMark};
 use slurmline_core::run::Cancel;
 use slurmline_slurm::allocation::{AllocationState, Avoidance, RequeueError, RequeueScope};
@@ -51,6 +52,8 @@ pub enum Input {
     JobCancelled,
     /// Answers [`Effect::ReleaseDependents`], whether or not the scheduler took it.
     DependentsReleased,
+    /// Answers [`Effect::NotifyEnd`].
+    EndNotified,
 }
 
 /// Something to do. None of these may block the caller of [`super::Machine::step`]; where an
@@ -104,6 +107,8 @@ pub enum Effect {
     CancelJob,
     /// Let the jobs that wait for this one start, whatever the scheduler calls its end.
     ReleaseDependents,
+    /// Run `--notify` for the job's end.
+    NotifyEnd(Outcome),
     /// Write a line to the batch log.
     Log(String),
     /// Exit with this code. It is the last effect.

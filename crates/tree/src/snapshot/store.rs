@@ -57,6 +57,7 @@ pub fn put(
     if let Some(cache) = &cache {
         let files_read = project.fill_hashes(cache)?;
         let id = snapshot_id(&listing.entries, &project.hashes);
+        files::mark_used(&store.snapshot(&id));
         if store.snapshot(&id).is_dir() {
             if files_read > 0 || id != cache.header.snapshot_id {
                 project.write_cache(&id)?;
@@ -134,6 +135,7 @@ impl Project<'_> {
 
         let id = snapshot_id(entries, &self.hashes);
         let path = self.store.snapshot(&id);
+        files::mark_used(&path);
         match fs::rename(temporary, &path) {
             Ok(()) => Ok(Placed { id, is_new: true }),
             // Another process was faster, or the snapshot was there and its cache was not.
