@@ -181,7 +181,7 @@ fn a_finished_run_goes_on_with_the_optimizer_of_its_checkpoint() {
     let s = sandbox();
     let id = s.ok(&sandbox::toy("--wait", "--layout pair"));
     let listing = s.ok(&format!(
-        "slurm-resume --force {id} -- ls {{run_dir}} | slurm-submit --wait"
+        "slurm-resume --force {id} -- sh -c 'ls $0' {{run_dir}} | slurm-submit --wait"
     ));
     assert!(s.output(&listing).contains("optimizer.pt"));
 }

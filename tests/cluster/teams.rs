@@ -45,6 +45,9 @@ fn no_secret_is_readable_and_a_teammate_still_looks_and_resumes() {
     let id = owner.ok(&format!("{submit} -- ./train"));
     let sweep = owner.ok(&format!("slurm-sweep n=1,2 -- true {{n}} | {submit}"));
     let broken = owner.ok(&format!("{submit} --setup 'secret-typo (' -- true"));
+    owner.ok(&format!(
+        "slurm-submit --run-dir {root}/%j --notify 'secret-notify (' --wait -- sleep 1"
+    ));
     owner.ok(&format!("{submit} --backend local --after {id} -- true"));
     owner.until_logged(&id, "ready");
     assert!(owner.log(&id).contains("with env+setup"));
@@ -240,5 +243,30 @@ fn a_teammate_resumes_a_run_that_has_kept_a_checkpoint_for_its_owner() {
     ));
     teammate.ok(&format!(
         "slurm-resume {root}/{id} --force | grep step_1.ckpt"
+    ));
+}
+
+#[test]
+fn a_clean_leaves_a_teammates_files_and_the_code_that_they_resumed_with() {
+    let (owner, teammate, root) = team();
+    let submit = format!("slurm-submit --run-dir {root}/%j --snapshot --wait -- ./train quick");
+    let own = owner.ok(&submit);
+    let theirs = teammate.ok(&submit);
+    let resumed = teammate.ok(&format!(
+        "slurm-resume --force {root}/{own} | slurm-submit --wait"
+    ));
+    owner.ok(&format!("rm -r {root}/{own}"));
+    teammate.ok(&format!("rm -r {root}/{theirs}"));
+
+    owner.until("slurm-clean --all | grep ^submission");
+    let removed = owner.ok("slurm-clean --all --keep 1 --yes | cut -d ' ' -f 1");
+    assert_eq!(removed, "submission\nindex-entry");
+    owner.says(
+        &format!("slurm-clean {root}/{resumed}"),
+        1,
+        "no run of yours",
+    );
+    teammate.ok(&format!(
+        "slurm-resume --force {resumed} | slurm-submit --wait"
     ));
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use rustix::fs::MemfdFlags;
+use slurmline_core::audience::Audience;
 use slurmline_core::history::Outcome;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::Run;
@@ -112,6 +113,8 @@ fn run_line(line: &str, run: &Run, event: &Event) -> Result<()> {
     writeln!(stdin, "{}", record.to_line()?)?;
     stdin.rewind()?;
 
+    // Bash quotes the line in its errors. A job in the foreground has no such log.
+    let _ = Audience::Owner.restrict(&run.batch_log());
     let mut command = Command::new("bash");
     command
         .args(["-c", RUN_LINE, "--notify"])

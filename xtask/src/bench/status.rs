@@ -1,4 +1,4 @@
-//! How long it takes to list many ended runs.
+//! How long it takes to list and to rank many ended runs.
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,6 +19,9 @@ use super::timing::{Contender, Samples, peak_megabytes, time_in_turns};
 use crate::cluster;
 
 const LIST_ALL: &str = "slurm-status --all";
+const RANK_ALL: &str = "slurm-status --all --min metrics.csv:val_loss";
+/// The rows of each run's metrics.
+const EPOCHS: u64 = 100;
 /// The ids of the generated runs start here, above any that the test cluster gives out.
 const FIRST_ID: u64 = 1_000_000;
 
@@ -38,6 +41,21 @@ pub fn measure() -> Result<()> {
         ),
         slurmline: &format!("{}, {large_megabytes:.0} MB", large.against(&small)),
         target: "1 s; 10x",
+        ..Row::default()
+    }
+    .print()?;
+
+    let best = shell(&format!("{RANK_ALL} --top 1 --get name"))?;
+    ensure!(best == "run-0", "the best run is {best}");
+    let [ranked] = time_in_turns(7, [Contender::new(RANK_ALL)])?;
+    Row {
+        work: "Rank those by a CSV file of 100 rows",
+        slurmline: &format!(
+            "**{}**, {:.0} MB",
+            ranked.describe(),
+            peak_megabytes(RANK_ALL)?
+        ),
+        target: "3 s",
         ..Row::default()
     }
     .print()
@@ -80,6 +98,12 @@ fn write_finished_run(root: &Path, number: u64) -> Result<()> {
     let mut run = Run::expected(submission, id, job.into());
     run.create()?;
     fs_err::write(run.dir.join("checkpoint.pth"), "weights")?;
+    let mut metrics = "epoch,lr,train_loss,val_loss,accuracy\n".to_owned();
+    for epoch in 1..=EPOCHS {
+        let loss = (1 + number) as f64 / (3 * epoch) as f64;
+        metrics += &format!("{epoch},0.001,{loss},{loss},0.5\n");
+    }
+    fs_err::write(run.dir.join("metrics.csv"), metrics)?;
     let mut history = run.history()?;
     history.append(Event::Start(AttemptStart::default()))?;
     history.append(Event::End(AttemptEnd::new(EndCause::Finished)))?;

@@ -5,6 +5,7 @@
 mod carrying;
 mod conventions;
 mod cuts;
+mod feeding;
 mod finishing;
 mod fixture;
 mod formats;
