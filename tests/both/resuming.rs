@@ -180,8 +180,8 @@ fn submits_of_one_resume_record_at_once_make_one_job() {
 fn a_finished_run_goes_on_with_the_optimizer_of_its_checkpoint() {
     let s = sandbox();
     let id = s.ok(&sandbox::toy("--wait", "--layout pair"));
-    let listing = s.ok(&format!(
-        "slurm-resume --force {id} -- sh -c 'ls $0' {{run_dir}} | slurm-submit --wait"
+    let resumed = s.ok(&format!(
+        "slurm-resume --force {id} --replace=--steps=120 | slurm-submit --wait"
     ));
-    assert!(s.output(&listing).contains("optimizer.pt"));
+    assert!(s.log(&resumed).contains("starts at step 100"));
 }
