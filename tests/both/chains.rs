@@ -163,3 +163,37 @@ fn a_dependent_of_two_failed_jobs_comes_back_with_both() {
     ));
     assert!(s.has("ran"));
 }
+
+#[test]
+fn once_knows_the_jobs_of_a_chain_that_was_brought_back() {
+    let s = with_failing_trainer();
+    let chain = "slurm-submit --once -- ./train |
+        slurm-submit --once --after - -- cat {after.checkpoint} |
+        slurm-submit --once --after - -- true";
+    let last = s.ok(&format!("{chain}; touch go"));
+    s.ends(&last, ": cancelled 1");
+    let revived = s.ok("slurm-status --state failed --json | slurm-resume --with-dependents | slurm-submit | tail -1");
+    assert_eq!(s.ok(chain), revived);
+    s.says(
+        "slurm-submit --once --after last -- true",
+        2,
+        "another job each time",
+    );
+}
+
+#[test]
+fn a_forced_second_branch_has_dependents_of_its_own() {
+    let s = with_failing_trainer();
+    let train = s.ok("slurm-submit -- ./train");
+    let eval = s.ok(&format!(
+        "slurm-submit --after {train} -- echo {{after.run_dir}}; touch go"
+    ));
+    s.ends(&eval, ": cancelled 1");
+    for force in ["", "--force"] {
+        let ids = s.ok(&format!(
+            "slurm-resume {train} {force} --with-dependents | slurm-submit --wait"
+        ));
+        let (train, eval) = ids.split_once('\n').unwrap();
+        assert_eq!(s.output(eval), s.status(train, "run_dir"));
+    }
+}

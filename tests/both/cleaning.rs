@@ -1,5 +1,6 @@
 //! `slurm-clean`.
 
+use super::disturbances::with_faulty_disk;
 use crate::sandbox;
 use crate::sandbox::{SAVE, Sandbox, UNTIL_GO};
 
@@ -163,10 +164,68 @@ fn a_last_good_copy_goes_only_if_its_original_is_just_the_same() {
 #[test]
 fn submits_beside_a_clean_all_run() {
     let s = with_trainer("true");
-    s.ok("(until [ -e ~/stop ]; do slurm-clean --yes; done) > /dev/null &
+    s.ok("(until [ -e ~/stop ]; do slurm-clean --yes; done) > ~/removed &
         for i in 1 2 3 4 5 6; do
             slurm-submit --snapshot --wait --get run_dir -- ./train > ~/dir || { touch ~/stop; exit 1; }
             rm -r $(cat ~/dir)
         done
+        until grep -q ^submission ~/removed; do sleep .1; done
         touch ~/stop; wait $!");
+}
+
+#[test]
+fn a_number_that_is_no_step_and_a_best_step_keep_their_files() {
+    let s = with_trainer(r#"cd $SLURMLINE_RUN_DIR; for name; do echo w > $name; done"#);
+    s.ok(r#"
+        for names in 'consolidated.0{0..2}.pth' 'ensemble_member_{1..3}.pt' 'agent_{0..2}.pt' 'sae_layer_{4,8,12}.pt' 'model_{500,1000}.pt'; do
+            eval slurm-submit --wait -- ./train $names
+        done
+        dir=$(slurm-submit --wait --get run_dir -- ./train ckpt_{1..5}.pt)
+        echo '{"best_epoch": 2}' > $dir/summary.json
+        printf 'best:\n  path: ckpt_3.pt\nlast:\n  path: ckpt_4.pt\n' > $dir/summary.yaml"#);
+    assert_eq!(listed(&s, "--keep 1"), "ckpt_1.pt ckpt_4.pt model_500.pt");
+}
+
+#[test]
+fn what_a_waiting_job_or_a_finished_training_reads_stays() {
+    let s = with_trainer("./save 1 2 3");
+    let [globbed, chained, teacher, evaluated] =
+        [(); 4].map(|()| s.ok("slurm-submit --wait -- ./train"));
+    s.ok(&format!(
+        "first=$(slurm-submit -- {UNTIL_GO})
+        slurm-submit --after $first -- sh -c 'ls runs/{globbed}/step_*'
+        slurm-submit --after {chained} -- {UNTIL_GO} {{after.run_dir}}
+        slurm-submit --wait -- sh -c './save 1' runs/{teacher}/step_1.ckpt
+        slurm-submit --wait -- cat runs/{evaluated}/step_1.ckpt"
+    ));
+    assert_eq!(
+        s.ok("slurm-clean --keep 1 | sed 's/.*runs.//'"),
+        format!("{teacher}/step_2.ckpt\n{evaluated}/step_2.ckpt\n{evaluated}/step_1.ckpt")
+    );
+}
+
+#[test]
+fn a_checkpoint_that_a_job_takes_up_during_the_clean_stays() {
+    let s = with_faulty_disk();
+    let id = s.ok("slurm-submit --wait -- ./save 1 2 3");
+    let first = s.ok(&format!("slurm-submit -- {UNTIL_GO}"));
+    s.ok(&format!(
+        "echo hang step_3 > ~/fault
+        LD_PRELOAD=~/faulty_disk.so slurm-clean --keep 1 --yes &
+        until [ -e ~/struck ]; do sleep .1; done
+        slurm-submit --after {first} --resume-from runs/{id}/step_1.ckpt -- true
+        rm ~/fault; wait $!"
+    ));
+    assert_eq!(
+        s.ok(&format!("cd runs/{id}; echo step_*")),
+        "step_1.ckpt step_3.ckpt"
+    );
+}
+
+#[test]
+fn a_job_whose_snapshot_is_gone_is_told_so() {
+    let s = with_trainer("true");
+    s.ok("slurm-snapshot -- ./train > ~/record; rm -rf runs");
+    s.says("slurm-submit < ~/record", 1, "is gone");
+    s.ok("slurm-submit --snapshot --wait < ~/record");
 }

@@ -21,3 +21,20 @@ fn set_up_saves_and_a_crash_show_as_starting_kept_and_lost() {
     let status = s.ok(&format!("slurm-status {id}"));
     assert!(status.contains("-#") && status.contains("#x"), "{status}");
 }
+
+#[test]
+fn a_job_whose_continuation_starts_over_is_lost() {
+    let s = sandbox();
+    s.write("save", SAVE)
+        .script("train", "sleep .5; ./save $1; sleep 1; exit $1");
+    let id = s.ok("slurm-submit -- ./train 1");
+    s.ends(&id, "crashed: failed 1");
+    s.ok(&format!(
+        "slurm-resume {id} -- ./train 0 | slurm-submit --wait"
+    ));
+    let usage = s.json("slurm-status --usage --json");
+    assert!(
+        usage["by_cause"]["not-resumed"]["cpu_hours"]["lost"].as_f64() > Some(0.0),
+        "{usage}"
+    );
+}

@@ -20,6 +20,7 @@
 
 #![warn(missing_docs)]
 
+mod best;
 mod carry;
 mod checkpoint;
 mod classifier;
@@ -50,7 +51,7 @@ pub use carry::{carry_file, carry_run};
 pub use checkpoint::{Checkpoint, Verdict};
 pub use classifier::{Classifier, Role, SavedFile};
 pub use error::NoCheckpoint;
-pub use feed::{Destination, Feed};
+pub use feed::{Destination, Feed, Taker};
 pub use flaw::{Flaw, PassedOver, Reason};
 pub use inventory::Inventory;
 pub use last_good::{LastGood, Offered, pending_put_back};

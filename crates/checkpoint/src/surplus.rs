@@ -1,23 +1,19 @@
 //! The older checkpoints of an ended training, which nothing in its own directory needs.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use fs_err as fs;
 use slurmline_core::paths;
 
+use crate::best::BestNotes;
 use crate::checkpoint::Checkpoint;
 use crate::disk;
 use crate::inventory::Inventory;
-use crate::names::{Name, Tier};
+use crate::names::Name;
 use crate::search::Search;
-
-/// This much of a file is searched for names. PyTorch puts all that is not a tensor first.
-const MAX_SEARCHED_BYTES: u64 = 16 << 20;
-const NOTE_EXTENSIONS: [&str; 4] = ["json", "txt", "yaml", "yml"];
 
 impl Search {
     /// The numbered checkpoints that have at least `keep` usable ones after them in their family.
@@ -41,7 +37,7 @@ impl Search {
         if older.is_empty() {
             return Ok(Vec::new());
         }
-        let notes = notes(&inventory)?;
+        let notes = BestNotes::read(&inventory)?;
         let mut needed = link_targets(&inventory)?;
         needed.extend(self.finished()?);
         let kept_files: HashSet<_> = kept.iter().flat_map(|it| it.files()).collect();
@@ -56,7 +52,7 @@ impl Search {
             };
             if !paths.iter().any(is_needed)
                 && !kept_files.contains(&checkpoint.path)
-                && !is_named_in(&notes, &checkpoint.name())
+                && !notes.mention(checkpoint)
             {
                 paths.retain(|path| !kept_files.contains(path));
                 surplus.push(paths);
@@ -68,18 +64,12 @@ impl Search {
     /// Whether it is one of a trainer's periodic saves, and nothing more.
     fn is_routine(&self, checkpoint: &Checkpoint, inventory: &Inventory) -> bool {
         let words = self.conventions.words();
-        // A file that merely has a number may be a result.
-        let is_surely_checkpoint = checkpoint.tier == Tier::Named
-            || inventory
-                .chosen()
-                .is_some_and(|it| it.family() == checkpoint.family());
         let relative = disk::relative_to(&checkpoint.path, &self.dir);
         let is_special = |part: &std::ffi::OsStr| {
             let name = Name::parse(&part.to_string_lossy(), &self.conventions);
             name.has(&words.extra) || name.has(&words.r#final)
         };
-        is_surely_checkpoint
-            && checkpoint.is_training_state
+        self.is_numbered_by_step(checkpoint, inventory) && checkpoint.is_training_state
             && checkpoint.number.is_some()
             && !checkpoint.is_fixed
             // Such files are the best few, and not the latest.
@@ -87,6 +77,27 @@ impl Search {
             && !relative.iter().any(is_special)
             && !self.finished.as_ref().is_some_and(|it| it.matches(relative))
             && !inventory.is_pointed_at(checkpoint)
+    }
+
+    /// A number may also be that of a shard, a layer or a member of an ensemble.
+    fn is_numbered_by_step(&self, checkpoint: &Checkpoint, inventory: &Inventory) -> bool {
+        let words = self.conventions.words();
+        let name = &checkpoint.parsed;
+        if name.has(&words.counter) || name.has(&words.checkpoint) {
+            return true;
+        }
+        // `model_500.pt` and `model_1000.pt`, but not `agent_0.pt` and `agent_1.pt`.
+        let family = checkpoint.family();
+        let numbers = inventory
+            .complete
+            .iter()
+            .filter(|it| it.family() == family)
+            .flat_map(|it| it.number);
+        let numbers: HashSet<_> = numbers.collect();
+        name.has_only(&[&words.network, &words.state])
+            && numbers
+                .iter()
+                .all(|it| !numbers.contains(&it.wrapping_add(1)))
     }
 }
 
@@ -102,65 +113,4 @@ fn link_targets(inventory: &Inventory) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(targets)
-}
-
-/// The texts in which a trainer may name its best checkpoint. transformers and Lightning do so
-/// inside their newest one, and others in a small file.
-fn notes(inventory: &Inventory) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
-    for head in inventory.heads() {
-        if head.is_directory {
-            for path in small_files(&head.path)? {
-                notes.push(start_of(&path)?);
-            }
-        } else {
-            notes.push(start_of(&head.path)?);
-        }
-    }
-    for dir in &inventory.directories {
-        for path in small_files(dir)? {
-            let says_best = |text: &str| text.to_lowercase().contains("best");
-            let text = start_of(&path)?;
-            // A log names every checkpoint.
-            let lines = text
-                .lines()
-                .filter(|line| says_best(line) || says_best(&disk::name_of(&path)));
-            notes.extend(lines.map(str::to_owned));
-        }
-    }
-    Ok(notes)
-}
-
-fn small_files(dir: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(dir)? {
-        let entry = entry?;
-        let path = entry.path();
-        let is_note = path
-            .extension()
-            .is_none_or(|it| NOTE_EXTENSIONS.iter().any(|known| it == *known));
-        if is_note && entry.file_type()?.is_file() && entry.metadata()?.len() <= MAX_SEARCHED_BYTES
-        {
-            paths.push(path);
-        }
-    }
-    Ok(paths)
-}
-
-fn start_of(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?
-        .take(MAX_SEARCHED_BYTES)
-        .read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// `checkpoint-10` is not named by `checkpoint-100`.
-fn is_named_in(notes: &[String], name: &str) -> bool {
-    notes.iter().any(|note| {
-        let mut places = note.match_indices(name);
-        places.any(|(start, _)| {
-            !note[start + name.len()..].starts_with(|it: char| it.is_ascii_digit())
-        })
-    })
 }

@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use slurmline_checkpoint::Checkpoint;
+use slurmline_checkpoint::Taker;
 use slurmline_core::{clock, paths, usage_error};
 use slurmline_jobs::checkpoints::{self, Wanted};
 use slurmline_jobs::follow;
@@ -126,7 +127,7 @@ fn follow(args: &Args, copy_to: Option<&Path>) -> Result<ExitCode> {
     })
 }
 
-impl follow::Reader for Printer<'_> {
+impl Taker for Printer<'_> {
     fn take(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         output::line(self.args.render(checkpoint))?;
         output::flush()
@@ -135,7 +136,9 @@ impl follow::Reader for Printer<'_> {
     fn has_left(&self) -> bool {
         output::is_closed() || self.signal.load(Ordering::Relaxed) != 0
     }
+}
 
+impl follow::Reader for Printer<'_> {
     fn pause(&mut self, duration: Duration) {
         output::sleep_unless_closed(duration);
     }

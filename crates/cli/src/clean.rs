@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 use serde_json::json;
 use slurmline_core::{error, paths, text};
-use slurmline_jobs::clean::{self, Item, Scope};
+use slurmline_jobs::clean::{Item, Plan, Scope};
 
 use crate::selection::Selection;
 use crate::{installed, output};
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         Scope::Project
     };
-    let items = clean::find(
+    let (mut plan, items) = Plan::new(
         &scope,
         args.keep,
         &installed::supervisor()?,
@@ -63,7 +63,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut listed = Vec::new();
     let mut code = ExitCode::SUCCESS;
     for item in &items {
-        match if args.yes { item.remove() } else { Ok(true) } {
+        match if args.yes {
+            plan.remove(item)
+        } else {
+            Ok(true)
+        } {
             Ok(true) => {
                 print(item, args.json)?;
                 listed.push(item.bytes);

@@ -137,19 +137,19 @@ impl Index {
         files::claimed(&self.dir.resumed(run_key))
     }
 
-    /// Notes a submission whose run directories have no id in their names, or that resumes a run,
-    /// so that a later submit can find out that those are taken.
-    pub fn mark_fixed(&self, submission: &Submission) -> Result<()> {
+    /// Notes a submission whose jobs must not be queued twice, so that a later submit finds them:
+    /// they have fixed run directories, resume a run, or are being submitted with `--once`.
+    pub fn mark_unique(&self, submission: &Submission) -> Result<()> {
         self.link_to(submission, &self.dir.fixed_submission(submission.uuid))
     }
 
-    /// Undoes [`mark_fixed`](Self::mark_fixed). A mark that stays only costs a later look.
-    pub fn unmark_fixed(&self, submission: &Submission) {
+    /// Undoes [`mark_unique`](Self::mark_unique). A mark that stays only costs a later look.
+    pub fn unmark_unique(&self, submission: &Submission) {
         let _ = fs::remove_file(self.dir.fixed_submission(submission.uuid));
     }
 
-    /// The submissions marked with [`mark_fixed`](Self::mark_fixed) that can still be read.
-    pub fn fixed(&self) -> Result<Vec<Submission>> {
+    /// The submissions marked with [`mark_unique`](Self::mark_unique) that can still be read.
+    pub fn unique(&self) -> Result<Vec<Submission>> {
         let mut submissions = Vec::new();
         for link in files::list(&self.dir.fixed_submissions())? {
             if let Ok(Some(submission)) = follow(&link) {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use slurmline_checkpoint::{Checkpoint, Destination, Feed, Search};
+use slurmline_checkpoint::{Destination, Feed, Search, Taker};
 use slurmline_core::history::State;
 use slurmline_core::report::Reporter;
 use slurmline_core::{error, fail, files, paths, usage_error};
@@ -14,12 +14,8 @@ use crate::job_ref::JobRef;
 use crate::status::Status;
 use crate::wait::{self, Observer, WaitOptions};
 
-/// Whoever takes the checkpoints.
-pub trait Reader {
-    /// Takes the next one.
-    fn take(&mut self, checkpoint: &Checkpoint) -> Result<()>;
-    /// Whether no more are wanted.
-    fn has_left(&self) -> bool;
+/// Whoever takes the checkpoints, and waits for them.
+pub trait Reader: Taker {
     /// Passes the time until the next look. It may return early.
     fn pause(&mut self, duration: Duration);
 }
@@ -84,21 +80,11 @@ pub fn destination(dir: &Path, search: &Search) -> Result<Destination> {
     })
 }
 
-/// The outer error is the reader's, and the inner one the feed's.
-fn poll(feed: &mut Feed, has_ended: bool, reader: &mut dyn Reader) -> Result<Result<()>> {
-    let mut ready = Vec::new();
-    let looked = feed.poll(Instant::now(), has_ended, &mut ready);
-    ready
-        .iter()
-        .try_for_each(|checkpoint| reader.take(checkpoint))?;
-    Ok(looked)
-}
-
 impl Observer for Follower<'_> {
     fn on_poll(&mut self) -> Result<()> {
         for feed in self.feeds.values_mut() {
             // A trainer may remove a file just as it is looked at, and a full disk may get room.
-            if let Err(failure) = poll(feed, false, self.reader)?
+            if let Err(failure) = feed.poll(Instant::now(), false, self.reader)
                 && !error::is_not_found(&failure)
             {
                 let cause = failure.root_cause().to_string();
@@ -113,7 +99,7 @@ impl Observer for Follower<'_> {
 
     fn on_end(&mut self, job: &JobRef, status: &Status) -> Result<()> {
         if let Some(mut feed) = self.feeds.remove(&job.unique_name()) {
-            poll(&mut feed, true, self.reader)??;
+            feed.poll(Instant::now(), true, self.reader)?;
         }
         if status.state != State::Finished {
             self.reporter

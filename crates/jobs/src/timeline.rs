@@ -1,5 +1,7 @@
 //! What each stretch of a job's time went on.
 
+use std::time::UNIX_EPOCH;
+
 use slurmline_core::history::{Attempt, EndCause, State};
 use slurmline_core::run::Run;
 
@@ -58,7 +60,7 @@ pub fn of(run: &Run, status: &Status, now: f64) -> Vec<Span> {
             }
         };
         if has_started_over {
-            timeline.lose_all();
+            lose_all(&mut timeline.spans);
         }
         timeline.add_start(attempt);
         timeline.add_training(attempt, status.state, now);
@@ -66,8 +68,35 @@ pub fn of(run: &Run, status: &Status, now: f64) -> Vec<Span> {
     }
     if status.state.is_live() {
         timeline.extend(Use::Queued, now);
+    } else if status.state == State::Cancelled
+        && status.attempts.last().is_none_or(|it| it.ended.is_some())
+    {
+        timeline.extend(Use::Queued, cancel_time(run).unwrap_or(0.0));
     }
     timeline.spans
+}
+
+/// Takes what was kept in `spans` for lost, since the training has started over after them.
+pub fn lose_all(spans: &mut [Span]) {
+    for span in spans.iter_mut().filter(|span| span.kind == Use::Kept) {
+        span.kind = Use::Lost;
+        span.was_not_resumed = true;
+    }
+}
+
+/// When `slurm-cancel` was used on the run, if it was.
+fn cancel_time(run: &Run) -> Option<f64> {
+    let dir = run.submission.files();
+    let mark = [run.id.index, None]
+        .into_iter()
+        .find_map(|it| dir.cancel(it).symlink_metadata().ok())?;
+    Some(
+        mark.modified()
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .ok()?
+            .as_secs_f64(),
+    )
 }
 
 struct Timeline {
@@ -89,13 +118,6 @@ impl Timeline {
                 was_not_resumed: false,
             });
             self.reached = end;
-        }
-    }
-
-    fn lose_all(&mut self) {
-        for span in self.spans.iter_mut().filter(|span| span.kind == Use::Kept) {
-            span.kind = Use::Lost;
-            span.was_not_resumed = true;
         }
     }
 

@@ -1,11 +1,11 @@
 //! Summing the timelines of many jobs into GPU and CPU hours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rayon::prelude::*;
 use serde::Serialize;
 use slurmline_core::clock::{self, HOUR};
-use slurmline_core::history::Attempt;
+use slurmline_core::history::{Attempt, State};
 use slurmline_core::job::Settings;
 use slurmline_core::options::Backend;
 use slurmline_core::run::Run;
@@ -32,9 +32,7 @@ pub struct Usage {
 /// The hours of some attempts.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Sum {
-    /// How many attempts they are.
-    pub attempts: usize,
-    /// How many of those ended unseen, so that their hours after their last save are missing.
+    /// How many of them ended unseen, so that their hours after their last save are missing.
     pub unmeasured_attempts: usize,
     /// Their time, multiplied by their GPUs.
     pub gpu_hours: Hours,
@@ -45,6 +43,8 @@ pub struct Sum {
 /// Hours by their [`Use`].
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Hours {
+    /// How many attempts had any of this resource.
+    pub attempts: usize,
     /// Asked for and not held.
     pub queued: f64,
     /// Before the training.
@@ -75,14 +75,19 @@ struct Item {
 /// Sums what `jobs` have used since the time `since`.
 pub fn sum(jobs: &[(JobRef, Status)], since: Option<f64>) -> Usage {
     let now = clock::now();
+    let given_up = given_up(jobs);
     let runs = jobs
         .par_iter()
         .filter_map(|(job, status)| Some((job.run()?, status)));
     let items: Vec<_> = runs
         .map(|(run, status)| {
+            let mut spans = timeline::of(run, status, now);
+            if given_up.contains(&run.key()) {
+                timeline::lose_all(&mut spans);
+            }
             (
                 names::original(run.name()),
-                items(run, status, since.unwrap_or(0.0), now),
+                items(run, status, spans, since.unwrap_or(0.0)),
             )
         })
         .collect();
@@ -111,12 +116,40 @@ pub fn sum(jobs: &[(JobRef, Status)], since: Option<f64>) -> Usage {
     usage
 }
 
-fn items(run: &Run, status: &Status, since: f64, now: f64) -> Vec<Item> {
+/// The keys of the runs whose work is lost, because a job that continues them did not load it.
+fn given_up(jobs: &[(JobRef, Status)]) -> HashSet<String> {
+    let mut earlier = HashMap::new();
+    let mut started_over = Vec::new();
+    for (job, status) in jobs {
+        if let Some(run) = job.run()
+            && let Some(resume) = &run.job.spec.resume
+        {
+            earlier.insert(run.key(), resume.key.clone());
+            // After a failure, the old checkpoint is what is resumed next.
+            if status
+                .attempts
+                .iter()
+                .any(|it| it.observed.loaded == Some(false))
+                && status.state != State::Failed
+            {
+                started_over.push(resume.key.clone());
+            }
+        }
+    }
+    let mut keys = HashSet::new();
+    while let Some(key) = started_over.pop() {
+        started_over.extend(earlier.remove(&key));
+        keys.insert(key);
+    }
+    keys
+}
+
+fn items(run: &Run, status: &Status, spans: Vec<Span>, since: f64) -> Vec<Item> {
     // `Run::settings` would keep them, which a sum over many runs has no room for.
     let settings = Settings::new(run.job.settings_layer().clone()).ok();
     let mut items = Vec::new();
     let mut last_attempt = None;
-    for span in timeline::of(run, status, now) {
+    for span in spans {
         if span.end < since {
             continue;
         }
@@ -171,7 +204,8 @@ fn cause(span: &Span, status: &Status) -> String {
 
 impl Sum {
     fn add(&mut self, item: &Item) {
-        self.attempts += usize::from(item.begins_attempt);
+        self.gpu_hours.attempts += usize::from(item.begins_attempt && item.gpus > 0);
+        self.cpu_hours.attempts += usize::from(item.begins_attempt);
         self.unmeasured_attempts += usize::from(item.kind == Use::Unmeasured);
         self.gpu_hours
             .add(item.kind, item.hours * f64::from(item.gpus));

@@ -29,7 +29,12 @@ pub struct HiddenCopy {
 
 impl Destination {
     /// Copies `files`, which are those of `checkpoint`, unless an earlier call has.
-    pub(super) fn copy(&self, checkpoint: &Checkpoint, files: &mut FileSet) -> Result<HiddenCopy> {
+    pub(super) fn copy(
+        &self,
+        checkpoint: &Checkpoint,
+        files: &mut FileSet,
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<HiddenCopy> {
         let place = self.place_of(checkpoint);
         let copy = HiddenCopy {
             hidden: store::temporary_sibling(&place),
@@ -41,7 +46,7 @@ impl Destination {
             }
             fs::create_dir(&copy.hidden)?;
             Audience::for_copy(&checkpoint.path, &self.dir)?.restrict(&copy.hidden)?;
-            files.copy_to(&copy.hidden, &|| false)?;
+            files.copy_to(&copy.hidden, should_stop)?;
         }
         Ok(copy)
     }
@@ -76,7 +81,7 @@ impl Drop for HiddenCopy {
 impl Checkpoint {
     /// Copies it to `destination` now, and describes the copy.
     pub fn copied_to(&self, destination: &Destination) -> Result<Self> {
-        let copy = destination.copy(self, &mut self.file_set()?)?;
+        let copy = destination.copy(self, &mut self.file_set()?, &|| false)?;
         Ok(self.as_copy_in(copy.reveal()?))
     }
 

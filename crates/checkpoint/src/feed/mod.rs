@@ -5,6 +5,7 @@
 
 mod destination;
 mod pending;
+mod shape;
 
 pub use destination::Destination;
-pub use pending::Feed;
+pub use pending::{Feed, Taker};

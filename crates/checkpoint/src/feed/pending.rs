@@ -1,20 +1,21 @@
 //! Deciding when a checkpoint's save is over.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use slurmline_core::store::RunDir;
 
 use super::destination::{Destination, HiddenCopy};
-use crate::checkpoint::{Checkpoint, Verdict};
-use crate::last_good::Stats;
+use super::shape::Shape;
+use crate::checkpoint::Checkpoint;
+use crate::last_good::{FileSet, Stats};
 use crate::order;
 use crate::search::Search;
 
-/// With nothing else to go by, a save is over when it has not been written to for this long.
-const QUIET_TIME: Duration = Duration::from_secs(5);
+/// A save is compared with this many before it, since one of them may have been cut.
+const COMPARED_SAVES: usize = 2;
 
 type Family = (PathBuf, String, bool);
 /// A path, and for a fixed name also the time of the save.
@@ -28,24 +29,25 @@ pub struct Feed {
     heads: Vec<(PathBuf, i64)>,
     pending: BTreeMap<PathBuf, Pending>,
     given: HashSet<SaveId>,
-    /// What the last whole save of each family was like.
-    usual: HashMap<Family, Extent>,
+    /// The last whole saves of each family.
+    earlier: HashMap<Family, Vec<Shape>>,
 }
 
 struct Pending {
     checkpoint: Checkpoint,
     stats: Stats,
+    shape: Shape,
     unchanged_since: Instant,
     /// It is made at once, since the trainer may not leave the original for long.
     copy: Option<HiddenCopy>,
 }
 
-#[derive(Clone, Copy)]
-struct Extent {
-    files: usize,
-    bytes: u64,
-    /// When its last file was written.
-    ended: i64,
+/// Whoever takes a feed's checkpoints.
+pub trait Taker {
+    /// Takes the next one.
+    fn take(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+    /// Whether no more are wanted. A copy that is under way is then given up.
+    fn has_left(&self) -> bool;
 }
 
 impl Feed {
@@ -57,19 +59,14 @@ impl Feed {
             heads: Vec::new(),
             pending: BTreeMap::new(),
             given: HashSet::new(),
-            usual: HashMap::new(),
+            earlier: HashMap::new(),
         }
     }
 
-    /// Looks once, and adds the new checkpoints to `ready`, oldest first. An error loses none.
+    /// Looks once, and gives the new checkpoints to `taker`, oldest first. An error loses none.
     ///
     /// With `has_ended`, no trainer is running, so whatever passes its checks is ready.
-    pub fn poll(
-        &mut self,
-        now: Instant,
-        has_ended: bool,
-        ready: &mut Vec<Checkpoint>,
-    ) -> Result<()> {
+    pub fn poll(&mut self, now: Instant, has_ended: bool, taker: &mut dyn Taker) -> Result<()> {
         let newest = self.search.inventory()?;
         let heads: Vec<_> = newest
             .complete
@@ -84,15 +81,15 @@ impl Feed {
         if !has_ended || !self.given.is_empty() || found.iter().any(|it| it.is_training_state) {
             found.retain(|it| it.is_training_state);
         }
-        self.settle_replaced(&found, ready)?;
+        self.settle_replaced(&found, taker)?;
         let mut latest = HashMap::new();
         for (position, checkpoint) in found.iter().enumerate() {
             latest.insert(checkpoint.family(), position);
         }
         for (position, checkpoint) in found.iter().enumerate() {
-            if !self.given.contains(&save_id(checkpoint)) {
+            if !self.given.contains(&save_id(checkpoint)) && !taker.has_left() {
                 let has_successor = latest[&checkpoint.family()] > position;
-                self.consider(checkpoint, now, has_ended || has_successor, ready)?;
+                self.consider(checkpoint, now, has_ended || has_successor, taker)?;
             }
         }
         self.heads = heads;
@@ -116,7 +113,7 @@ impl Feed {
 
     /// Deals with the pending checkpoints that the trainer has overwritten or removed. It would not
     /// have done so in the middle of their save, so their copies are whole.
-    fn settle_replaced(&mut self, found: &[Checkpoint], ready: &mut Vec<Checkpoint>) -> Result<()> {
+    fn settle_replaced(&mut self, found: &[Checkpoint], taker: &mut dyn Taker) -> Result<()> {
         for path in Vec::from_iter(self.pending.keys().cloned()) {
             let old = &self.pending[&path];
             let stats = old.checkpoint.file_set()?.stats();
@@ -130,116 +127,107 @@ impl Feed {
                     .iter()
                     .any(|it| it.family() == family && it.modified >= old.checkpoint.modified)
             } else {
-                old.checkpoint.has_fixed_name() && has_begun_again(&old.stats, &stats)
+                old.checkpoint.has_fixed_name() && old.shape.is_followed_by_another(&stats)
             };
-            let was_whole = is_replaced
-                || (stats != old.stats
-                    && old.checkpoint.has_fixed_name()
-                    && self.is_like_usual(old));
+            let was_rewritten = stats != old.stats && old.checkpoint.has_fixed_name();
+            let quiet_time = self.quiet_time(old);
+            let was_whole = (is_replaced && quiet_time.is_some())
+                || (was_rewritten && quiet_time == Some(Duration::ZERO));
             if was_whole && old.copy.is_some() {
-                self.give(&path, ready)?;
+                self.give(&path, taker)?;
             } else if let Some(old) = self.pending.remove(&path)
                 && was_whole
             {
-                self.usual.insert(family, Extent::of(&old.stats));
+                self.remember(old);
             }
         }
         Ok(())
     }
 
+    /// `is_over` says that the trainer has gone on to a later save, or has ended.
     fn consider(
         &mut self,
         checkpoint: &Checkpoint,
         now: Instant,
         is_over: bool,
-        ready: &mut Vec<Checkpoint>,
+        taker: &mut dyn Taker,
     ) -> Result<()> {
         let path = &checkpoint.path;
-        let mut files = checkpoint.file_set()?;
-        let stats = files.stats();
-        let is_ready = match self.pending.get(path) {
-            Some(pending) if pending.stats == stats => {
-                is_over
-                    || self.is_like_usual(pending)
-                    || now >= pending.unchanged_since + QUIET_TIME
-            }
-            _ => {
-                self.pending.remove(path);
-                // What was checked must be what is copied.
-                if stats
-                    .values()
-                    .any(|stat| stat.modified > checkpoint.modified)
-                    || stats.is_empty()
-                {
-                    return Ok(());
-                }
-                let copy = match self
-                    .destination
-                    .as_ref()
-                    .map(|it| it.copy(checkpoint, &mut files))
-                    .transpose()
-                {
-                    Err(_) if checkpoint.file_set()?.stats() != stats => return Ok(()),
-                    copy => copy?,
-                };
-                let pending = Pending {
-                    checkpoint: checkpoint.clone(),
-                    stats,
-                    unchanged_since: now,
-                    copy,
-                };
-                self.pending.insert(path.clone(), pending);
-                is_over
-            }
-        };
-        if is_ready {
-            self.give(path, ready)?;
+        let files = checkpoint.file_set()?;
+        let is_new = self
+            .pending
+            .get(path)
+            .is_none_or(|it| it.stats != files.stats());
+        if is_new {
+            self.pending.remove(path);
+            let pending = self.start_pending(checkpoint, files, now, taker)?;
+            self.pending.extend(pending.map(|it| (path.clone(), it)));
+        }
+        if let Some(pending) = self.pending.get(path)
+            && let Some(quiet_time) = self.quiet_time(pending)
+            && (is_over || (!is_new && now >= pending.unchanged_since + quiet_time))
+        {
+            self.give(path, taker)?;
         }
         Ok(())
     }
 
-    /// Whether it has all that the last whole save of its family had.
-    fn is_like_usual(&self, pending: &Pending) -> bool {
-        let extent = Extent::of(&pending.stats);
-        self.usual
-            .get(&pending.checkpoint.family())
-            .is_some_and(|usual| {
-                let is_checked = pending.checkpoint.verdict == Verdict::Complete;
-                // Under a fixed name, the files that a save has yet to write are there already.
-                let is_all_new = pending
-                    .stats
-                    .values()
-                    .all(|stat| stat.modified > usual.ended);
-                is_all_new
-                    && extent.files >= usual.files
-                    && (is_checked || extent.bytes >= usual.bytes)
-            })
+    /// `None` if it has been written to since it was checked.
+    fn start_pending(
+        &self,
+        checkpoint: &Checkpoint,
+        mut files: FileSet,
+        now: Instant,
+        taker: &dyn Taker,
+    ) -> Result<Option<Pending>> {
+        let stats = files.stats();
+        let shape = Shape::of(checkpoint, &stats, &self.search.conventions);
+        if stats.is_empty() || shape.is_later_than(checkpoint.modified) {
+            return Ok(None);
+        }
+        let mut copy = None;
+        if let Some(destination) = &self.destination {
+            match destination.copy(checkpoint, &mut files, &|| taker.has_left()) {
+                Err(_) if taker.has_left() || checkpoint.file_set()?.stats() != stats => {
+                    return Ok(None);
+                }
+                copied => copy = Some(copied?),
+            }
+        }
+        Ok(Some(Pending {
+            checkpoint: checkpoint.clone(),
+            stats,
+            shape,
+            unchanged_since: now,
+            copy,
+        }))
     }
 
-    fn give(&mut self, path: &PathBuf, ready: &mut Vec<Checkpoint>) -> Result<()> {
+    fn quiet_time(&self, pending: &Pending) -> Option<Duration> {
+        let earlier = self.earlier.get(&pending.checkpoint.family());
+        pending.shape.quiet_time(earlier.map_or(&[], Vec::as_slice))
+    }
+
+    fn give(&mut self, path: &Path, taker: &mut dyn Taker) -> Result<()> {
         let Pending {
-            checkpoint,
-            stats,
-            copy,
-            ..
+            checkpoint, copy, ..
         } = &self.pending[path];
-        ready.push(match copy {
-            Some(copy) => checkpoint.as_copy_in(copy.reveal()?),
-            None => checkpoint.clone(),
-        });
+        match copy {
+            Some(copy) => taker.take(&checkpoint.as_copy_in(copy.reveal()?))?,
+            None => taker.take(checkpoint)?,
+        }
         self.given.insert(save_id(checkpoint));
-        self.usual.insert(checkpoint.family(), Extent::of(stats));
-        self.pending.remove(path);
+        if let Some(whole) = self.pending.remove(path) {
+            self.remember(whole);
+        }
         Ok(())
     }
-}
 
-impl Extent {
-    fn of(stats: &Stats) -> Self {
-        Self {
-            files: stats.len(),
-            bytes: stats.values().map(|stat| stat.size).sum(),
-            ended: stats.values().map(|stat| stat.modified).max().unwrap_or(0),
+    fn remember(&mut self, whole: Pending) {
+        let earlier = self.earlier.entry(whole.checkpoint.family()).or_default();
+        earlier.push(whole.shape);
+        if earlier.len() > COMPARED_SAVES {
+            earlier.remove(0);
         }
     }
 }
@@ -249,17 +237,4 @@ fn save_id(checkpoint: &Checkpoint) -> SaveId {
         checkpoint.path.clone(),
         checkpoint.has_fixed_name().then_some(checkpoint.modified),
     )
-}
-
-/// Whether what has been written since `old` belongs to another save. It does if it replaces a file,
-/// and is further from the files of `old` in time than those are from each other.
-fn has_begun_again(old: &Stats, new: &Stats) -> bool {
-    let times = || old.values().map(|stat| stat.modified);
-    let (first, last) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
-    let changed = || {
-        old.iter()
-            .filter_map(|(path, old)| Some((old, new.get(path).filter(|new| *new != old)?)))
-    };
-    changed().next().is_some()
-        && changed().all(|(old, new)| new.size <= old.size && new.modified - last > last - first)
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use slurmline_checkpoint::{Destination, Feed};
+use slurmline_checkpoint::{Checkpoint, Destination, Feed, Taker};
 use tempfile::TempDir;
 
 use crate::fixture::{COMPLETE, CUT, new_run, search, write};
@@ -14,6 +14,20 @@ struct Followed {
     copies: TempDir,
     feed: Feed,
     now: Instant,
+}
+
+#[derive(Default)]
+struct Taken(Vec<Checkpoint>);
+
+impl Taker for Taken {
+    fn take(&mut self, checkpoint: &Checkpoint) -> anyhow::Result<()> {
+        self.0.push(checkpoint.clone());
+        Ok(())
+    }
+
+    fn has_left(&self) -> bool {
+        false
+    }
 }
 
 impl Followed {
@@ -40,10 +54,10 @@ impl Followed {
     /// The files of each copy that is given out after `seconds`, with their times.
     fn wait(&mut self, seconds: u64) -> String {
         self.now += Duration::from_secs(seconds);
-        let mut ready = Vec::new();
+        let mut ready = Taken::default();
         self.feed.poll(self.now, false, &mut ready).unwrap();
         let mut files = Vec::new();
-        for checkpoint in ready {
+        for checkpoint in ready.0 {
             for entry in fs::read_dir(checkpoint.path.parent().unwrap())
                 .unwrap()
                 .flatten()
@@ -85,6 +99,8 @@ fn a_save_in_two_files_under_fixed_names_is_never_mixed() {
         assert_eq!(followed.write(name, contents, second), expected, "{second}");
     }
     assert_eq!(followed.wait(60), "");
+    assert_eq!(followed.write("checkpoint.pt", COMPLETE, 110), "");
+    assert_eq!(followed.wait(3600), "");
 }
 
 #[test]
@@ -96,6 +112,7 @@ fn a_file_with_no_check_is_over_when_it_is_quiet_or_as_large_as_the_last() {
     assert_eq!(followed.wait(4), "");
     assert_eq!(followed.wait(1), "step_1.ckpt@104");
     assert_eq!(followed.write("step_2.ckpt", "weig", 200), "");
+    assert_eq!(followed.wait(60), "");
     assert_eq!(
         followed.write("step_2.ckpt", "weights", 201),
         "step_2.ckpt@201"

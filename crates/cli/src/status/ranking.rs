@@ -16,6 +16,9 @@ const SIGNIFICANT_DIGITS: usize = 6;
 
 /// Prints each run with its parameters and its value, and on a terminal with its trend.
 pub fn print(ranked: &[Ranked], metric: &Metric) -> Result<()> {
+    if ranked.is_empty() {
+        return Ok(());
+    }
     let mut names: Vec<&str> = Vec::new();
     for name in ranked.iter().filter_map(params_of).flat_map(Params::keys) {
         if names.len() <= MAX_PARAMETER_COLUMNS && !names.contains(&name.as_str()) {

@@ -67,7 +67,7 @@ fn row(label: &str, sum: &Sum, resource: Resource) -> Vec<String> {
     };
     vec![
         label.to_owned(),
-        sum.attempts.to_string(),
+        hours.attempts.to_string(),
         number(hours.queued),
         number(hours.starting),
         hours.kept.map_or_else(unknown, number),

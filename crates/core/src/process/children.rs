@@ -34,8 +34,8 @@ pub fn adopt_orphans() {
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
-/// Runs `command` in a process group of its own, which is killed after `limit` and by nothing else
-/// here. `None` if it ran out of time.
+/// Runs `command` in a process group of its own, which is killed when it ends or after `limit`,
+/// and by nothing else here. `None` if it ran out of time.
 pub fn run_spared(command: &mut Command, limit: Duration) -> io::Result<Option<ExitStatus>> {
     let mut child = {
         let mut spared = lock_spared();
@@ -47,15 +47,13 @@ pub fn run_spared(command: &mut Command, limit: Duration) -> io::Result<Option<E
     let status = loop {
         match child.try_wait() {
             Ok(None) if Instant::now() < deadline => std::thread::sleep(KILL_INTERVAL),
-            Ok(None) => {
-                signal_group(child.id(), Signal::KILL);
-                break None;
-            }
+
             Ok(status) => break status,
-            // Another thread's `reap` has collected it.
+            // Another thread's `reap` has collected it, and nothing shows that it failed.
             Err(_) => break Some(ExitStatus::default()),
         }
     };
+    signal_group(child.id(), Signal::KILL);
     lock_spared().retain(|pid| *pid != child.id());
     Ok(status)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use slurmline_core::fail;
+use slurmline_core::fresh;
 use slurmline_core::job::{Job, JobSpec, Program, Settings};
 use slurmline_core::report::Reporter;
 
@@ -90,7 +91,17 @@ impl<'a> Checker<'a> {
 
     fn check_working_dir(&mut self, spec: &JobSpec) -> Result<()> {
         // A job with a snapshot starts in the copy, so the original may be gone.
-        if spec.snapshot.is_some() || self.working_dirs.contains(&spec.cwd) {
+        if let Some(snapshot) = &spec.snapshot {
+            if self.working_dirs.insert(snapshot.path.clone()) && !fresh::is_dir(&snapshot.path) {
+                fail!(
+                    "the snapshot {} is gone",
+                    snapshot.path.display(),
+                    hint = "add --snapshot to run a new copy of the code as it is now"
+                );
+            }
+            return Ok(());
+        }
+        if self.working_dirs.contains(&spec.cwd) {
             return Ok(());
         }
         if !spec.cwd.is_dir() {

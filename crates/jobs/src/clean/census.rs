@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rayon::prelude::*;
 use slurmline_core::clock::{self, DAY};
-use slurmline_core::history::State;
 use slurmline_core::id::JobId;
 use slurmline_core::record::Record;
 use slurmline_core::report::Reporter;
@@ -56,7 +55,7 @@ impl Census {
         for root in roots {
             if let Err(failure) = census.add_root(root) {
                 reporter.warn(&format!(
-                    "{}; so all code in {} stays",
+                    "{}; so all in {} stays",
                     error::one_line(&failure),
                     root.display()
                 ));
@@ -158,15 +157,8 @@ pub fn may_be_live(status: &Status) -> bool {
     status.state.is_live() || status.is_unexplained
 }
 
-/// Whether the run may yet be resumed to do its work.
-pub fn is_unfinished(run: &Run, status: &Status) -> bool {
-    may_be_live(status)
-        || (status.state != State::Finished
-            && continuation::id_of(run).is_none()
-            && has_future(run))
-}
-
-fn has_future(run: &Run) -> bool {
+/// Whether the run is still there to be resumed.
+pub fn has_future(run: &Run) -> bool {
     // An element that has never started has no directory, and can be started all the same.
     let awaits_start = || {
         run.submission.array

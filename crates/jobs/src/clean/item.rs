@@ -41,6 +41,8 @@ pub struct Item {
     pub bytes: u64,
     /// For what a submit may begin to use again, when it was last used.
     pub(super) used_at: Option<SystemTime>,
+    /// The real path of the run directory that it is in, if any. Its paths are then real too.
+    pub(super) run_dir: Option<PathBuf>,
 }
 
 impl Item {
@@ -50,11 +52,12 @@ impl Item {
             paths: vec![path],
             bytes: 0,
             used_at: None,
+            run_dir: None,
         }
     }
 
     /// Removes it, and follows no link. False if a submit has begun to use it since it was found.
-    pub fn remove(&self) -> Result<bool> {
+    pub(super) fn remove(&self) -> Result<bool> {
         for path in &self.paths {
             if !self.is_unused_at(path) {
                 return Ok(false);

@@ -6,11 +6,13 @@
 
 mod census;
 mod in_runs;
-mod in_stores;
+mod in_use;
 mod item;
 mod moved;
-mod named;
+mod needs;
 mod plan;
+mod roots;
 
 pub use item::{Item, Kind};
-pub use plan::{Scope, find};
+pub use plan::Plan;
+pub use roots::Scope;

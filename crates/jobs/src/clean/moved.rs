@@ -1,5 +1,6 @@
 //! Run directories that the user has renamed or copied inside their run root.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use slurmline_core::run::Run;
@@ -18,9 +19,12 @@ pub fn runs_in(root: &Path) -> Option<Vec<Run>> {
         .into_iter();
     let mut dirs = walk.filter_entry(|it| !it.file_type().is_file() && it.file_name() != STORE_DIR);
     while let Some(entry) = dirs.next() {
-        if let Ok(entry) = entry
-            && RunDir::new(entry.path()).record().exists()
-        {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) if error.path().is_some_and(is_own) => return None,
+            Err(_gone_or_someone_elses) => continue,
+        };
+        if RunDir::new(entry.path()).record().exists() {
             runs.extend(Run::open(entry.path()).ok()?);
             if entry.file_type().is_dir() {
                 dirs.skip_current_dir();
@@ -28,4 +32,9 @@ pub fn runs_in(root: &Path) -> Option<Vec<Run>> {
         }
     }
     Some(runs)
+}
+
+fn is_own(dir: &Path) -> bool {
+    dir.metadata()
+        .is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
 }

@@ -4,6 +4,7 @@ use super::series::Series;
 
 /// How our own lines in a log start. They name checkpoints, as in `val_loss=0.31.ckpt`.
 const OWN_LINE: &str = "[slurmline] ";
+const RECORD_WORDS: [&str; 5] = ["best", "min", "max", "lowest", "highest"];
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// Adds each number that follows `key` and a `:` or `=`.
@@ -16,7 +17,7 @@ pub fn read(text: &str, key: &str, has_finished: bool, series: &mut Series) {
     }
     for (start, _) in text.match_indices(key) {
         let (before, after) = (&text[..start], &text[start + key.len()..]);
-        if before.ends_with(is_part_of_key) {
+        if before.ends_with(is_part_of_key) || is_record(before) {
             continue;
         }
         let Some((value, rest)) = value_at(after) else {
@@ -32,7 +33,7 @@ pub fn read(text: &str, key: &str, has_finished: bool, series: &mut Series) {
         if rest.is_empty() {
             series.push_unterminated(value, has_finished);
         } else {
-            series.push_text(value.trim_end_matches('.'));
+            series.push_text(with_thousands(value, rest).trim_end_matches('.'));
         }
     }
 }
@@ -40,6 +41,32 @@ pub fn read(text: &str, key: &str, has_finished: bool, series: &mut Series) {
 /// So `loss` is not found in `val_loss` or `val/loss`, nor in the name of a checkpoint.
 fn is_part_of_key(character: char) -> bool {
     character.is_alphanumeric() || "_/.-".contains(character)
+}
+
+/// Whether the text before a key ends as in `best val_loss: 0.1`, which is not the latest value.
+fn is_record(before: &str) -> bool {
+    let word = before
+        .trim_end_matches(' ')
+        .rsplit(|it: char| !it.is_alphabetic())
+        .next();
+    word.is_some_and(|word| RECORD_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
+}
+
+/// `1,234.5`, given `1` and `,234.5`. Elsewhere a comma ends a value.
+fn with_thousands(first: &str, rest: &str) -> String {
+    let mut number = first.to_owned();
+    let mut rest = rest;
+    while !number.contains('.')
+        && let Some((group, after)) = rest.strip_prefix(',').map(first_word)
+        && group
+            .split('.')
+            .next()
+            .is_some_and(|it| it.len() == 3 && it.parse::<u32>().is_ok())
+    {
+        number += group;
+        rest = after;
+    }
+    number
 }
 
 /// The word that follows a key, without the `tensor(` or the quotes around it, and all after that.
@@ -81,6 +108,8 @@ mod tests {
             "loss=tensor(0.5000, device='cuda:0')",
             "loss: np.float64(0.5)",
             "The final loss: 0.5.",
+            "loss: 0.5, Best loss: 0.1",
+            "loss=0,000.5,100",
         ] {
             assert_eq!(values(&format!("{line}\n")), [0.5], "{line}");
         }

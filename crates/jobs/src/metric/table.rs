@@ -25,6 +25,10 @@ pub fn read(text: &str, key: &str, has_finished: bool, series: &mut Series) -> b
         let Some(position) = column else {
             continue;
         };
+        // A row that a kill has cut may have the next one joined to it.
+        if cells.iter().skip(width).any(|cell| !cell.is_empty()) {
+            continue;
+        }
         let Some(mut cell) = cells.get(position).cloned() else {
             continue;
         };
@@ -115,7 +119,10 @@ mod tests {
                 "[0.5]",
             ),
             ("loss\n0.5\n", "[0.5]"),
-            ("n,loss,lr\n1,0.25,9\n2,0.1\n3,0.75,9\n", "[0.25, 0.75]"),
+            (
+                "n,loss,lr\n1,0.25,9\n2,0.1\n3,0.75,9\n4,0.4,0.5,9\n",
+                "[0.25, 0.75]",
+            ),
         ] {
             assert_eq!(values(text, true), expected, "{text}");
         }

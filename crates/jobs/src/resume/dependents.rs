@@ -111,7 +111,7 @@ fn all_waiting(
     // The scheduler may not have cancelled them yet, but it will.
     let mut doomed = HashSet::new();
     for group in never_started.chunk_by(|a, b| a.submission.uuid == b.submission.uuid) {
-        match unfinished_before(&group[0], &doomed, reporter) {
+        match unfinished_before(&group[0], &doomed, options, reporter) {
             Ok(Some(unfinished)) => {
                 let runs = group.to_vec();
                 doomed.extend(runs.iter().map(Run::key));
@@ -128,6 +128,7 @@ fn all_waiting(
 fn unfinished_before(
     run: &Run,
     doomed: &HashSet<String>,
+    options: &ResumeOptions,
     reporter: &dyn Reporter,
 ) -> Result<Option<Vec<Unfinished>>> {
     let named = prerequisites::of(run)?;
@@ -138,7 +139,10 @@ fn unfinished_before(
         let mut has_stopped = status.has_stopped() || doomed.contains(&job.unique_name());
         if has_stopped {
             waits_in_vain = true;
-            latest = continuation::latest(latest, reporter);
+            // A forced resume makes a branch of its own, which its dependents are to follow.
+            if !options.force {
+                latest = continuation::latest(latest, reporter);
+            }
         } else if !status.state.is_live() {
             continue;
         }

@@ -22,10 +22,10 @@ use crate::{continuation, shell};
 const KEY_DIGITS: usize = 32;
 
 /// What each distinct `--after` list of a plan amounts to.
-pub struct Awaited(HashMap<Vec<String>, Named>);
+pub struct Awaited(HashMap<Vec<String>, AfterList>);
 
 /// The jobs that one `--after` list names.
-struct Named {
+struct AfterList {
     /// The jobs that were submitted before this call.
     existing: Vec<JobRef>,
     /// What follows from those alone.
@@ -57,7 +57,7 @@ impl Awaited {
             if !by_words.contains_key(words) {
                 let found = finder.find_all(words, &plan.options.read_stdin)?;
                 let jobs = found.into_iter().map(|found| found.job);
-                let named = Named::new(jobs, planned, &resumed_so_far, reporter)?;
+                let named = AfterList::new(jobs, planned, &resumed_so_far, reporter)?;
                 by_words.insert(words.clone(), named);
             }
             if !previous.is_some_and(|previous| previous.shares_settings_with(&planned.job)) {
@@ -111,12 +111,12 @@ impl Awaited {
             .collect()
     }
 
-    fn named_by(&self, planned: &PlannedJob) -> &Named {
+    fn named_by(&self, planned: &PlannedJob) -> &AfterList {
         &self.0[&planned.job.options().after]
     }
 }
 
-impl Named {
+impl AfterList {
     /// `resumed_so_far` has the key of each run that a job before `planned` resumes, with that
     /// job's position.
     fn new(

@@ -34,7 +34,7 @@ pub fn enqueue(
     };
     let job_may_exist = matches!(result, Ok(_) | Err(SubmitError::Uncertain(_)));
     if !job_may_exist {
-        index.unmark_fixed(&batch.submission);
+        index.unmark_unique(&batch.submission);
         batch.submission.withdraw(existed);
     }
     result
@@ -53,7 +53,7 @@ fn write_files(
     executable::ensure_copy(&options.supervisor, &batch.supervisor)?;
     // If this process is killed before it has recorded the id, the next submit still finds the jobs.
     if options.once || stays_marked(batch) {
-        index.mark_fixed(&batch.submission)?;
+        index.mark_unique(&batch.submission)?;
     }
     Ok(())
 }
@@ -97,7 +97,7 @@ pub fn record(
     }
     let added = index.add(submission, first_id);
     if options.once && added.is_ok() && !stays_marked(batch) {
-        index.unmark_fixed(submission);
+        index.unmark_unique(submission);
     }
     warn_if_failed(added, reporter);
 

@@ -21,7 +21,7 @@ pub struct Marked {
 /// The submissions that the user's index marks.
 pub fn all(index: &Index) -> Result<Vec<Marked>> {
     let mut marked = Vec::new();
-    for submission in index.fixed()? {
+    for submission in index.unique()? {
         let runs = runs_of(&submission)?;
         marked.push(Marked { submission, runs });
     }
@@ -39,7 +39,7 @@ pub fn unmark_ended(marked: &[Marked], claim: &Claim, index: &Index) -> Result<(
             runs.iter().all(has_recorded_end)
         };
         if is_over {
-            index.unmark_fixed(submission);
+            index.unmark_unique(submission);
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ mod once;
 mod plan;
 mod progress;
 mod queue;
+mod repeats;
 mod resumes;
 mod steps;
 mod turns;

@@ -20,18 +20,10 @@ use super::after::Awaited;
 use super::claim::Claim;
 use super::marked;
 use super::plan::Plan;
+use super::repeats::Repeats;
 use crate::job_ref::JobRef;
 use crate::status::{self, Status};
 use crate::{continuation, indexed};
-
-/// The jobs of a plan that need not be queued, by their positions.
-#[derive(Default)]
-pub struct Repeats {
-    /// Those that are live or have finished, with the job that is, and its state.
-    pub existing: BTreeMap<usize, (JobRef, State)>,
-    /// Those that are the same as an earlier one of the plan, with its position.
-    pub twins: BTreeMap<usize, usize>,
-}
 
 /// What two jobs that are the same agree on, besides their options.
 #[derive(Serialize)]
@@ -42,16 +34,10 @@ struct Identity<'a> {
     params: BTreeMap<&'a str, Option<&'a str>>,
     snapshot: Option<&'a str>,
     array_index: Option<u32>,
-    resumes: Option<&'a str>,
+    /// The run that it continues, where it takes the checkpoint from, and what else it copies.
+    resumes: Option<(&'a str, Option<&'a Path>, &'a [String])>,
     backend: Backend,
     after: Option<&'a str>,
-}
-
-impl Repeats {
-    /// Whether the job at `position` is one of them.
-    pub fn contains(&self, position: usize) -> bool {
-        self.existing.contains_key(&position) || self.twins.contains_key(&position)
-    }
 }
 
 /// Keeps other submits with `--once` from the plan's jobs. Their code has been frozen.
@@ -60,7 +46,15 @@ pub fn claim(plan: &Plan, awaited: &Awaited, reporter: &dyn Reporter) -> Result<
     index.create()?;
     let hashes = hashes(plan, awaited)?;
     let paths = hashes.iter().map(|hash| index.files().once(hash)).collect();
-    Claim::take(index.files(), &paths, reporter)
+    let claim = Claim::take(index.files(), &paths, reporter)?;
+    for run in marked::all(&index)?
+        .iter()
+        .filter_map(|marked| marked.runs.first())
+    {
+        // Its submit may have been killed before it could do this.
+        index.add(&run.submission, run.submission.claim_job_id(run.id)?)?;
+    }
+    Ok(claim)
 }
 
 /// Compares the plan's jobs with each other, and with all that the user has submitted.
@@ -84,9 +78,11 @@ pub fn find(plan: &Plan, awaited: &Awaited, reporter: &dyn Reporter) -> Result<R
     let mut positions = Vec::new();
     let mut same_jobs = Vec::new();
     for run in earlier_runs(plan, reporter)? {
-        let after = run.submission.after_key.as_deref();
-        let hash = hash(&run.job.spec, run.name(), run.submission.backend, after)?;
-        for &position in by_hash.get(&hash).into_iter().flatten() {
+        for &position in hashes_of(&run)?
+            .iter()
+            .filter_map(|hash| by_hash.get(hash))
+            .flatten()
+        {
             if options_at(position) == compared_options(&run.job) {
                 positions.push(position);
                 same_jobs.push(with_same_work(&run, reporter));
@@ -105,36 +101,64 @@ pub fn find(plan: &Plan, awaited: &Awaited, reporter: &dyn Reporter) -> Result<R
 fn hashes(plan: &Plan, awaited: &Awaited) -> Result<Vec<String>> {
     let mut hashes = Vec::with_capacity(plan.jobs.len());
     for planned in &plan.jobs {
+        let job = &planned.job;
         let after = awaited.before_call(planned).key.as_deref();
-        hashes.push(hash(
-            &planned.job.spec,
-            &planned.job.name,
-            planned.backend,
-            after,
-        )?);
+        let mut identity = Identity::of(&job.spec, &job.name, planned.backend, after);
+        if job.options().snapshot {
+            // A preview has taken none.
+            identity.snapshot.get_or_insert("unknown");
+        }
+        hashes.push(identity.hash()?);
     }
     Ok(hashes)
 }
 
-fn hash(spec: &JobSpec, name: &str, backend: Backend, after: Option<&str>) -> Result<String> {
-    let resumes = spec.resume.as_ref().map(|resume| resume.key.as_str());
-    let identity = Identity {
-        name,
-        command: &spec.command,
-        cwd: &spec.cwd,
-        params: spec
-            .params
-            .keys()
-            .map(|name| (name.as_str(), spec.param(name)))
-            .collect(),
-        snapshot: spec.snapshot.as_ref().map(|snapshot| snapshot.id.as_str()),
-        array_index: spec.options.array_index(),
-        resumes,
-        backend,
-        // The jobs that a resumed one waits for may have no ids yet.
-        after: if resumes.is_some() { None } else { after },
-    };
-    Ok(blake3::hash(&serde_json::to_vec(&identity)?).to_string())
+/// The hashes of the jobs that `run` is the same as.
+fn hashes_of(run: &Run) -> Result<Vec<String>> {
+    let after = run.submission.after_key.as_deref();
+    let identity = Identity::of(&run.job.spec, run.name(), run.submission.backend, after);
+    let mut hashes = vec![identity.hash()?];
+    // A dependent that was brought back starts from nothing, as a new one would.
+    if let Some((_, None, _)) = identity.resumes {
+        hashes.push(
+            Identity {
+                resumes: None,
+                after,
+                ..identity
+            }
+            .hash()?,
+        );
+    }
+    Ok(hashes)
+}
+
+impl<'a> Identity<'a> {
+    fn of(spec: &'a JobSpec, name: &'a str, backend: Backend, after: Option<&'a str>) -> Self {
+        let resumes = spec
+            .resume
+            .as_ref()
+            .map(|it| (it.key.as_str(), it.dir.as_deref(), &it.carry[..]));
+        Self {
+            name,
+            command: &spec.command,
+            cwd: &spec.cwd,
+            params: spec
+                .params
+                .keys()
+                .map(|name| (name.as_str(), spec.param(name)))
+                .collect(),
+            snapshot: spec.snapshot.as_ref().map(|snapshot| snapshot.id.as_str()),
+            array_index: spec.options.array_index(),
+            resumes,
+            backend,
+            // The jobs that a resumed one waits for may have no ids yet.
+            after: if resumes.is_some() { None } else { after },
+        }
+    }
+
+    fn hash(&self) -> Result<String> {
+        Ok(blake3::hash(&serde_json::to_vec(self)?).to_string())
+    }
 }
 
 /// The options in force, without those that the [`Identity`] has or that are about the whole call.
@@ -158,19 +182,7 @@ fn earlier_runs(plan: &Plan, reporter: &dyn Reporter) -> Result<Vec<Run>> {
         .map(|it| it.location.run_root.as_path())
         .collect();
     let is_in_roots = |submission: &Submission| roots.contains(submission.root.as_path());
-    // These first: a job that starts meanwhile adds itself to the index.
-    let marked = marked::all(&Index::open()?)?;
-    let mut runs = indexed::runs(&is_in_roots, reporter)?;
-    let indexed: HashSet<_> = runs.iter().map(|run| run.submission.uuid).collect();
-    for run in marked.into_iter().flat_map(|marked| marked.runs) {
-        if !indexed.contains(&run.submission.uuid) && !run.submission.rehearsal {
-            // The id that is about to be printed has to name the job.
-            let id = run.submission.claim_job_id(run.id)?;
-            Index::open()?.add(&run.submission, id)?;
-            runs.push(run);
-        }
-    }
-    Ok(runs)
+    indexed::runs(&is_in_roots, reporter)
 }
 
 /// The job that `run` was resumed as, unless that trains something else.

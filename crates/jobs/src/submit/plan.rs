@@ -56,7 +56,7 @@ impl Plan {
         let jobs = plan_jobs(records, &options, reporter)?;
         refuse_several_in_foreground(&jobs)?;
         if options.once {
-            refuse_foreground(&jobs)?;
+            check_once(&jobs)?;
         } else {
             resumes::refuse_second(&Vec::from_iter(&jobs))?;
         }
@@ -223,12 +223,26 @@ fn refuse_several_in_foreground(jobs: &[PlannedJob]) -> Result<()> {
     Ok(())
 }
 
-fn refuse_foreground(jobs: &[PlannedJob]) -> Result<()> {
-    if with_distinct_settings(jobs).any(|it| it.scheduler().properties().runs_in_foreground) {
-        usage_error!(
-            "--once is for jobs that are queued, and this one runs in the foreground",
-            hint = "leave it out, or use --backend local"
-        );
+fn check_once(jobs: &[PlannedJob]) -> Result<()> {
+    for planned in with_distinct_settings(jobs) {
+        if planned.scheduler().properties().runs_in_foreground {
+            usage_error!(
+                "--once is for jobs that are queued, and this one runs in the foreground",
+                hint = "leave it out, or use --backend local"
+            );
+        }
+        if planned
+            .job
+            .options()
+            .after
+            .iter()
+            .any(|word| word == "last")
+        {
+            usage_error!(
+                "with --once, `last` would mean another job each time",
+                hint = "use the id that the earlier submit prints: `… | slurm-submit --once --after - …`"
+            );
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use slurmline_core::run::Run;
 
-use super::once::Repeats;
+use super::repeats::Repeats;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 

@@ -12,9 +12,10 @@ use super::after::Awaited;
 use super::batch::Batch;
 use super::claim::Claim;
 use super::fixed_dirs::FixedDirs;
-use super::once::{self, Repeats};
+use super::once;
 use super::plan::{Plan, with_distinct_settings};
 use super::progress::{Observer, Progress};
+use super::repeats::Repeats;
 use super::{arrays, queue, resumes};
 use crate::check::{CheckLevel, SnapshotChecker};
 use crate::job_ref::JobRef;
@@ -94,6 +95,12 @@ pub fn preview<'a>(plan: &'a Plan, reporter: &dyn Reporter) -> Result<Vec<Previe
     let mut repeats = Repeats::default();
     if plan.options.once {
         repeats = once::find(plan, &awaited, reporter)?;
+        let is_to_freeze = |it: &PlannedJob| {
+            cargo::needs_build(it) || (it.job.options().snapshot && it.job.spec.snapshot.is_none())
+        };
+        if plan.jobs.iter().any(is_to_freeze) {
+            reporter.note("no code is frozen now, so --once cannot tell whether these jobs exist");
+        }
     }
     FixedDirs::of(&without_repeats(plan, &repeats))?.check_free(reporter)?;
     let sorted = sort_out_finished(&plan.jobs, &repeats)?;

@@ -1,8 +1,7 @@
-//! What can go from the stores of run roots, and from the index.
+//! Which submissions, and which of the code that they froze, are still needed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -10,46 +9,17 @@ use anyhow::Result;
 use slurmline_core::index::Index;
 use slurmline_core::job::JobSpec;
 use slurmline_core::options::{Backend, Key};
-use slurmline_core::store::RunRoot;
 use slurmline_core::submission::Submission;
-use slurmline_core::{clock, files, fresh, ownership, paths, sharing};
+use slurmline_core::{clock, fresh, ownership};
 use uuid::Uuid;
 
 use super::census::{Census, Known, SUBMIT_SECONDS};
-use super::item::{self, Item, Kind};
+use super::item::{Item, Kind};
 use super::moved;
 use crate::prerequisites;
 
-/// Anything in a store with a shorter name is not ours.
-const MIN_HASH_DIGITS: usize = 16;
 /// A submission has its time to the millisecond, in seconds.
 const CLOCK_STEP: f64 = 0.001;
-
-/// The user's snapshots and program copies in `root`, needed or not.
-///
-/// They are listed before the jobs are read. So one that a submit takes up meanwhile is either
-/// seen to be needed, or is marked as used later than this.
-pub fn frozen_code(root: &Path) -> Result<Vec<Item>> {
-    let root = RunRoot::new(root);
-    let mut items = Vec::new();
-    for (kind, dir) in [
-        (Kind::Snapshot, root.snapshots()),
-        (Kind::Program, root.programs()),
-    ] {
-        for path in files::list(&sharing::own_dir(dir))? {
-            let name = name_of(&path).to_string_lossy().into_owned();
-            let is_hash =
-                name.len() >= MIN_HASH_DIGITS && name.chars().all(|it| it.is_ascii_hexdigit());
-            if is_hash && path.is_dir() && !path.is_symlink() {
-                items.push(Item {
-                    used_at: item::last_use(&path),
-                    ..Item::new(kind, path)
-                });
-            }
-        }
-    }
-    Ok(items)
-}
 
 /// What is still needed, of all that the census has found.
 #[derive(Default)]
@@ -135,7 +105,7 @@ impl Needs {
         Ok(items)
     }
 
-    /// Whether `item`, one of the [`frozen_code`] of `root`, can go. `supervisor` is where today's
+    /// Whether `item`, a snapshot or a program copy in `root`, can go. `supervisor` is where today's
     /// `slurm-run` is copied to.
     pub fn is_spare(&self, item: &Item, root: &Path, supervisor: &Path) -> bool {
         let path = &item.paths[0];
@@ -194,15 +164,6 @@ impl Needs {
             }
         }
     }
-}
-
-/// Whether the submission directory `dir` has been removed, and is not merely on a file system that
-/// this host has not mounted.
-pub fn was_removed(dir: &Path, index: &Index) -> bool {
-    let device = |path: &Path| path.metadata().ok().map(|it| it.dev());
-    let nearest = paths::existing(dir);
-    matches!(files::optional(fresh::symlink_metadata(dir)), Ok(None))
-        && (Some(nearest) == dir.parent() || device(nearest) == device(index.files().path()))
 }
 
 /// The names of the snapshot and the program copy that a job may run.
