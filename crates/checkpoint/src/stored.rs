@@ -24,7 +24,11 @@ impl Stored {
             None => ledger::run_dir_around(dir)?,
         };
         Ok(Self {
-            ledger: Ledger::read(dir)?,
+            ledger: if run_dir == Some(dir) {
+                Ledger::of_run(dir)?
+            } else {
+                Ledger::read(dir)?
+            },
             checker: run_dir
                 .map(Checker::of_run)
                 .transpose()?

@@ -17,6 +17,8 @@ use rustix::io::Errno;
 
 /// How many symbolic links are followed on the way to one file. They may lead in a circle.
 const MAX_LINKS: u32 = 8;
+/// With room for this many bytes, most of our files take one call to read.
+const USUAL_FILE_SIZE: usize = 8192;
 
 /// The metadata of what `path` leads to.
 pub fn metadata(path: &Path) -> io::Result<Metadata> {
@@ -46,9 +48,14 @@ pub fn open(path: &Path) -> io::Result<fs::File> {
     fs::File::open(path)
 }
 
+/// Opens a file that never changes once its name is known. Only its absence can be stale.
+pub fn open_unchanging(path: &Path) -> io::Result<fs::File> {
+    unless_missing(path, || fs::File::open(path))
+}
+
 /// All of a file.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(USUAL_FILE_SIZE);
     open(path)?.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
@@ -66,10 +73,7 @@ pub fn read_dir(path: &Path) -> io::Result<fs::ReadDir> {
 /// Calls `act`, and once more if that finds no `path` although the server may have it.
 pub fn unless_missing<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match act() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            refresh(path);
-            act()
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound && fetch(path, MAX_LINKS) => act(),
         result => result,
     }
 }

@@ -81,12 +81,12 @@ fn open(submission: &Submission) -> io::Result<(fs::File, bool)> {
     let dir = submission.files();
     let has_private = !submission.private.is_empty();
     if has_private {
-        match fresh::open(&dir.private_manifest()) {
+        match fresh::open_unchanging(&dir.private_manifest()) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
             result => return Ok((result?, false)),
         }
     }
-    Ok((fresh::open(&dir.manifest())?, has_private))
+    Ok((fresh::open_unchanging(&dir.manifest())?, has_private))
 }
 
 /// The runs of `submission` that `id` means: one, or all the elements of an array.

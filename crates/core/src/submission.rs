@@ -104,7 +104,7 @@ impl Submission {
 
     /// Reads the submission whose directory is `dir`.
     pub fn read(dir: &Path) -> Result<Self> {
-        let manifest = fresh::open(&SubmissionDir::new(dir).manifest())?;
+        let manifest = fresh::open_unchanging(&SubmissionDir::new(dir).manifest())?;
         let mut line = String::new();
         BufReader::new(manifest).read_line(&mut line)?;
         let mut submission: Self = serde_json::from_str(&line).with_context(|| unreadable(dir))?;

@@ -103,9 +103,9 @@ impl NamePattern {
     pub fn steps(&self, name: &str) -> Option<Vec<u64>> {
         let mut steps = Vec::new();
         for form in &self.forms {
-            // Nearly all names differ in their extension, which is quick to see.
+            // Nearly all names differ in their last letter, which is quick to see.
             if let Some(Piece::Text(end)) = form.last()
-                && !name.ends_with(end.as_str())
+                && name.as_bytes().last() != end.as_bytes().last()
             {
                 continue;
             }
@@ -167,7 +167,9 @@ fn match_from(form: &[Piece], name: &[u8], start: usize, steps: &mut Vec<u64>) -
     let rest = &name[start..];
     match piece {
         Piece::Text(text) => {
-            rest.starts_with(text.as_bytes()) && match_from(later, name, start + text.len(), steps)
+            rest.first() == text.as_bytes().first()
+                && rest.starts_with(text.as_bytes())
+                && match_from(later, name, start + text.len(), steps)
         }
         Piece::Star => {
             let longest = rest.iter().take_while(|byte| **byte != b'/').count();
