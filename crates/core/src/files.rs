@@ -112,6 +112,7 @@ pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
     for entry in entries {
         paths.push(entry?.path());
     }
+    paths.sort_unstable_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
     Ok(paths)
 }
 
