@@ -1,6 +1,6 @@
 //! Sites that forbid requeueing.
 
-use slurmline_sim::{Fault, Scenario};
+use slurmline_sim::{Fault, Listening, Scenario};
 
 use crate::{FINISHES_AFTER_ONE_LIMIT, ends, one_attempt, reason, two_attempts};
 
@@ -49,4 +49,13 @@ fn a_job_that_finishes_while_it_is_preempted_starts_its_dependents() {
     for run in ends(&scenario, "finished: finished 0") {
         assert!(run.starts_dependents, "{}", run.trace.join("\n"));
     }
+}
+
+#[test]
+fn a_job_has_its_successor_in_time_although_the_controller_goes_quiet_at_a_preemption() {
+    let faults = [(30.0, Fault::Preempt(0)), (30.1, Fault::ControllerDown(7))];
+    let mut scenario = resubmitting(one_attempt(), &faults);
+    scenario.site.kill_wait = 10;
+    scenario.trainer.listening = Listening::SavesAndContinues;
+    ends(&scenario, "preempted finished: finished 0");
 }

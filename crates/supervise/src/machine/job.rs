@@ -299,6 +299,10 @@ impl Machine {
         if phase != PhaseName::Closing {
             context.refresh_end_time();
         }
+        // Its successor has to be submitted before the KILL, and by then an answer may come too late.
+        if phase == PhaseName::Training && context.config.restart_mode == RestartMode::Resubmit {
+            context.known_kill_wait();
+        }
         // Between saves, undisturbed training times nothing that a pause could spoil, and so it
         // costs no ticks.
         let is_saving = matches!(&self.phase, Phase::Attempt(it) if it.is_writing_save());
