@@ -238,3 +238,25 @@ fn each_node_gets_its_own_copy_and_free_space_is_checked() {
         "it needs 1.00 TiB",
     );
 }
+
+#[test]
+fn a_wait_reads_the_files_of_a_job_far_down_the_queue_once_and_still_sees_it_end() {
+    let s = sandbox();
+    s.ok("slurm-sweep n=1..100 -- true {n} | slurm-submit --hold > ids");
+    let last = s.ok("tail -1 ids");
+    s.says(
+        "strace -f -o trace -e openat slurm-wait --timeout 4s < ids",
+        124,
+        "timed out",
+    );
+    assert_eq!(
+        s.ok(&format!("grep -c '/{last}/slurmline/history' trace")),
+        "1"
+    );
+
+    let first_to_end = s.ok(&format!(
+        "slurm-wait --any < ids & sleep 2; scontrol release {last}; wait $!"
+    ));
+    assert_eq!(first_to_end, last);
+    s.ok("slurm-cancel < ids");
+}

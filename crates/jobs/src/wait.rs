@@ -140,7 +140,7 @@ pub fn wait(
 fn warn_of_newly_held(watch: &Watch, known_held: &mut HashSet<Label>, reporter: &dyn Reporter) {
     for (job, status) in watch.statuses() {
         if status.held
-            && let Some(id) = successor_label(job).or_else(|| job.whole_label())
+            && let Some(id) = successor_label(job, status).or_else(|| job.whole_label())
             && known_held.insert(id.clone())
         {
             reporter.warn(&format!(
@@ -158,7 +158,11 @@ fn count_running(watch: &Watch) -> usize {
         .count()
 }
 
-fn successor_label(job: &JobRef) -> Option<Label> {
+fn successor_label(job: &JobRef, status: &Status) -> Option<Label> {
+    // This spares a look at the files of each job of a sweep that was submitted held.
+    if status.attempts.is_empty() {
+        return None;
+    }
     let run = job.run()?;
     let latest = chain::latest(run);
     (latest != run.id).then(|| Label::in_submission(&run.submission, latest))

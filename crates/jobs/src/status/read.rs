@@ -26,6 +26,18 @@ pub(super) struct Recorded {
     is_readable: bool,
 }
 
+impl Recorded {
+    /// What the files of a live job say if they have not changed since it had this status.
+    pub fn unchanged(known: &Status) -> Self {
+        let mut status = Status::live(known.attempts.clone());
+        status.exclusions.clone_from(&known.exclusions);
+        Self {
+            status,
+            is_readable: true,
+        }
+    }
+}
+
 /// The status of each job, in order.
 pub fn of(jobs: &[JobRef], reporter: &dyn Reporter) -> Vec<Status> {
     let mut recorded: Vec<Recorded> = if jobs.len() < MIN_JOBS_FOR_THREADS {

@@ -5,13 +5,16 @@ use std::time::{Duration, Instant};
 use slurmline_core::history::State;
 use slurmline_core::report::Reporter;
 
-use super::read;
+use super::read::{self, Recorded};
 use super::summary::Status;
 use crate::job_ref::JobRef;
 
 /// The time between the first two costly queries. It doubles with each one.
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The files of this many pending jobs are read at each poll. Jobs mostly start in their order.
+const PENDING_JOBS_TO_READ: usize = 64;
 
 /// Jobs that are followed until they end.
 pub struct Watch {
@@ -35,17 +38,18 @@ impl Watch {
 
     /// Takes out the jobs that have ended, each with its final status.
     ///
-    /// It reads the jobs' files at every call, and asks Slurm ever more rarely.
+    /// It reads the files of the jobs that run or are next to, and asks Slurm ever more rarely.
     pub fn poll(&mut self, reporter: &dyn Reporter) -> Vec<(JobRef, Status)> {
-        let statuses = if Instant::now() >= self.next_costly_query {
-            let statuses = read::of(&self.live, reporter);
+        let is_query_due = Instant::now() >= self.next_costly_query;
+        let statuses = if self.statuses.is_empty() {
+            read::of(&self.live, reporter)
+        } else {
+            self.updated_statuses(is_query_due, reporter)
+        };
+        if is_query_due {
             self.next_costly_query = Instant::now() + self.interval;
             self.interval = MAX_INTERVAL.min(self.interval * 2);
-            statuses
-        } else {
-            self.cheap_statuses(reporter)
-        };
-        self.statuses.clear();
+        }
         let mut ended = Vec::new();
         for (job, status) in std::mem::take(&mut self.live).into_iter().zip(statuses) {
             if status.state.is_live() {
@@ -68,19 +72,42 @@ impl Watch {
         self.live.iter().zip(&self.statuses)
     }
 
-    /// The statuses of the live jobs, brought up to date without a costly query.
-    fn cheap_statuses(&mut self, reporter: &dyn Reporter) -> Vec<Status> {
-        let mut recorded: Vec<_> = self.live.iter().map(read::from_files).collect();
+    /// Takes the statuses of the last poll, and brings them up to date.
+    fn updated_statuses(&mut self, is_query_due: bool, reporter: &dyn Reporter) -> Vec<Status> {
+        let mut recorded = self.read_files();
         for group in read::group_live(self.live.iter().zip(&mut recorded)) {
-            if !group.scheduler.properties().queries_are_costly {
+            if is_query_due || !group.scheduler.properties().queries_are_costly {
                 read::ask(&*group.scheduler, group.items, reporter);
             }
         }
         let mut statuses = Vec::with_capacity(recorded.len());
         for (known, fresh) in self.statuses.drain(..).zip(recorded) {
-            statuses.push(more_telling(known, fresh.status));
+            statuses.push(if is_query_due {
+                fresh.status
+            } else {
+                more_telling(known, fresh.status)
+            });
         }
         statuses
+    }
+
+    /// What the files of each live job say. A job far down Slurm's queue is taken to be there still,
+    /// until Slurm says otherwise.
+    fn read_files(&self) -> Vec<Recorded> {
+        let mut pending = 0;
+        let mut all = Vec::with_capacity(self.live.len());
+        for (job, known) in self.statuses() {
+            let is_in_slurms_queue =
+                known.state == State::Pending && job.id().is_some_and(|id| !id.local);
+            let recorded = if is_in_slurms_queue && pending >= PENDING_JOBS_TO_READ {
+                Recorded::unchanged(known)
+            } else {
+                read::from_files(job)
+            };
+            pending += usize::from(recorded.status.state == State::Pending);
+            all.push(recorded);
+        }
+        all
     }
 }
 
