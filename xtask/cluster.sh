@@ -213,9 +213,9 @@ CONF
 }
 
 # The nodes claim to be large, so that tests with real launchers' requests run side by side. n3 is only in
-# `whole`, so that a test can set it down, and s1 to s9 are in `spare`, for tests to take and break. A job in
-# `urgent` preempts the one in `scavenge`, `grace` or `evict` that holds the token (red, green, blue or
-# black) that it asks for, and perhaps others there.
+# `whole`, so that a test can set it down, and s1 to s9 are in `spare`, for tests to take and break, and in
+# threes for the fault campaign. A job in `urgent` preempts the one in `scavenge`, `grace` or `evict` that
+# holds the token (red, green, blue or black) that it asks for, and perhaps others there.
 #
 # The cluster `other` has stricter rules: users see only their own jobs, and the QOS `few` takes five of each.
 configure() {
@@ -243,6 +243,9 @@ PartitionName=evict PreemptMode=CANCEL GraceTime=40
 PartitionName=urgent PriorityTier=2
 PartitionName=whole Nodes=n[1-3]
 PartitionName=spare Nodes=s[1-9]
+PartitionName=from-s1 Nodes=s[1-3]
+PartitionName=from-s4 Nodes=s[4-6]
+PartitionName=from-s7 Nodes=s[7-9]
 CONF
     printf '%s\n' "${@:2}" >>"$etc/slurm.conf"
     install -m 600 /dev/stdin "$etc/slurmdbd.conf" <<CONF
@@ -320,7 +323,7 @@ up() {
     chown $ACCOUNT: "$STATE/home"
     chown $TEAMMATE: "$STATE/teammate"
     # Small file systems that all hosts share, for the fault campaign to fill.
-    for disk in "$STATE"/disks/{0..7}; do
+    for disk in "$STATE"/disks/{0..10}; do
         mkdir -p "$disk"
         mount -t tmpfs -o size=32m,mode=1777 tmpfs "$disk"
     done

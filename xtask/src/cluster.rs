@@ -130,3 +130,11 @@ pub fn install(program: &Path) -> Result<()> {
         Ok(())
     })
 }
+
+/// Runs shell lines as root on the login host until they succeed, since the controller may be down.
+pub fn as_admin(lines: &str) -> Result<String> {
+    as_root(
+        "login",
+        &format!("until {{ {lines}; }}; do ((SECONDS < 120)) || exit; sleep 1; done"),
+    )
+}

@@ -84,6 +84,20 @@ pub fn parse(text: &str) -> Result<Vec<AttemptLog>> {
     Ok(logs)
 }
 
+/// Removes and returns what attempts wrote after a later one had begun.
+pub fn take_late_entries(logs: &mut [AttemptLog]) -> Vec<Entry> {
+    let mut late = Vec::new();
+    for next in 1..logs.len() {
+        let (superseded, _) = logs[next].span();
+        late.extend(
+            logs[next - 1]
+                .entries
+                .extract_if(1.., |it| it.time > superseded),
+        );
+    }
+    late
+}
+
 /// Each attempt that another followed, with the steps that the other had to train again.
 ///
 /// A step counts once it has begun.

@@ -1,19 +1,18 @@
-//! Running trials side by side until enough faults have hit, and counting what happened.
+//! Running trials side by side until enough faults have hit.
 
-use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, ensure};
 use slurmline::output;
 use slurmline_core::error;
 
-use super::trainer::SAVE_EVERY;
+use super::tally::Tally;
 use super::trial::{Site, Trial};
 use super::{checks, training};
-use crate::journal;
 
 /// How many trials run at once. The cluster has a small disk for each.
-const WORKERS: usize = 8;
+const CLUSTER_WORKERS: usize = 11;
+const LOCAL_WORKERS: usize = 8;
 /// How many faults a trial under way is counted on for. Most have more.
 const EXPECTED_FAULTS_PER_TRIAL: usize = 2;
 
@@ -23,34 +22,6 @@ pub struct Campaign {
     seed: u64,
     wanted_faults: usize,
     tally: Mutex<Tally>,
-}
-
-#[derive(Default)]
-struct Tally {
-    /// How often each kind of fault has hit, by its name.
-    faults: BTreeMap<String, usize>,
-    faults_during_recovery: usize,
-    trials: usize,
-    running_trials: usize,
-    resumes: usize,
-    /// How many of the resumes came before any complete save.
-    fresh_starts: usize,
-    /// The steps that were trained again after a time limit, and after any other end.
-    redone_at_limits: Redone,
-    redone_otherwise: Redone,
-    /// How many attempts had a `loaded`, and a `saves`, that was not null and so could be checked.
-    known_loads: usize,
-    known_saves: usize,
-    failed_trials: usize,
-}
-
-/// The work that some attempts lost.
-#[derive(Default)]
-struct Redone {
-    attempts: usize,
-    steps: u64,
-    /// How many of the attempts ended inside a save.
-    cut_saves: usize,
 }
 
 impl Campaign {
@@ -68,9 +39,14 @@ impl Campaign {
     pub fn run(&self) -> Result<()> {
         let mut undisturbed = Trial::new(&self.site, self.seed, 0, 0)?;
         let expected_weights = &training::without_faults(&mut undisturbed)?;
+        let workers = if undisturbed.on_cluster() {
+            CLUSTER_WORKERS
+        } else {
+            LOCAL_WORKERS
+        };
         std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for worker in 0..WORKERS {
+            for worker in 0..workers {
                 threads.push(scope.spawn(move || self.work(worker, expected_weights)));
             }
             for thread in threads {
@@ -80,14 +56,9 @@ impl Campaign {
         })?;
 
         let tally = self.tally();
-        output::line(format!("seed {}: {}", self.seed, tally.summary()))?;
-        output::line(format!("{:?}", tally.faults))?;
-        output::line(format!("time limits: {}", tally.redone_at_limits.summary()))?;
-        output::line(format!("other ends: {}", tally.redone_otherwise.summary()))?;
-        output::line(format!(
-            "status gave `loaded` for {} attempts and `saves` for {}",
-            tally.known_loads, tally.known_saves
-        ))?;
+        for line in tally.report(self.seed) {
+            output::line(line)?;
+        }
         ensure!(
             tally.failed_trials == 0,
             "the campaign failed; see the trainings above"
@@ -112,8 +83,9 @@ impl Campaign {
                 }
             };
             output::note(format!(
-                "training {number}: {:?}, {:?}, {} resumes: {verdict}",
+                "training {number}: {:?}, {:?}, {:?}, {} resumes: {verdict}",
                 trial.trainer,
+                trial.setting,
                 trial.faults(),
                 trial.resumes()
             ));
@@ -137,61 +109,5 @@ impl Campaign {
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
         self.tally.lock().expect("no holder of the lock panics")
-    }
-}
-
-impl Tally {
-    fn add(&mut self, trial: &Trial) -> Result<()> {
-        self.running_trials -= 1;
-        for fault in trial.faults() {
-            *self.faults.entry(format!("{fault:?}")).or_default() += 1;
-        }
-        self.faults_during_recovery += trial.faults_during_recovery;
-        self.resumes += trial.resumes();
-        self.fresh_starts += trial.fresh_starts;
-
-        let evidence = trial.evidence()?;
-        for (log, steps) in journal::steps_redone(&evidence.logs) {
-            let redone = if evidence.ended_at_its_limit(log) {
-                &mut self.redone_at_limits
-            } else {
-                &mut self.redone_otherwise
-            };
-            redone.attempts += 1;
-            redone.steps += steps;
-            redone.cut_saves += usize::from(log.open_save().is_some());
-        }
-        for attempt in trial.statuses.values().flat_map(|status| &status.attempts) {
-            self.known_loads += usize::from(attempt.loaded.is_some());
-            self.known_saves += usize::from(attempt.saves.is_some());
-        }
-        Ok(())
-    }
-
-    fn total_faults(&self) -> usize {
-        self.faults.values().sum()
-    }
-
-    fn summary(&self) -> String {
-        format!(
-            "{} faults ({} during a recovery) in {} trainings, \
-             {} resumes ({} before any complete save), {} failed checks",
-            self.total_faults(),
-            self.faults_during_recovery,
-            self.trials,
-            self.resumes,
-            self.fresh_starts,
-            self.failed_trials
-        )
-    }
-}
-
-impl Redone {
-    fn summary(&self) -> String {
-        format!(
-            "{} steps redone after {} attempts, with a save every {SAVE_EVERY} steps; \
-             {} ended inside a save",
-            self.steps, self.attempts, self.cut_saves
-        )
     }
 }

@@ -18,7 +18,13 @@ const NO_PROGRESS: &str = "no progress";
 pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Result<()> {
     let job = trial.job();
     let faults = evidence.faults_of(job);
-    let mut unused_kills = faults.iter().filter(|it| it.may_fail_a_job()).count();
+    let mut unused_kills = faults.iter().filter(|it| it.is_a_crash()).count();
+    let had_a_broken_disk = faults.iter().any(|it| it.breaks_the_disk());
+    let may_lose_a_node = trial.setting.uses_third_node
+        || trial
+            .strikes
+            .iter()
+            .any(|it| matches!(it.fault, Fault::NodeCutOff | Fault::NodeFrozen));
     let mut unused_own_kills = faults.iter().filter(|it| it.kills_our_process()).count();
     for (number, attempt) in status.attempts.iter().enumerate() {
         let log = evidence.log(job, number);
@@ -27,25 +33,26 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
             Some(End::Finished) => has(Event::Done),
             Some(End::Timeout) => had_a_near_limit(trial, number),
             // Another trial's urgent job or dead node may strike this one too.
-            Some(End::Preempted) => trial.token.is_some(),
-            Some(End::NodeFailure) => trial.uses_third_node,
+            Some(End::Preempted) => trial.setting.token.is_some(),
+            Some(End::NodeFailure) => may_lose_a_node || attempt.got_no_step(),
+            Some(End::BadNode) => trial.has_a_bad_node(),
             Some(End::Cancelled) => faults.contains(&Fault::Cancel),
-            Some(End::Crashed) if has(Event::Refused) || faults.contains(&Fault::FullDisk) => true,
+            Some(End::Crashed) if has(Event::Refused) => true,
             // One kill explains one crash.
             Some(End::Crashed) if unused_kills > 0 => {
                 unused_kills -= 1;
                 true
             }
-            Some(End::Infrastructure) if faults.contains(&Fault::FullDisk) => true,
+            Some(End::Infrastructure) if had_a_broken_disk => true,
             Some(End::Infrastructure) if unused_own_kills > 0 => {
                 unused_own_kills -= 1;
                 true
             }
             // Slurm's late KILL for a step on the failed node can hit the next one.
-            Some(End::Infrastructure) => trial.uses_third_node,
+            Some(End::Infrastructure) => may_lose_a_node,
             Some(End::Crashed | End::Requeued | End::Stalled) => false,
             // Nobody could write it down.
-            None => faults.contains(&Fault::FullDisk),
+            None => had_a_broken_disk,
         };
         ensure!(
             is_true,
@@ -57,7 +64,8 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
 }
 
 /// Checks the state in which the latest job has ended.
-pub fn check_job(job: &str, evidence: &Evidence, saves: &Saves, status: &Status) -> Result<()> {
+pub fn check_job(trial: &Trial, evidence: &Evidence, saves: &Saves, status: &Status) -> Result<()> {
+    let job = trial.job();
     let faults = evidence.faults_of(job);
     let reason = status.reason.as_deref().unwrap_or_default();
     let last_attempt = status.attempts.len().saturating_sub(1);
@@ -70,7 +78,7 @@ pub fn check_job(job: &str, evidence: &Evidence, saves: &Saves, status: &Status)
         State::Failed if reason.contains(NO_COMPLETE_CHECKPOINT) || last_has(Event::Refused) => {
             saves.may_start_over()
         }
-        State::Failed => faults.iter().any(|fault| fault.may_fail_a_job()),
+        State::Failed => status.crashes() > trial.retries,
         State::Timeout => {
             let start = last_log.and_then(|log| log.last(Event::Start));
             let got_no_further = start.is_none_or(|start| saves.earliest_start() <= start.step);

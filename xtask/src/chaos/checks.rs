@@ -12,12 +12,6 @@ use super::{causes, observed};
 use crate::cluster;
 use crate::processes::{self, Role};
 
-/// Lists the id and the state of each job that Slurm has from this trial's home.
-const LIST_SLURMS_JOBS: &str = r#"
-    squeue -h -t all -o '%i %T %Z %o' |
-        { grep " $HOME .*script.sh" || true; } |
-        cut -d' ' -f1,2"#;
-
 /// Checks all that has happened up to the end of the latest job, whose status this is.
 ///
 /// Returns what the next job can resume from.
@@ -28,8 +22,9 @@ pub fn check_ended_job(trial: &mut Trial, status: Status) -> Result<Saves> {
     let evidence = trial.evidence()?;
 
     let saves = Saves::check_starts(&evidence)?;
-    causes::check_job(&job, &evidence, &saves, status)?;
+    causes::check_job(trial, &evidence, &saves, status)?;
     causes::check_attempts(trial, &evidence, status)?;
+    progress::check_one_writer(&evidence)?;
     progress::check_warnings(&evidence)?;
     observed::check(&evidence)?;
     Ok(saves)
@@ -58,7 +53,7 @@ pub fn check_finished_trial(trial: &mut Trial, expected_weights: &[u8]) -> Resul
 ///
 /// It also cancels the trial's jobs, since the worker's next trial needs their disk.
 pub fn collect_evidence_and_cancel(trial: &Trial) -> String {
-    let run_root = trial.run_root.display();
+    let run_root = trial.true_run_root.display();
     let jobs = trial.jobs.join(" ");
     let script = format!(
         "set +e
@@ -98,7 +93,7 @@ fn check_job(trial: &Trial, job: &str) -> Result<()> {
         "job {job} is {state:?}"
     );
 
-    let run_dir = trial.run_root.join(job);
+    let run_dir = trial.true_run_root.join(job);
     ensure!(Run::open(&run_dir)?.is_some(), "job {job} has no record");
     if trial.faults().contains(&Fault::FullDisk) {
         return Ok(());
@@ -118,16 +113,22 @@ fn check_job(trial: &Trial, job: &str) -> Result<()> {
 /// Slurm has each job once, and calls only the finished one COMPLETED.
 fn check_slurms_view(trial: &mut Trial) -> Result<()> {
     trial.wait_for("Slurm to be done with it", |trial| {
-        let jobs = trial.shell_with_retries(LIST_SLURMS_JOBS)?;
         let live_states = ["COMPLETING", "RUNNING", "PENDING"];
-        Ok(!live_states.iter().any(|state| jobs.contains(state)))
+        let jobs = trial.slurm_jobs()?;
+        Ok(!jobs
+            .iter()
+            .any(|(_, state)| live_states.contains(&state.as_str())))
     })?;
-    for line in trial.shell_with_retries(LIST_SLURMS_JOBS)?.lines() {
-        let (job, state) = line.split_once(' ').unwrap_or_default();
-        let is_known = trial.jobs.iter().any(|known| known == job);
-        ensure!(is_known, "job {job} is a duplicate");
+    let jobs = trial.slurm_jobs()?;
+    let successors = jobs.iter().filter(|(id, _)| !trial.jobs.contains(id));
+    let restarts = trial.statuses.values().map(Status::restarts).sum();
+    ensure!(
+        successors.count() <= if trial.setting.resubmits { restarts } else { 0 },
+        "some of these jobs are duplicates: {jobs:?}"
+    );
+    for (job, state) in jobs.iter().rev().skip(1) {
         ensure!(
-            state != "COMPLETED" || job == trial.job(),
+            state != "COMPLETED",
             "Slurm calls the unfinished job {job} COMPLETED"
         );
     }
@@ -136,7 +137,11 @@ fn check_slurms_view(trial: &mut Trial) -> Result<()> {
 
 /// After one more job on every node, no staged copy or rendezvous file is left.
 fn check_nothing_is_left(trial: &Trial) -> Result<()> {
-    let partition = if trial.on_cluster() { "-p whole" } else { "" };
+    let partition = if trial.on_cluster() {
+        format!("-p {}", trial.setting.partition())
+    } else {
+        String::new()
+    };
     let options = trial.common_options();
     let job =
         trial.shell_with_retries(&format!("slurm-submit {partition} -N 3 {options} -- true"))?;
@@ -146,7 +151,7 @@ fn check_nothing_is_left(trial: &Trial) -> Result<()> {
     let list_staged = format!("find {stage_dir} -mindepth 2 2>/dev/null || true");
     let mut staged = String::new();
     if trial.on_cluster() {
-        for node in ["n1", "n2", "n3"] {
+        for node in trial.setting.nodes() {
             staged += &cluster::as_root(node, &list_staged)?;
         }
     } else {
@@ -154,7 +159,7 @@ fn check_nothing_is_left(trial: &Trial) -> Result<()> {
     }
     ensure!(staged.is_empty(), "staged data is left: {staged}");
 
-    let run_root = trial.run_root.display();
+    let run_root = trial.true_run_root.display();
     let rendezvous = trial.shell(&format!("ls {run_root}/.slurmline/rendezvous"))?;
     ensure!(
         rendezvous.is_empty(),

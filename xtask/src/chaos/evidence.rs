@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::fault::Fault;
 use super::status::{Attempt, End, Status};
 use super::trainer::Trainer;
-use crate::journal::{AttemptLog, Event};
+use crate::journal::{AttemptLog, Entry, Event};
 
 /// The seconds in which slurmline has to notice a save, and copy a file of a few hundred bytes.
 pub const MOMENT: f64 = 1.0;
@@ -35,6 +35,8 @@ pub struct Evidence<'a> {
     pub strikes: &'a [Strike],
     /// What the trainer did.
     pub logs: Vec<AttemptLog>,
+    /// What superseded attempts did, which is not in `logs`.
+    pub late_entries: Vec<Entry>,
     /// What `slurm-status` said of each job once it had ended, by the job's id.
     pub statuses: &'a BTreeMap<String, Status>,
 }
@@ -75,13 +77,14 @@ impl Evidence<'_> {
     /// Whether slurmline alone ended this attempt, for its time limit.
     pub fn ended_at_its_limit(&self, log: &AttemptLog) -> bool {
         let end = self.attempt(log).and_then(|attempt| attempt.end);
-        end == Some(End::Timeout) && !self.was_struck(log, Fault::may_fail_a_job)
+        let cuts_saves = |fault: Fault| fault.is_a_crash() || fault.breaks_the_disk();
+        end == Some(End::Timeout) && !self.was_struck(log, cuts_saves)
     }
 
-    /// Whether the disk was full at any time between these two.
-    pub fn disk_was_full(&self, from: f64, until: f64) -> bool {
+    /// Whether the disk was out of order at any time between these two.
+    pub fn disk_was_broken(&self, from: f64, until: f64) -> bool {
         self.strikes.iter().any(|strike| {
-            strike.fault == Fault::FullDisk && strike.until >= from && strike.from <= until
+            strike.fault.breaks_the_disk() && strike.until >= from && strike.from <= until
         })
     }
 

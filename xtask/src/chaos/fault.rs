@@ -9,6 +9,14 @@ pub enum Fault {
     Preemption,
     /// One of its nodes is set down, and comes straight back.
     NodeDown,
+    /// One of its nodes loses its network, and returns once the job trains elsewhere.
+    NodeCutOff,
+    /// The same for a node whose processes stand still.
+    NodeFrozen,
+    /// One of its nodes begins to fail `--node-check`, and a wrapper is killed.
+    BadNode,
+    /// The job is suspended for some seconds.
+    Suspension,
     /// One trainer gets SIGKILL.
     RankKilled,
     /// One task's wrapper gets SIGKILL.
@@ -25,6 +33,12 @@ pub enum Fault {
     AccountingStopped,
     /// The disk of the run root is full for some seconds.
     FullDisk,
+    /// Opening a file in the run root fails with ESTALE for some seconds.
+    StaleHandles,
+    /// Opening one does not return for some seconds.
+    HungMount,
+    /// `slurm-resume --submit` runs twice at once.
+    TwoResumes,
     /// `slurm-submit` gets SIGKILL just before or just after its sbatch.
     SubmitterKilled,
 }
@@ -41,24 +55,31 @@ impl Fault {
     ];
 
     /// More faults to draw from on the cluster. A time limit is twice as likely there.
-    pub const ON_CLUSTER: [Self; 5] = [
+    pub const ON_CLUSTER: [Self; 7] = [
         Self::TimeLimit,
         Self::ControllerRestart,
         Self::AccountingStopped,
-        Self::FullDisk,
+        Self::Suspension,
+        Self::StaleHandles,
+        Self::HungMount,
         Self::SubmitterKilled,
     ];
 
     /// Whether it kills a process of slurmline's own.
     pub fn kills_our_process(self) -> bool {
-        matches!(self, Self::WrapperKilled | Self::SupervisorKilled)
-    }
-
-    /// Whether it may leave a job `failed`. Every other fault has to be survived with no help.
-    pub fn may_fail_a_job(self) -> bool {
         matches!(
             self,
-            Self::RankKilled | Self::KilledMidSave | Self::FullDisk
+            Self::WrapperKilled | Self::SupervisorKilled | Self::BadNode
         )
+    }
+
+    /// Whether it kills a trainer, which spends a retry. Every other fault has to be survived.
+    pub fn is_a_crash(self) -> bool {
+        matches!(self, Self::RankKilled | Self::KilledMidSave)
+    }
+
+    /// Whether nothing can be written to the run root while it lasts.
+    pub fn breaks_the_disk(self) -> bool {
+        matches!(self, Self::FullDisk | Self::StaleHandles | Self::HungMount)
     }
 }

@@ -14,6 +14,7 @@ use slurmline_core::clock;
 
 use super::evidence::Strike;
 use super::fault::Fault;
+use super::own_nodes::{self, CUT_OFF, FROZEN};
 use super::status::{End, State, Status};
 use super::trial::{CancelledJob, Trial};
 use crate::cluster::{self, STATE};
@@ -23,6 +24,9 @@ use crate::processes::{self, Role};
 const CONTROLLER_DOWNTIME: Duration = Duration::from_secs(2);
 const ACCOUNTING_DOWNTIME: Duration = Duration::from_secs(6);
 const FULL_DISK_TIME: Duration = Duration::from_secs(3);
+const STALE_TIME: Duration = Duration::from_secs(3);
+const HANG_TIME: Duration = Duration::from_secs(8);
+const SUSPENSION_TIME: Duration = Duration::from_secs(5);
 
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
@@ -58,9 +62,13 @@ pub fn try_fault(trial: &mut Trial, fault: Fault) -> Result<bool> {
 fn strike(trial: &mut Trial, fault: Fault, attempt: usize) -> Result<bool> {
     match fault {
         Fault::TimeLimit if trial.on_cluster() => shorten_time_limit(trial, attempt),
-        Fault::TimeLimit => Ok(wait_for_end(trial, attempt)? == Some(End::Timeout)),
+        Fault::TimeLimit => Ok(trial.wait_for_end(attempt)? == Some(End::Timeout)),
         Fault::Preemption => preempt(trial, attempt),
         Fault::NodeDown => set_third_node_down(trial, attempt),
+        Fault::NodeCutOff => own_nodes::lose_and_return(trial, attempt, CUT_OFF),
+        Fault::NodeFrozen => own_nodes::lose_and_return(trial, attempt, FROZEN),
+        Fault::BadNode => own_nodes::make_one_bad(trial, attempt),
+        Fault::Suspension => suspend(trial),
         Fault::RankKilled => kill_one(trial, Role::Trainer),
         Fault::WrapperKilled => kill_one(trial, Role::Wrapper),
         Fault::SupervisorKilled => kill_one(trial, Role::Supervisor),
@@ -69,7 +77,9 @@ fn strike(trial: &mut Trial, fault: Fault, attempt: usize) -> Result<bool> {
         Fault::ControllerRestart => restart_daemon("slurmctld", CONTROLLER_DOWNTIME),
         Fault::AccountingStopped => restart_daemon("slurmdbd", ACCOUNTING_DOWNTIME),
         Fault::FullDisk => fill_disk(trial),
-        Fault::SubmitterKilled => bail!("a submitter can be killed only while it submits"),
+        Fault::StaleHandles => disturb_opens(trial, "stale", STALE_TIME),
+        Fault::HungMount => disturb_opens(trial, "hang", HANG_TIME),
+        Fault::SubmitterKilled | Fault::TwoResumes => bail!("{fault:?} can only strike a submit"),
     }
 }
 
@@ -89,45 +99,52 @@ pub fn kill_submitter(trial: &mut Trial, submit: &str) -> Result<Option<String>>
     ))?;
     let submitted = trial.shell(&format!("PATH=~/fake:$PATH {submit}"));
     ensure!(submitted.is_err(), "the submitter was not killed");
+    // A job that submits its successor has this `PATH`.
+    trial.shell("rm -r fake")?;
 
     let job = trial.shell("cat queued")?;
     if job.is_empty() {
         return Ok(None);
     }
     trial.wait_for("the killed submitter's job to start", |trial| {
-        Ok(trial.run_root.join(&job).exists())
+        Ok(trial.true_run_root.join(&job).exists())
     })?;
     Ok(Some(job))
 }
 
-/// Waits until this attempt of the latest job has ended, and returns how.
-fn wait_for_end(trial: &mut Trial, attempt: usize) -> Result<Option<End>> {
-    trial.wait_for("the attempt to end", |trial| {
-        let status = trial.status(trial.job())?;
-        Ok(status.ended_attempts() > attempt || !status.is_live())
-    })?;
-    let status = trial.status(trial.job())?;
-    Ok(status.attempts.get(attempt).and_then(|attempt| attempt.end))
+/// Runs `resume` twice at once, and returns the one job that may come of it.
+pub fn resume_twice(trial: &Trial, resume: &str) -> Result<String> {
+    let jobs = trial.shell_with_retries(&format!(
+        "{{ {resume} & {resume} || true; wait; }} | grep ."
+    ))?;
+    ensure!(
+        jobs.lines().count() == 1,
+        "two resumes at once made the jobs {jobs:?}"
+    );
+    Ok(jobs)
 }
 
 fn shorten_time_limit(trial: &mut Trial, attempt: usize) -> Result<bool> {
-    let job = trial.job().to_owned();
+    let job = trial.slurm_job()?;
     // The signal makes the supervisor look at the limit again.
     let shortened = trial.shell(&format!(
         "scontrol update job {job} TimeLimit=1; scancel --batch --signal USR1 {job}"
     ));
-    let has_hit = shortened.is_ok() && wait_for_end(trial, attempt)? == Some(End::Timeout);
+    let has_hit = shortened.is_ok() && trial.wait_for_end(attempt)? == Some(End::Timeout);
     // This fails if the job has ended, and then it needs no time.
     let _ = cluster::as_root("login", &format!("scontrol update job {job} TimeLimit=10"));
     Ok(has_hit)
 }
 
 fn preempt(trial: &mut Trial, attempt: usize) -> Result<bool> {
-    let token = trial.token.context("this trial cannot be preempted")?;
+    let token = trial
+        .setting
+        .token
+        .context("this trial cannot be preempted")?;
     trial.shell_with_retries(&format!(
         "sbatch -o /dev/null -p urgent -w n1 --gres {token}:1 --wrap true"
     ))?;
-    Ok(wait_for_end(trial, attempt)? == Some(End::Preempted))
+    Ok(trial.wait_for_end(attempt)? == Some(End::Preempted))
 }
 
 fn set_third_node_down(trial: &mut Trial, attempt: usize) -> Result<bool> {
@@ -136,7 +153,20 @@ fn set_third_node_down(trial: &mut Trial, attempt: usize) -> Result<bool> {
     if cluster::as_root("login", down_and_back).is_err() {
         return Ok(false);
     }
-    Ok(wait_for_end(trial, attempt)? == Some(End::NodeFailure))
+    Ok(trial.wait_for_end(attempt)? == Some(End::NodeFailure))
+}
+
+fn suspend(trial: &Trial) -> Result<bool> {
+    let job = trial.slurm_job()?;
+    if cluster::as_root("login", &format!("scontrol suspend {job}")).is_err() {
+        return Ok(false);
+    }
+    std::thread::sleep(SUSPENSION_TIME);
+    // Another trial's urgent job may have taken its place.
+    cluster::as_admin(&format!(
+        "scontrol resume {job}; state=$(squeue -h -t all -j {job} -o %T) && [ $state != SUSPENDED ]"
+    ))?;
+    Ok(true)
 }
 
 fn kill_one(trial: &mut Trial, role: Role) -> Result<bool> {
@@ -180,7 +210,8 @@ fn start_of_open_save(trial: &Trial) -> Result<Option<f64>> {
 /// A cancel misses only if the job was ending anyway. It is an error if the job trains on.
 fn cancel(trial: &mut Trial) -> Result<bool> {
     let id = trial.job().to_owned();
-    let program = if trial.on_cluster() && trial.random.bool() {
+    // scancel takes one Slurm job, which may just have submitted its successor.
+    let program = if trial.on_cluster() && !trial.setting.resubmits && trial.random.bool() {
         "scancel"
     } else {
         "slurm-cancel"
@@ -223,6 +254,14 @@ fn restart_daemon(daemon: &str, downtime: Duration) -> Result<bool> {
     );
     cluster::as_root("login", &restart)?;
     Ok(true)
+}
+
+/// Turns on an `action` of tests/faulty_disk.c for the run root. It hits if a file is opened there.
+fn disturb_opens(trial: &Trial, action: &str, time: Duration) -> Result<bool> {
+    trial.shell(&format!("rm -f struck; echo {action} /runs/ > fault"))?;
+    std::thread::sleep(time);
+    fs_err::remove_file(trial.home.join("fault"))?;
+    Ok(trial.home.join("struck").exists())
 }
 
 /// Fills the worker's own small disk, and frees it again.

@@ -7,8 +7,11 @@ mod evidence;
 mod fault;
 mod inject;
 mod observed;
+mod own_nodes;
 mod progress;
+mod setting;
 mod status;
+mod tally;
 mod trainer;
 mod training;
 mod trial;
@@ -16,11 +19,11 @@ mod trial;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use campaign::Campaign;
+use trial::Site;
 
 use crate::cluster::{self, Cluster, Setup};
 use crate::tools::{self, Programs};
-use campaign::Campaign;
-use trial::Site;
 
 const SHORT_CAMPAIGN_SEED: u64 = 1;
 const SHORT_CAMPAIGN_FAULTS: usize = 16;
@@ -62,6 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         _cluster = Cluster::up(&args.setup, &programs)?;
     }
+    setting::prepare_cluster()?;
     Campaign::new(Site::Cluster, args.seed, args.faults).run()
 }
 

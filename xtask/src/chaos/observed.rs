@@ -69,7 +69,13 @@ fn possible_saves(evidence: &Evidence, log: &AttemptLog) -> RangeInclusive<usize
 
 /// The saves of an attempt that slurmline had the chance to see and to record.
 fn fewest_saves(evidence: &Evidence, log: &AttemptLog) -> usize {
-    let lost_its_writer = |fault| matches!(fault, Fault::SupervisorKilled | Fault::FullDisk);
+    let lost_its_writer = |fault: Fault| {
+        fault.breaks_the_disk()
+            || matches!(
+                fault,
+                Fault::SupervisorKilled | Fault::NodeFrozen | Fault::NodeCutOff
+            )
+    };
     let end = evidence.attempt(log).and_then(|attempt| attempt.end);
     if end.is_none() || evidence.was_struck(log, lost_its_writer) {
         return 0;
@@ -78,7 +84,7 @@ fn fewest_saves(evidence: &Evidence, log: &AttemptLog) -> usize {
     let lost_its_watcher = matches!(
         end,
         Some(End::NodeFailure | End::Preempted | End::Cancelled)
-    ) || evidence.was_struck(log, |fault| fault == Fault::WrapperKilled);
+    ) || evidence.was_struck(log, Fault::kills_our_process);
     let (_, last_entry) = log.span();
     let saves = log.all(Event::Saved);
     saves

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::evidence::{Evidence, MOMENT};
+use super::fault::Fault;
 use super::trainer::{Listener, SAVE_EVERY};
 use crate::journal::{self, AttemptLog, Entry, Event};
 
@@ -69,6 +70,9 @@ impl Saves {
     }
 
     fn check_refusal(&self, evidence: &Evidence, log: &AttemptLog, refusal: &Entry) -> Result<()> {
+        if evidence.disk_was_broken(refusal.time - MOMENT, refusal.time) {
+            return Ok(());
+        }
         // Where the first save was cut between two files, nothing tells that more were to come.
         let has_several_files = evidence.trainer.layout.files() > 1;
         if self.may_start_over() && self.open.is_some() && has_several_files {
@@ -94,7 +98,7 @@ impl Saves {
                 self.last = entry.step;
                 intact_since = entry.time;
             } else if entry.time - intact_since >= MOMENT
-                && !evidence.disk_was_full(intact_since, entry.time)
+                && !evidence.disk_was_broken(intact_since, entry.time)
             {
                 self.copyable = self.last;
             }
@@ -128,6 +132,23 @@ pub fn check_warnings(evidence: &Evidence) -> Result<()> {
     Ok(())
 }
 
+/// Checks that no attempt trained beside a later one, but in the seconds after its node thawed.
+pub fn check_one_writer(evidence: &Evidence) -> Result<()> {
+    for entry in &evidence.late_entries {
+        let was_thawing = evidence.strikes.iter().any(|strike| {
+            strike.fault == Fault::NodeFrozen && (strike.from..=strike.until).contains(&entry.time)
+        });
+        ensure!(
+            was_thawing,
+            "a superseded attempt went on: {:?} {} at {:.2}",
+            entry.event,
+            entry.step,
+            entry.time
+        );
+    }
+    Ok(())
+}
+
 fn ended_soon_after_only_save(log: &AttemptLog) -> bool {
     let (_, ended) = log.span();
     let saves: Vec<_> = log.all(Event::Saved).collect();
@@ -141,7 +162,6 @@ mod tests {
     use serde_json::json;
 
     use super::super::evidence::Strike;
-    use super::super::fault::Fault;
     use super::super::trainer::{Layout, Trainer};
     use super::*;
     use crate::journal::tests::journal_text;
@@ -164,6 +184,7 @@ mod tests {
             },
             strikes,
             logs: journal::parse(&journal_text(attempts)).unwrap(),
+            late_entries: Vec::new(),
             statuses: &statuses,
         };
         Saves::check_starts(&evidence).is_ok()

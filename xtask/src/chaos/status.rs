@@ -33,6 +33,8 @@ pub enum State {
 pub struct Attempt {
     /// How it ended; `None` while it runs.
     pub end: Option<End>,
+    /// More about that end.
+    pub detail: Option<String>,
     /// Whether it was seen to open a checkpoint; `None` if that is unknown.
     pub loaded: Option<bool>,
     /// How many saves it was seen to complete; `None` if that is unknown.
@@ -49,6 +51,7 @@ pub enum End {
     NodeFailure,
     Requeued,
     Infrastructure,
+    BadNode,
     Crashed,
     Stalled,
     Cancelled,
@@ -66,8 +69,34 @@ impl Status {
         ended.count()
     }
 
+    /// How many attempts ended in a way that may take the job through the queue again.
+    pub fn restarts(&self) -> usize {
+        let stays = |end| matches!(end, End::Finished | End::Cancelled);
+        self.attempts
+            .iter()
+            .filter(|it| !it.end.is_some_and(stays))
+            .count()
+    }
+
+    /// How many attempts have crashed.
+    pub fn crashes(&self) -> usize {
+        self.attempts
+            .iter()
+            .filter(|it| it.end == Some(End::Crashed))
+            .count()
+    }
+
     /// Whether the latest attempt has started and not ended.
     pub fn has_open_attempt(&self) -> bool {
         self.attempts.last().is_some_and(|last| last.end.is_none())
+    }
+}
+
+impl Attempt {
+    /// Whether Slurm kept its step from starting, as a controller that has just started may.
+    pub fn got_no_step(&self) -> bool {
+        self.detail
+            .as_ref()
+            .is_some_and(|it| it.contains("would start no step"))
     }
 }

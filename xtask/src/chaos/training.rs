@@ -15,8 +15,6 @@ use crate::journal::Event;
 use crate::processes::{self, Role};
 
 const FAULTS_PER_TRIAL: usize = 4;
-/// How many times as likely as another fault one is that only some trials can have.
-const WEIGHT_OF_RARE_FAULTS: usize = 4;
 
 /// The milliseconds of a step with which a training outlasts Slurm's shortest limit, one minute.
 const LONG_STEP_TIME: u64 = 500;
@@ -70,13 +68,7 @@ pub fn with_faults(trial: &mut Trial, expected_weights: &[u8]) -> Result<()> {
 fn draw_fault(trial: &mut Trial) -> Fault {
     let mut possible = Fault::ANYWHERE.to_vec();
     if trial.on_cluster() {
-        possible.extend(Fault::ON_CLUSTER);
-    }
-    if trial.token.is_some() {
-        possible.extend([Fault::Preemption; WEIGHT_OF_RARE_FAULTS]);
-    }
-    if trial.uses_third_node {
-        possible.extend([Fault::NodeDown; WEIGHT_OF_RARE_FAULTS]);
+        possible.extend(trial.setting.faults());
     }
     possible[trial.random.usize(..possible.len())]
 }
@@ -97,14 +89,12 @@ fn submit_first_job(trial: &mut Trial, faults: &[Fault]) -> Result<()> {
     if faults.contains(&Fault::SubmitterKilled) {
         let from = clock::now();
         let queued = inject::kill_submitter(trial, &submit)?;
-        trial.strikes.push(Strike {
-            fault: Fault::SubmitterKilled,
-            has_hit: true,
-            job: queued.clone().unwrap_or_default(),
-            attempt: 0,
+        note_hit(
+            trial,
+            Fault::SubmitterKilled,
+            queued.as_deref().unwrap_or_default(),
             from,
-            until: clock::now(),
-        });
+        );
         if let Some(job) = queued {
             trial.jobs.push(job);
             return Ok(());
@@ -113,6 +103,18 @@ fn submit_first_job(trial: &mut Trial, faults: &[Fault]) -> Result<()> {
     let job = trial.shell_with_retries(&submit)?;
     trial.jobs.push(job);
     Ok(())
+}
+
+/// Notes a fault that struck the submit of `job`.
+fn note_hit(trial: &mut Trial, fault: Fault, job: &str, from: f64) {
+    trial.strikes.push(Strike {
+        fault,
+        has_hit: true,
+        job: job.to_owned(),
+        attempt: 0,
+        from,
+        until: clock::now(),
+    });
 }
 
 /// Returns the options for the time limit, and sees to it that one that `is_due` can be reached.
@@ -139,15 +141,11 @@ fn plan_time_limit(trial: &mut Trial, is_due: bool) -> String {
 /// The line that submits the trial's trainer, with random options.
 fn submit_line(trial: &mut Trial, time_limit: &str) -> String {
     let mut options = vec![trial.common_options(), time_limit.to_owned()];
-    if let Some(token) = trial.token {
-        let partition = ["scavenge", "grace"][trial.random.usize(..2)];
-        options.push(format!("-p {partition} --gres {token}:1"));
-    }
-    if trial.uses_third_node {
-        options.push("-p whole -w n1,n3".to_owned());
+    if trial.on_cluster() {
+        options.push(trial.setting.options(&mut trial.random));
     }
     let options = options.join(" ");
-    let retries = trial.random.u8(..3);
+    let retries = trial.retries;
     format!(
         "slurm-submit {options} --retries {retries} {} --journal {}",
         trial.trainer.command(),
@@ -201,9 +199,16 @@ fn finish_or_resume(trial: &mut Trial, status: Status) -> Result<bool> {
             format!("{resume} --fresh")
         }
     };
-    let job = trial
-        .shell_with_retries(&line)
-        .context("it cannot be resumed")?;
+    let job = if line != trial.submit_line && trial.random.bool() {
+        let from = clock::now();
+        let job = inject::resume_twice(trial, &line)?;
+        note_hit(trial, Fault::TwoResumes, &job, from);
+        job
+    } else {
+        trial
+            .shell_with_retries(&line)
+            .context("it cannot be resumed")?
+    };
     trial.jobs.push(job);
     Ok(false)
 }

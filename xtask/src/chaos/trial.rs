@@ -10,14 +10,11 @@ use fastrand::Rng;
 
 use super::evidence::{Evidence, Strike};
 use super::fault::Fault;
-use super::status::Status;
+use super::setting::Setting;
+use super::status::{End, Status};
 use super::trainer::Trainer;
 use crate::journal::{self, AttemptLog};
 use crate::{cluster, tools};
-
-/// Each node has one of each of these resources. An urgent job that asks for one preempts the job
-/// that holds it. The first workers get one each.
-const TOKENS: [&str; 4] = ["red", "green", "blue", "black"];
 
 /// The milliseconds of a step. Saves have to be more than a moment apart, or else each could be
 /// excused from being copied.
@@ -30,6 +27,12 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 const TEMPORARY_ERRORS: [&str; 3] = ["Unable to contact", "is still", "currently not available"];
 const TRIES: u32 = 30;
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
+
+/// Lists the id and the state of each job that Slurm has from this trial's home, the latest last.
+const LIST_SLURMS_JOBS: &str = r#"
+    squeue -h -t all -S i -o '%i %T %Z %o' |
+        { grep " $HOME .*script.sh" || true; } |
+        cut -d' ' -f1,2"#;
 
 /// Where trials run.
 pub enum Site {
@@ -59,12 +62,14 @@ pub struct Trial<'a> {
     pub home: PathBuf,
     /// The directory of its run directories.
     pub run_root: PathBuf,
+    /// The same directory with no cache in between, where the campaign reads it.
+    pub true_run_root: PathBuf,
     /// Where its nodes stage data.
     pub stage_dir: PathBuf,
-    /// The resource that its jobs hold, if they can be preempted.
-    pub token: Option<&'static str>,
-    /// Whether its jobs run on n3, the node that can be set down.
-    pub uses_third_node: bool,
+    /// Its place on the cluster.
+    pub setting: Setting,
+    /// The `--retries` of its jobs.
+    pub retries: usize,
     /// Decides its options and faults.
     pub random: Rng,
     /// What kind of trainer it has.
@@ -79,6 +84,8 @@ pub struct Trial<'a> {
     pub statuses: BTreeMap<String, Status>,
     /// How many of its jobs were told to start from zero.
     pub fresh_starts: usize,
+    /// How often Slurm held one of its jobs, and the campaign released it.
+    pub releases: usize,
     /// The faults that were tried, in order.
     pub strikes: Vec<Strike>,
     /// How many faults hit during the recovery from another.
@@ -105,10 +112,11 @@ impl<'a> Trial<'a> {
         let mut trial = Self {
             site,
             run_root: home.join("runs"),
+            true_run_root: home.join("runs"),
             stage_dir: home.join("disk"),
             home,
-            token: None,
-            uses_third_node: false,
+            setting: Setting::default(),
+            retries: random.usize(..3),
             random,
             trainer,
             has_short_limit: false,
@@ -116,19 +124,17 @@ impl<'a> Trial<'a> {
             jobs: Vec::new(),
             statuses: BTreeMap::new(),
             fresh_starts: 0,
+            releases: 0,
             strikes: Vec::new(),
             faults_during_recovery: 0,
             cancelled: Vec::new(),
         };
         if trial.on_cluster() {
-            trial.run_root = format!("{}/disks/{worker}/runs", cluster::STATE).into();
+            trial.setting = Setting::draw(&mut trial.random, worker);
+            [trial.run_root, trial.true_run_root] = trial.setting.run_roots(&name, worker);
             trial.stage_dir = format!("/scratch/{name}").into();
-            trial.token = TOKENS.get(worker).copied();
-            if trial.token.is_none() {
-                trial.uses_third_node = trial.random.bool();
-            }
         }
-        slurmline_core::files::remove(&trial.run_root)?;
+        slurmline_core::files::remove(&trial.true_run_root)?;
         trial.shell("mkdir -p data; echo sample > data/one")?;
         Ok(trial)
     }
@@ -154,6 +160,26 @@ impl<'a> Trial<'a> {
         hits.map(|strike| strike.fault).collect()
     }
 
+    /// Whether one of its nodes fails its check.
+    pub fn has_a_bad_node(&self) -> bool {
+        self.faults().contains(&Fault::BadNode)
+    }
+
+    /// The id and the state of each job that Slurm has of it, the latest last.
+    pub fn slurm_jobs(&self) -> Result<Vec<(String, String)>> {
+        let listed = self.shell_with_retries(LIST_SLURMS_JOBS)?;
+        let jobs = listed.lines().filter_map(|line| line.split_once(' '));
+        Ok(jobs
+            .map(|(id, state)| (id.to_owned(), state.to_owned()))
+            .collect())
+    }
+
+    /// Slurm's id for its latest job, which each resubmit changes.
+    pub fn slurm_job(&self) -> Result<String> {
+        let latest = self.slurm_jobs()?.pop();
+        Ok(latest.map_or_else(|| self.job().to_owned(), |(id, _)| id))
+    }
+
     /// Its trainer's journal. slurmline does not look there, and no fault fills that disk.
     pub fn journal_path(&self) -> PathBuf {
         self.home.join("journal.jsonl")
@@ -166,17 +192,20 @@ impl<'a> Trial<'a> {
 
     /// All that is known of it now.
     pub fn evidence(&self) -> Result<Evidence<'_>> {
+        let mut logs = self.journal()?;
+        let late_entries = journal::take_late_entries(&mut logs);
         Ok(Evidence {
             trainer: self.trainer,
             strikes: &self.strikes,
-            logs: self.journal()?,
+            logs,
+            late_entries,
             statuses: &self.statuses,
         })
     }
 
     /// The run directory of its latest job.
     pub fn run_dir(&self) -> PathBuf {
-        self.run_root.join(self.job())
+        self.true_run_root.join(self.job())
     }
 
     /// The model that its latest job finished with.
@@ -224,6 +253,16 @@ impl<'a> Trial<'a> {
     pub fn status(&self, job: &str) -> Result<Status> {
         let record = self.shell(&format!("slurm-status {job} --json"))?;
         Ok(serde_json::from_str(&record)?)
+    }
+
+    /// Waits until this attempt of the latest job has ended, and returns how.
+    pub fn wait_for_end(&mut self, attempt: usize) -> Result<Option<End>> {
+        self.wait_for("the attempt to end", |trial| {
+            let status = trial.status(trial.job())?;
+            Ok(status.ended_attempts() > attempt || !status.is_live())
+        })?;
+        let status = self.status(self.job())?;
+        Ok(status.attempts.get(attempt).and_then(|attempt| attempt.end))
     }
 
     /// Waits until `is_done` says so. `what` names the event for the error after five minutes.
