@@ -69,12 +69,21 @@ pub struct FailedCall {
     stderr: String,
 }
 
+/// Slurm's and the system's words for a connection that broke after it was made.
 const NO_ANSWER: &[&str] = &[
     "timed out",
     "send failure",
     "receive failure",
     "shutdown failure",
     "Zero Bytes",
+    "Connection reset",
+    "connection abort",
+    "Broken pipe",
+    "Transport endpoint",
+    "missing socket",
+    "Unexpected message",
+    "Insane message length",
+    "Header lengths are longer",
 ];
 const UNREACHABLE: &[&str] = &["Unable to contact slurm controller", "in standby mode"];
 const DENIED: &[&str] = &["denied", "not permitted", "Only batch jobs are accepted"];
@@ -195,6 +204,8 @@ mod tests {
                 "NoAnswer",
             ),
             ("Socket timed out on send/recv operation", "NoAnswer"),
+            ("Connection reset by peer", "NoAnswer"),
+            ("Unexpected missing socket error", "NoAnswer"),
             ("Job is pending execution for job 7", "AlreadyPending"),
             ("Slurm accounting storage is disabled", "AccountingOff"),
             (
