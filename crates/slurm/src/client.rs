@@ -1,13 +1,13 @@
 //! Running Slurm's programs on a cluster, whatever the user's environment would make them print.
 
 use std::ffi::OsStr;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use slurmline_core::id::JobId;
 use slurmline_core::paths;
 
+use crate::conf;
 use crate::error::SlurmError;
 
 /// Variables that start like this silently filter or reformat an answer.
@@ -17,13 +17,6 @@ const CHANGES_ANSWERS: &[&str] = &[
     "SCANCEL_",
     "SCONTROL_",
     "SLURM_CLUSTERS",
-];
-/// Where distributions and Slurm's own installer put slurm.conf.
-const USUAL_CONFIG_FILES: &[&str] = &[
-    "/etc/slurm/slurm.conf",
-    "/etc/slurm-llnl/slurm.conf",
-    "/run/slurm/conf/slurm.conf",
-    "/usr/local/etc/slurm.conf",
 ];
 /// How often a call that a signal killed is made again.
 const RETRIES_AFTER_SIGNAL: u32 = 2;
@@ -149,17 +142,6 @@ fn assigned_number(text: &str, key: &str) -> Option<u64> {
     value.split_whitespace().next()?.parse().ok()
 }
 
-/// The path of this machine's slurm.conf, if it has one.
-pub fn config_file() -> Option<String> {
-    let candidates = match paths::variable("SLURM_CONF") {
-        Some(path) => vec![path],
-        None => USUAL_CONFIG_FILES.iter().map(ToString::to_string).collect(),
-    };
-    candidates
-        .into_iter()
-        .find(|path| Path::new(path).is_file())
-}
-
 /// The name of this machine's cluster, found without asking the controller. Empty if unknown.
 pub fn cluster_name() -> &'static str {
     static NAME: LazyLock<String> = LazyLock::new(|| {
@@ -191,18 +173,7 @@ pub fn is_here(name: &str) -> bool {
 }
 
 fn configured_cluster_name() -> Option<String> {
-    let config = std::fs::read_to_string(config_file()?).ok()?;
-    config.lines().find_map(cluster_name_in)
-}
-
-/// The name in a `ClusterName=` line of slurm.conf, in lower case as Slurm uses it.
-fn cluster_name_in(line: &str) -> Option<String> {
-    let without_comment = line.split('#').next()?;
-    let (key, value) = without_comment.split_once('=')?;
-    if !key.trim().eq_ignore_ascii_case("ClusterName") {
-        return None;
-    }
-    Some(value.trim().trim_matches('"').to_lowercase())
+    conf::setting(&std::fs::read_to_string(conf::file()?).ok()?, "ClusterName")
 }
 
 #[cfg(test)]
@@ -224,13 +195,6 @@ mod tests {
             prop_assert_eq!(settings.number("Kill"), None);
             prop_assert_eq!(settings.text("KillWait"), Some(&*format!("{wait} sec")));
             prop_assert_eq!(settings.text("Kill"), None);
-        }
-
-        #[test]
-        fn the_cluster_name_is_read_as_slurm_reads_it(name in "[A-Za-z0-9_-]{1,9}", rest in ".*") {
-            let line = format!(" clustername = \"{name}\" #{rest}");
-            prop_assert_eq!(cluster_name_in(&line), Some(name.to_lowercase()));
-            prop_assert_eq!(cluster_name_in(&format!("#{line}")), None);
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod accounting;
 pub mod allocation;
 pub mod client;
 mod columns;
+pub mod conf;
 pub mod dependency;
 pub mod destination;
 pub mod environment;

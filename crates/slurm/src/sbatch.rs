@@ -247,9 +247,11 @@ pub fn test_only(script: &str, options: &Options) -> anyhow::Result<String> {
     let mut child = command
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())
-        .spawn()?;
+        .spawn()
+        .map_err(|reason| SlurmError::not_started("sbatch", reason))?;
     if let Some(mut stdin) = child.stdin.take() {
-        stdin.write_all(script.as_bytes())?;
+        // An sbatch that has not read it all says why on its stderr.
+        let _ = stdin.write_all(script.as_bytes());
     }
     let output = child.wait_with_output()?;
     anyhow::ensure!(

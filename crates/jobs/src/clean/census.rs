@@ -139,10 +139,7 @@ impl Known {
             Err(failure) if error::is_not_found(&failure) => return Ok(None),
             submission => submission?,
         };
-        let id = match submission.job_id() {
-            Some(id) => Some(id),
-            None => scheduler::of_submission(&submission).find(&submission)?,
-        };
+        let id = scheduler::job_id_of(&submission)?;
         let runs = manifest::runs(&submission, id.unwrap_or(NO_ID))?;
         Ok(Some(Self {
             submission,

@@ -14,5 +14,5 @@ pub use interface::{
 };
 pub use select::{
     Group, choose_backend, describe, for_new_job, group, here, is_fallback, is_taken_here,
-    may_be_foreign, of, of_job, of_submission,
+    job_id_of, may_be_foreign, of, of_job, of_submission,
 };

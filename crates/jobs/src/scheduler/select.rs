@@ -7,6 +7,7 @@ use slurmline_core::report::Reporter;
 use slurmline_core::submission::Submission;
 use slurmline_core::{fail, paths};
 use slurmline_slurm::client::{self, Client};
+use slurmline_slurm::conf;
 use slurmline_slurm::destination;
 use slurmline_slurm::error::SlurmError;
 
@@ -178,11 +179,19 @@ fn sign_of_slurm(options: &Options) -> Option<String> {
         Some("the job names its account".to_owned())
     } else if options.qos.is_some() {
         Some("the job names its QOS".to_owned())
-    } else if let Some(path) = client::config_file() {
+    } else if let Some(path) = conf::file() {
         Some(format!("this machine has {path}"))
     } else if options.backend == Backend::Slurm {
         Some("--backend is slurm".to_owned())
     } else {
         None
+    }
+}
+
+/// The id that `submission` got. Its submitter may have been killed before it recorded that.
+pub fn job_id_of(submission: &Submission) -> Result<Option<JobId>> {
+    match submission.job_id() {
+        Some(id) => Ok(Some(id)),
+        None => of_submission(submission).find(submission),
     }
 }

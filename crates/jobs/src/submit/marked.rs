@@ -50,12 +50,7 @@ fn has_recorded_end(run: &Run) -> bool {
 }
 
 fn runs_of(submission: &Submission) -> Result<Vec<Run>> {
-    let id = match submission.job_id() {
-        Some(id) => Some(id),
-        // Its submitter was killed around its call of sbatch, or Slurm would not say.
-        None => scheduler::of_submission(submission).find(submission)?,
-    };
-    match id {
+    match scheduler::job_id_of(submission)? {
         Some(id) => manifest::runs(submission, id),
         None => Ok(Vec::new()),
     }
