@@ -133,3 +133,31 @@ fn a_view_moves_to_a_new_snapshot_and_keeps_what_the_run_wrote() {
     assert_eq!(fs::read_to_string(view.join("train.py")).unwrap(), "edited");
     assert_eq!(fs::read_to_string(view.join("link")).unwrap(), "own");
 }
+
+#[test]
+fn a_directory_of_a_view_gets_the_code_that_a_new_snapshot_has_in_it() {
+    let project = Project::new();
+    let run_dir = project.temporary.path().join("run");
+    fs::create_dir_all(run_dir.join("slurmline")).unwrap();
+    let lay_out = || {
+        Code::new(&project.take().snapshot, &run_dir)
+            .lay_out(&[&project.source], &[], &[])
+            .unwrap()
+    };
+    lay_out();
+    project.write("empty/new.py", "new", 0o644);
+    lay_out();
+    assert_eq!(
+        fs::read_to_string(run_dir.join("code/empty/new.py")).unwrap(),
+        "new"
+    );
+}
+
+#[test]
+fn a_snapshot_that_is_the_first_in_a_run_root_hides_all_of_our_files_from_git() {
+    let mut project = Project::new();
+    let ours = project.temporary.path().join("runs/.slurmline");
+    project.store = ours.join("snapshots");
+    project.take();
+    assert!(ours.join(".gitignore").exists());
+}

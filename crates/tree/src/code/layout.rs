@@ -60,7 +60,7 @@ pub fn lay_out(
         );
     }
 
-    let plan = plan::plan(snapshot, working_dirs, scripts, extra_links)?;
+    let plan = plan::plan(&view, snapshot, working_dirs, scripts, extra_links)?;
     // The links are listed before they are made, so that they are known to be ours after a kill.
     let mut layout = Layout {
         snapshot: None,

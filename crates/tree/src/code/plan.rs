@@ -60,8 +60,9 @@ pub struct Plan {
     pub programs: Vec<PathBuf>,
 }
 
-/// Plans the view of `snapshot`. The arguments are those of [`super::Code::lay_out`].
+/// Plans the view of `snapshot` at `view`. The others are the arguments of [`super::Code::lay_out`].
 pub fn plan(
+    view: &Path,
     snapshot: &Snapshot,
     working_dirs: &[&Path],
     scripts: &[PathBuf],
@@ -96,6 +97,7 @@ pub fn plan(
     }
 
     let planner = Planner {
+        view,
         snapshot,
         originals,
         real_dirs,
@@ -141,6 +143,8 @@ fn modules_that_resolve_paths(snapshot: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// All paths here are relative to the view.
 struct Planner<'a> {
+    /// It may have the directories of an earlier layout.
+    view: &'a Path,
     snapshot: &'a Snapshot,
     /// These are links to the project itself.
     originals: BTreeSet<&'a Path>,
@@ -191,7 +195,9 @@ impl Planner<'_> {
         if self.real_dirs.contains(path) {
             return Ok(None);
         }
-        if metadata.is_dir() && (is_written_to(path) || is_empty_dir(&copy)?) {
+        let in_view = optional(fs::symlink_metadata(self.view.join(path)))?;
+        let is_dir_already = in_view.is_some_and(|it| it.is_dir());
+        if metadata.is_dir() && (is_dir_already || is_written_to(path) || is_empty_dir(&copy)?) {
             return Ok(None);
         }
         Ok(Some(copy))

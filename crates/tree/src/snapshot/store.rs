@@ -68,12 +68,13 @@ pub fn put(
         previous = Previous::open(&store.snapshot(cache.header.snapshot_id), cache);
     }
 
-    files::create_ignored(store.path())?;
     if let Some(parent) = store.path().parent()
         && parent.ends_with(store::STORE_DIR)
     {
+        files::create_ignored(parent)?;
         sharing::share_like_parent(parent);
     }
+    files::create_ignored(store.path())?;
     remove_stale(store.path());
     let temporary = store::temporary_sibling(&project.cache_path);
     let placed = project.build_and_rename(&temporary, previous, reporter);
