@@ -207,3 +207,17 @@ fn until_runs_a_trainer_again_that_exits_0_while_it_makes_progress() {
     assert!(s.status(&id, "attempts.0.detail").contains("--until"));
     s.ends(&stuck, "timeout timeout: timeout 124");
 }
+
+#[test]
+fn a_name_in_a_checkpoint_that_is_not_text_does_not_stop_the_restart() {
+    let s = sandbox();
+    s.script(
+        "train",
+        r"[ $SLURMLINE_ATTEMPT = 0 ] || exit 0
+         mkdir $SLURMLINE_RUN_DIR/step_5; cd $SLURMLINE_RUN_DIR/step_5
+         echo w | tee model.pt $'caf\xe9.pt'
+         exit 3",
+    );
+    let id = s.ok("slurm-submit --retries 1 -- ./train");
+    s.ends(&id, "crashed finished: finished 0");
+}

@@ -34,11 +34,9 @@ pub fn run_dir_around(dir: &Path) -> io::Result<Option<&Path>> {
 impl Ledger {
     /// The ledger of the run that `dir` is in. It is empty if there is no such run.
     pub fn read(dir: &Path) -> Result<Self> {
-        run_dir_around(dir)?.map_or_else(|| Ok(Self::default()), Self::of_run)
-    }
-
-    /// The ledger of the run in `run_dir`.
-    pub fn of_run(run_dir: &Path) -> Result<Self> {
+        let Some(run_dir) = run_dir_around(dir)? else {
+            return Ok(Self::default());
+        };
         let times = files::read_json(&RunDir::new(run_dir).carried())?;
         Ok(Self {
             run_dir: run_dir.to_owned(),

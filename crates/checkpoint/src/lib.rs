@@ -1,6 +1,6 @@
 //! Finds, checks and copies checkpoints, by the conventions of real trainers.
 //!
-//! Start at [`Search`]. Every name that it knows is in `names/conventions.toml`. The words used here:
+//! Start at [`Search`]. The names that it knows are in `names/conventions.toml`. The words used here:
 //!
 //! - A checkpoint is **incomplete** if it has a [`Flaw`]: proof that its save was interrupted.
 //!   Any other is **usable**, whether it is known to be complete or not.

@@ -125,11 +125,9 @@ impl Search {
     }
 
     fn take(&self, is_exhaustive: bool) -> Result<Inventory> {
-        let stored = self.stored()?;
-        let mut context = stored.context(&self.conventions, Selection::of(self.pattern.as_ref()));
-        context.is_exhaustive = is_exhaustive;
-        let mut inventory = Inventory::take(&self.dir, context)?;
-        self.last_good().stand_in(&mut inventory)?;
+        let last_good = self.last_good();
+        let mut inventory = last_good.take_inventory(is_exhaustive)?;
+        last_good.stand_in(&mut inventory)?;
         Ok(inventory)
     }
 

@@ -24,11 +24,7 @@ impl Stored {
             None => ledger::run_dir_around(dir)?,
         };
         Ok(Self {
-            ledger: if run_dir == Some(dir) {
-                Ledger::of_run(dir)?
-            } else {
-                Ledger::read(dir)?
-            },
+            ledger: Ledger::read(run_dir.unwrap_or(dir))?,
             checker: run_dir
                 .map(Checker::of_run)
                 .transpose()?

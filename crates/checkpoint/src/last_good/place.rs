@@ -73,7 +73,8 @@ impl LastGood {
         self.take_inventory(true)
     }
 
-    fn take_inventory(&self, is_exhaustive: bool) -> Result<Inventory> {
+    /// The originals: the newest of each family, or all.
+    pub(crate) fn take_inventory(&self, is_exhaustive: bool) -> Result<Inventory> {
         let stored = Stored::read(&self.checkpoint_dir, Some(&self.run_dir))?;
         let mut context = stored.context(&self.conventions, Selection::of(self.pattern.as_ref()));
         context.is_exhaustive = is_exhaustive;

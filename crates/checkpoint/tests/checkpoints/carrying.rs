@@ -179,3 +179,20 @@ fn pointers_keep_their_spelling_and_name_the_copies() {
     assert_eq!(target("best.pth").to_str(), Some("9epoch.pth"));
     assert_eq!(target("latest.pth").to_str(), Some("10epoch.pth"));
 }
+
+#[test]
+fn a_copy_in_a_checkpoint_directory_outside_the_run_is_not_the_runs_own() {
+    let old = tree(&[("model_900.pth", COMPLETE)]);
+    let (new, outside) = (new_run(), tree(&[]));
+    let search = Search {
+        dir: outside.path().to_owned(),
+        run_dir: Some(new.path().to_owned()),
+        ..search(&new)
+    };
+    assert!(carry_file(&old.path().join("model_900.pth"), new.path(), &search).unwrap());
+    write(&outside.path().join("model_5.pth"), COMPLETE, 5000);
+    assert_eq!(
+        search.inventory().unwrap().chosen().unwrap().path,
+        outside.path().join("model_5.pth")
+    );
+}
