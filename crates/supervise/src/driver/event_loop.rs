@@ -1,33 +1,24 @@
 //! The supervisor's one loop. It waits only on its inbox: all that can block runs on other threads.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
-use slurmline_core::history::{Event, History};
-use slurmline_core::options::StopAfterSave;
+use slurmline_core::history::Event;
 use slurmline_core::process;
-use slurmline_core::process::Process;
 use slurmline_core::report::Reporter;
 use slurmline_core::run::{DirOwner, Run};
-use slurmline_core::units::TimeSpan;
-use slurmline_jobs::label::Label;
 
 use super::batch_log::BatchLog;
+use super::config;
 use super::host::Host;
 use super::launcher::Launcher;
 use super::marks::MarkWatch;
 use super::run_directory::RunDirectory;
 use crate::inbox::Inbox;
-use crate::machine::{Budget, Config, Effect, Input, Machine};
+use crate::machine::{Effect, Input, Machine};
 use crate::notify::{self, Notifier};
-use crate::protocol::{ScriptWarning, TrainerSettings};
 use crate::signals::Signals;
-use crate::{plan, storage};
-
-const DEFAULT_NODE_CHECK_TIME: Duration = Duration::from_secs(60);
-/// No attempt may take longer to start.
-const UNLIMITED_NODE_CHECK_TIME: Duration = Duration::from_secs(24 * 3600);
+use crate::storage;
 
 struct Driver {
     inbox: Inbox<Input>,
@@ -53,7 +44,12 @@ pub fn supervise(
         return Ok(1);
     }
     let history = storage::retry(&*output, || run.history())?;
-    let machine = new_machine(&run, &*host, &history)?;
+    let machine = Machine::new(
+        config::of(&run, &*host)?,
+        &history.attempts,
+        &history.exclusions,
+        history.outcome.as_ref(),
+    );
     let log = BatchLog::start(output);
     let inbox = Inbox::new();
     let notifier = Notifier::of(&run, Arc::new(log.clone()));
@@ -74,67 +70,6 @@ pub fn supervise(
     driver.host.end_all_processes();
     driver.log.flush();
     Ok(exit_code)
-}
-
-fn new_machine(run: &Run, host: &dyn Host, history: &History) -> Result<Machine> {
-    let options = run.options()?;
-    let stall_timeout = options.stall_timeout.and_then(duration_of);
-    let mut config = Config {
-        job_id: Label::of(run).quoted(),
-        tasks: host.task_count(),
-        time_limit: options.time.and_then(duration_of),
-        warn: options.warn,
-        stall_timeout,
-        node_check_time: options.node_check.as_ref().map(|_| {
-            let limit = options.node_check_timeout.map(duration_of);
-            limit.map_or(DEFAULT_NODE_CHECK_TIME, |limit| {
-                limit.unwrap_or(UNLIMITED_NODE_CHECK_TIME)
-            })
-        }),
-        master_port: options.master_port,
-        budget: Budget {
-            max_timeouts: options.max_timeouts,
-            retries: options.retries,
-            requires_resume: options.require_resume,
-            is_rehearsal: run.submission.rehearsal,
-            survives_infrastructure: true,
-        },
-        stops_after_save: options.stop_after_save == StopAfterSave::Auto && options.can_restart(),
-        keeps_last_good: options.keeps_last_good(),
-        needs_finished_file: options.until.is_some(),
-        stages_data: !options.stage.is_empty() || !options.unpack.is_empty(),
-        notify_time: options.notify.as_ref().and(Some(notify::MAX_TIME)),
-        trainer: TrainerSettings {
-            warn_signal: options.warn_signal,
-            script: options.script.as_ref().map(|_| match options.signal {
-                Some(request) if request.is_for_script => ScriptWarning::Script,
-                // In a shell's allocation, not all steps are the script's.
-                Some(_) if !run.id.local => ScriptWarning::Steps,
-                _ => ScriptWarning::Handlers,
-            }),
-            uses_stop_file: plan::uses_stop_file(options, &run.job.spec.command),
-            log_check_interval: stall_timeout.map(TrainerSettings::log_check_interval_for),
-        },
-        restart_mode: host.restart_mode(),
-        restart_count: host.restart_count(),
-        nodes: host.nodes(),
-        owner: host.owner().to_string(),
-        // The script became this process, so that has the age of the set-up too.
-        held_since: Process::find(std::process::id() as i32).map(Process::start_time),
-        cpus: host.cpus(),
-    };
-    host.adjust(&mut config);
-    Ok(Machine::new(
-        config,
-        &history.attempts,
-        &history.exclusions,
-        history.outcome.as_ref(),
-    ))
-}
-
-/// `None` for a time that means "no limit".
-fn duration_of(span: TimeSpan) -> Option<Duration> {
-    Duration::try_from_secs_f64(span.limit()?).ok()
 }
 
 impl Driver {

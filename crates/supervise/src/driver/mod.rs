@@ -1,6 +1,7 @@
 //! The supervisor's driver: one loop that feeds the machine, and the code behind each effect.
 
 mod batch_log;
+mod config;
 mod console;
 mod event_loop;
 mod host;

@@ -73,18 +73,7 @@ impl Closing {
         }
         let mut closing = Self::new(context, &outcome);
         if matches!(outcome.state, State::Failed | State::Timeout) {
-            let last_loaded = context.ends.last().and_then(|end| end.observed.loaded);
-            let progress: Vec<_> = context.ends.iter().map(|end| end.progress).collect();
-            let has_checkpoint = context.was_offered_checkpoint || progress.contains(&Some(true));
-            let is_sure_of_none = !progress.is_empty() && !progress.contains(&None);
-            context.log(match last_loaded {
-                Some(false) => format!("`slurm-status {id}` says how to continue it"),
-                _ if has_checkpoint => format!("to continue it: slurm-resume {id} | slurm-submit"),
-                _ if is_sure_of_none => {
-                    format!("to continue it: slurm-resume {id} --fresh | slurm-submit")
-                }
-                _ => format!("`slurm-status {id}` says how to continue it"),
-            });
+            context.log(how_to_continue(context));
             // With no room for a reason on the disk, the exit code is all that can carry one.
             closing.exit_code_if_unrecorded = UNRECORDED_FAILURE_EXIT_CODE;
         }
@@ -231,4 +220,17 @@ impl Closing {
         }
         deadline
     }
+}
+
+fn how_to_continue(context: &Context) -> String {
+    let id = &context.config.job_id;
+    let last_loaded = context.ends.last().and_then(|end| end.observed.loaded);
+    let progress: Vec<_> = context.ends.iter().map(|end| end.progress).collect();
+    let has_checkpoint = context.was_offered_checkpoint || progress.contains(&Some(true));
+    let is_sure_of_none = !progress.is_empty() && !progress.contains(&None);
+    if last_loaded == Some(false) || !(has_checkpoint || is_sure_of_none) {
+        return format!("`slurm-status {id}` says how to continue it");
+    }
+    let fresh = if has_checkpoint { "" } else { " --fresh" };
+    format!("to continue it: slurm-resume {id}{fresh} | slurm-submit")
 }

@@ -9,7 +9,7 @@ use crate::protocol::Order;
 /// The first argument that makes `slurm-run` a wrapper.
 pub const WRAPPER_FLAG: &str = "--task";
 
-/// One line from the supervisor. The plan comes just before the order to start.
+/// One line from the supervisor. The plan is the first.
 #[derive(Debug, Deserialize, Serialize)]
 pub enum ToWrapper {
     Plan(Box<Plan>),

@@ -3,17 +3,15 @@
 use std::path::Path;
 
 use anyhow::Result;
-use rustix::process::Signal;
-use slurmline_core::run::{Cancel, Run};
+use slurmline_core::run::Run;
 use slurmline_core::{paths, process};
 use slurmline_slurm::allocation::{Allocation, AllocationState, RequeueError};
 
 use super::foreground;
 use super::interface::{Host, Started};
 use super::step::Step;
-use crate::machine::{Config, Input, RestartAnswer, RestartRequest};
+use crate::machine::{Config, RestartAnswer, RestartRequest};
 use crate::plan::Plan;
-use crate::protocol::JobSignal;
 
 pub struct HereHost {
     run: Run,
@@ -39,13 +37,6 @@ impl Host for HereHost {
     }
 
     /// Ctrl-C cancels the run.
-    fn meaning_of(&self, signal: Signal) -> Input {
-        match JobSignal::of(signal) {
-            JobSignal::Term => Input::Cancel(Cancel::Now),
-            other => Input::Signal(other),
-        }
-    }
-
     fn nodes(&self) -> String {
         paths::variable("SLURM_JOB_NODELIST").unwrap_or_default()
     }

@@ -9,11 +9,13 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use slurmline_core::history::EndCause;
 use slurmline_core::paths;
+use slurmline_core::run::Cancel;
 use slurmline_jobs::owner::Owner;
 use slurmline_slurm::allocation::{AllocationState, Avoidance};
 
 use crate::machine::{Config, Input, RestartAnswer, RestartMode, RestartRequest};
 use crate::plan::Plan;
+use crate::protocol::JobSignal;
 
 /// Without a scheduler, how long the processes of a cancelled job get between TERM and KILL.
 const DEFAULT_KILL_WAIT: Duration = Duration::from_secs(12);
@@ -25,8 +27,13 @@ pub trait Host: Send + Sync {
     /// How many wrappers an attempt has.
     fn task_count(&self) -> u32;
 
-    /// What a signal to the supervisor means.
-    fn meaning_of(&self, signal: Signal) -> Input;
+    /// What a signal to the supervisor means. With no scheduler, TERM can only mean "cancel".
+    fn meaning_of(&self, signal: Signal) -> Input {
+        match JobSignal::of(signal) {
+            JobSignal::Term => Input::Cancel(Cancel::Now),
+            other => Input::Signal(other),
+        }
+    }
 
     /// Who owns the job's temporary files.
     fn owner(&self) -> Owner {

@@ -5,18 +5,16 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use rustix::process::Signal;
 use slurmline_core::clock;
 use slurmline_core::job::Shape;
 use slurmline_core::process::{self, Process};
-use slurmline_core::run::{Cancel, Run};
+use slurmline_core::run::Run;
 use slurmline_jobs::local::gpus;
 use slurmline_slurm::allocation::AllocationState;
 
 use super::interface::{Host, Started, StartedKind};
-use crate::machine::{Input, RestartAnswer, RestartRequest};
+use crate::machine::{RestartAnswer, RestartRequest};
 use crate::plan::{Plan, WrapperMode};
-use crate::protocol::JobSignal;
 use crate::writer;
 
 /// Starts the wrappers as its own children, and restarts the job by resetting its clock.
@@ -88,14 +86,6 @@ impl LocalHost {
 impl Host for LocalHost {
     fn task_count(&self) -> u32 {
         self.task_count
-    }
-
-    fn meaning_of(&self, signal: Signal) -> Input {
-        match JobSignal::of(signal) {
-            // With no scheduler, TERM can only mean "cancel".
-            JobSignal::Term => Input::Cancel(Cancel::Now),
-            other => Input::Signal(other),
-        }
     }
 
     fn restart_count(&self) -> u32 {
