@@ -1,6 +1,6 @@
 //! What every slurmline program shares: jobs, their options, and the files that runs keep.
 //!
-//! This crate starts no process and knows nothing of Slurm's programs.
+//! This crate runs no program of its own choosing, and knows nothing of Slurm's programs.
 
 #![warn(missing_docs)]
 

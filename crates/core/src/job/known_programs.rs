@@ -22,6 +22,9 @@ pub enum ProgramKind {
     Runtime(&'static [Signal]),
 }
 
+/// The names of launchers that a user's own program or module may well have too.
+pub(super) const AMBIGUOUS_NAMES: [&str; 3] = ["ds", "fabric", "tune"];
+
 /// A name is a program's file name or a Python module. One with a dot also covers its submodules.
 const KNOWN_PROGRAMS: &[(ProgramKind, &[&str])] = &[
     (

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::known_programs::AMBIGUOUS_NAMES;
 use super::known_programs::ProgramKind;
 use crate::placeholder;
 
@@ -92,26 +93,23 @@ impl<'a> Program<'a> {
         self.name = Some("python");
         while let Some(word) = words.next() {
             let letters = short_option_letters(word);
-            if letters.ends_with('m') {
-                // `-m MODULE`, or `-um MODULE`.
-                match words.next() {
+            // `-m MODULE`, `-um MODULE` or `-mMODULE`. After the other three letters comes a value.
+            if let Some((before, attached)) = letters.split_once('m')
+                && !before.contains(['c', 'W', 'X'])
+            {
+                let module = if attached.is_empty() {
+                    words.next()
+                } else {
+                    Some(attached)
+                };
+                match module {
                     Some(module) if is_launcher(module) => {
-                        self.read_launcher_arguments(module, words);
+                        self.read_launcher_arguments(module, words)
                     }
-                    module => {
+                    _ => {
                         self.name = module;
                         self.module = module;
                     }
-                }
-                return;
-            }
-            if let Some(module) = letters.strip_prefix('m') {
-                // `-mMODULE`.
-                self.name = Some(module);
-                if is_launcher(module) {
-                    self.launcher = Some(module);
-                } else {
-                    self.module = Some(module);
                 }
                 return;
             }
@@ -136,7 +134,7 @@ impl<'a> Program<'a> {
                 self.read_shell_code(words.next().unwrap_or_default());
                 return;
             }
-            if letters.ends_with(['o', 'O']) || matches!(letters, "W" | "X") {
+            if letters.ends_with(['o', 'O']) {
                 // The next word is the option's value, as in `-euo pipefail`.
                 words.next();
             } else if !word.starts_with(['-', '+']) {
@@ -169,8 +167,7 @@ pub(super) fn is_python(program: &str) -> bool {
 }
 
 fn is_launcher(module: &str) -> bool {
-    // A user's own module may well have one of the short names.
-    !matches!(module, "ds" | "fabric" | "tune")
+    !AMBIGUOUS_NAMES.contains(&module)
         && ProgramKind::named(module) == Some(ProgramKind::WorkerLauncher)
 }
 
@@ -235,6 +232,13 @@ mod tests {
                 "t",
                 None,
                 Some("accelerate"),
+            ),
+            ("python -mvllm serve", "vllm", None, None),
+            (
+                "python -umtorch.distributed.run t.py",
+                "t",
+                None,
+                Some("torch.distributed.run"),
             ),
             ("python t.py --with deepspeed", "t", Some("t.py"), None),
             ("./prepare.sh torchrun", "prepare", None, None),

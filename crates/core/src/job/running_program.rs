@@ -1,5 +1,6 @@
 //! Which known program a living process is.
 
+use super::known_programs::AMBIGUOUS_NAMES;
 use super::known_programs::ProgramKind;
 use super::program::{Program, is_python};
 
@@ -13,7 +14,7 @@ pub fn kind_of_process(command: &[String]) -> Option<ProgramKind> {
         return kind_of_python(command);
     }
     // Those launchers are Python scripts, so this is a user's own program.
-    if matches!(name, "ds" | "fabric" | "tune") {
+    if AMBIGUOUS_NAMES.contains(&name) {
         return None;
     }
     ProgramKind::named(name).or_else(|| kind_of_title(first_word))

@@ -2,7 +2,7 @@
 //!
 //! Each option is declared once, in `table.rs`. What one source sets is a [`Layer`], which keeps
 //! the values as they were written. Layers are combined in [`crate::resolve`], and the result is
-//! parsed into [`Options`]. Code names an option by its [`Key`], never by a string.
+//! parsed into [`Options`]. Code names an option by its [`Key`]. One that is only passed on has none.
 
 mod array;
 mod check;

@@ -1,5 +1,7 @@
 //! What follows from several options together.
 
+use std::path::Path;
+
 use super::slurm_values::Switch;
 use super::table::Options;
 use super::values::Restart;
@@ -36,8 +38,11 @@ impl Options {
 
     /// How often the job's batch script calls `slurm-run`.
     pub fn slurm_run_calls(&self) -> usize {
-        let is_call =
-            |words: &Vec<String>| words.first().is_some_and(|it| it.ends_with("slurm-run"));
+        let is_call = |words: &Vec<String>| {
+            words
+                .first()
+                .is_some_and(|it| Path::new(it).ends_with("slurm-run"))
+        };
         let text = self.script.as_deref().unwrap_or_default();
         shell_text::commands(text).filter(is_call).count()
     }
@@ -77,5 +82,18 @@ impl Options {
     pub fn cargo_target(&self) -> Option<&str> {
         let target = self.bin.as_deref().or(self.example.as_deref());
         target.or(self.package.as_deref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::options::Layer;
+
+    #[test]
+    fn only_a_program_of_that_very_name_is_a_call_of_slurm_run() {
+        let script = "./my-slurm-run a\n/opt/bin/slurm-run b\nslurm-run c\n";
+        let mut options = Layer::default().parse().unwrap();
+        options.script = Some(script.to_owned());
+        assert_eq!(options.slurm_run_calls(), 2);
     }
 }

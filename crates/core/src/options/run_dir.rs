@@ -104,7 +104,15 @@ impl<'a> RunDirValues<'a> {
 }
 
 fn escape(text: &str) -> String {
-    placeholder::escape(text).replace("%j", "%%j")
+    let text = placeholder::escape(text);
+    let mut escaped = String::new();
+    for (position, character) in text.char_indices() {
+        escaped.push(character);
+        if character == '%' && text[position + 1..].starts_with(['%', 'j']) {
+            escaped.push('%');
+        }
+    }
+    escaped
 }
 
 fn expand_percent_signs(text: &str, job_id: &str, expanded: &mut String) {
@@ -146,5 +154,22 @@ mod tests {
         assert_eq!(pattern.root(), Path::new("/a%j/{rank}"));
         assert!(root.is_fixed());
         assert!(!pattern.is_fixed());
+    }
+
+    #[test]
+    fn any_percent_signs_in_a_directory_stay() {
+        let params = Params::new();
+        for dir in ["/a%%b", "/a%%j", "/%%%j%", "/50%"] {
+            let values = RunDirValues {
+                job_id: "4",
+                name: None,
+                run_id: None,
+                params: &params,
+            };
+            assert_eq!(
+                RunDirPattern::exactly(Path::new(dir)).expand(values),
+                Path::new(dir)
+            );
+        }
     }
 }

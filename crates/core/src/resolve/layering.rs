@@ -35,7 +35,7 @@ pub enum CargoTarget<'a> {
 
 /// Finds the `Cargo.toml` of a target, in the workspace that the directory belongs to.
 ///
-/// It is passed in because it has to run Cargo, and this crate starts no process.
+/// It is passed in because it has to run Cargo, of which this crate knows nothing.
 pub type FindManifest = fn(CargoTarget, &Path) -> Option<PathBuf>;
 
 /// The options of one job, combined.

@@ -68,9 +68,9 @@ impl<'a> RunRoot<'a> {
             .is_some_and(|name| name.starts_with("unsubmitted-"))
     }
 
-    /// The records that the `slurm-submit` with the id `call` could not queue.
-    pub fn unsubmitted(self, call: Uuid) -> PathBuf {
-        self.store().join(format!("unsubmitted-{call}.jsonl"))
+    /// The records that one `slurm-submit` could not queue.
+    pub fn unsubmitted(self, uuid: Uuid) -> PathBuf {
+        self.store().join(format!("unsubmitted-{uuid}.jsonl"))
     }
 }
 
