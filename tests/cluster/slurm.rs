@@ -260,3 +260,23 @@ fn a_wait_reads_the_files_of_a_job_far_down_the_queue_once_and_still_sees_it_end
     assert_eq!(first_to_end, last);
     s.ok("slurm-cancel < ids");
 }
+
+#[test]
+fn a_wait_that_times_out_has_asked_about_the_jobs_far_down_the_queue() {
+    let s = sandbox();
+    s.ok("slurm-sweep n=1..100 -- true {n} | slurm-submit --hold > ids");
+    // Its regular queries come after 7 and 15 seconds.
+    let first_to_end = s.ok(
+        "slurm-wait --any --timeout 13s < ids & sleep 8; scancel $(tail -1 ids); wait $! || true",
+    );
+    assert_eq!(first_to_end, s.ok("tail -1 ids"));
+    s.ok("slurm-cancel < ids");
+}
+
+#[test]
+fn a_dry_run_of_an_array_of_one_shows_the_array_and_a_table_marks_names_that_differ() {
+    let s = sandbox();
+    s.ok("slurm-submit --dry-run --array=3 -- true | grep -F -- --array=3");
+    s.ok("slurm-sweep n=1,10 -- true {n} | slurm-submit -J 'lr-{n}' | slurm-wait");
+    s.ok("slurm-status | grep -F 'lr-1*'");
+}

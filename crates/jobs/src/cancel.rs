@@ -74,7 +74,7 @@ pub fn cancel<'a>(
             text::count(stopping_themselves.len(), "job")
         ));
     }
-    wait_until_ended(stopping_themselves, reporter);
+    Watch::new(stopping_themselves).until_ended(POLL_INTERVAL, None, reporter);
     Ok(cancelled)
 }
 
@@ -167,13 +167,4 @@ fn tell_schedulers(jobs: &[&JobRef], marker: &Marker) -> Result<()> {
         group.scheduler.cancel(&Vec::from_iter(ids))?;
     }
     Ok(())
-}
-
-fn wait_until_ended(jobs: Vec<JobRef>, reporter: &dyn Reporter) {
-    let mut watch = Watch::new(jobs);
-    watch.poll(reporter);
-    while !watch.live().is_empty() {
-        std::thread::sleep(POLL_INTERVAL);
-        watch.poll(reporter);
-    }
 }

@@ -99,6 +99,10 @@ pub fn wait(
     let mut known_held = HashSet::new();
     loop {
         let poll_started = Instant::now();
+        let is_last = options.timeout.is_some_and(|it| started.elapsed() >= it);
+        if is_last {
+            watch.ask_at_next_poll();
+        }
         let mut ended = watch.poll(reporter);
         observer.on_poll()?;
         if options.until_first_end {
@@ -118,9 +122,7 @@ pub fn wait(
 
         warn_of_newly_held(&watch, &mut known_held, reporter);
         observer.on_progress(count_running(&watch));
-        if let Some(timeout) = options.timeout
-            && started.elapsed() >= timeout
-        {
+        if is_last {
             return Ok(WaitEnd::TimedOut(watch.live().to_vec()));
         }
         if observer.wants_to_stop() {

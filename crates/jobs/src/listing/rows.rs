@@ -96,8 +96,8 @@ fn sum_up(group: &[(JobRef, Status)]) -> Row<'_> {
 fn common_name(group: &[(JobRef, Status)]) -> String {
     let mut names = group.iter().map(|(job, _)| job.run().map_or("", Run::name));
     let first = names.next().unwrap_or_default();
-    let common = names.fold(first, common_start);
-    if common == first {
+    let common = names.clone().fold(first, common_start);
+    if names.all(|name| name == first) {
         first.to_owned()
     } else {
         format!("{common}*")

@@ -27,8 +27,8 @@ pub fn check(job: &Job) -> Result<()> {
 }
 
 fn check_fixed_dir(job: &Job, dir: &Path) -> Result<()> {
-    let real_dir = resolved(dir);
-    let is_inside = |path: &Path| resolved(path).starts_with(&real_dir);
+    let real_dir = paths::real(dir);
+    let is_inside = |path: &Path| paths::real(path).starts_with(&real_dir);
     if working_dir(job).is_some_and(|cwd| is_inside(&cwd)) {
         fail!(
             "the trainer starts in its --run-dir {}, where a rehearsal would write too",
@@ -106,13 +106,4 @@ fn filled_in(job: &Job, text: &str) -> Option<String> {
         return None;
     }
     Some(placeholder::expand(text, value_of))
-}
-
-/// `path` without links, as far as it exists.
-pub fn resolved(path: &Path) -> PathBuf {
-    let existing = paths::existing(path);
-    match (existing.canonicalize(), path.strip_prefix(existing)) {
-        (Ok(start), Ok(rest)) => start.components().chain(rest.components()).collect(),
-        _ => path.to_owned(),
-    }
 }

@@ -11,7 +11,6 @@ use slurmline_core::report::{Reporter, Silent};
 use slurmline_core::run::{Cancel, Run};
 use slurmline_core::{error, fail, files, paths, store};
 
-use super::isolation;
 use crate::job_ref::JobRef;
 use crate::planned::PlannedJob;
 use crate::scheduler::{self, Answer, Question};
@@ -88,7 +87,7 @@ fn place_for(real: &PlannedJob) -> PathBuf {
     let Some(dir) = real.job.fixed_dir() else {
         return paths::existing(&real.location.run_root).to_owned();
     };
-    let dir = isolation::resolved(&dir);
+    let dir = paths::real(&dir);
     let device = |path: &Path| path.metadata().ok().map(|metadata| metadata.dev());
     match dir.parent() {
         Some(parent) if device(parent) == device(&dir) && paths::writable(parent) => {

@@ -161,11 +161,10 @@ fn unfinished_before(
 /// A submit refuses a fixed directory while its old job is still in the queue.
 fn wait_for_fixed_dirs(mut runs: Vec<Run>, reporter: &dyn Reporter) {
     runs.retain(|run| run.job.has_fixed_dir());
-    let mut watch = Watch::new(runs.into_iter().map(JobRef::from).collect());
-    let deadline = Instant::now() + MAX_CANCEL_WAIT;
-    watch.poll(reporter);
-    while !watch.live().is_empty() && Instant::now() < deadline {
-        std::thread::sleep(POLL_INTERVAL);
-        watch.poll(reporter);
-    }
+    let watch = Watch::new(runs.into_iter().map(JobRef::from).collect());
+    watch.until_ended(
+        POLL_INTERVAL,
+        Some(Instant::now() + MAX_CANCEL_WAIT),
+        reporter,
+    );
 }

@@ -182,6 +182,7 @@ fn apply(mut open: Open, answer: Answer, reporter: &dyn Reporter) {
             let status = &mut open.recorded.status;
             status.state = state;
             status.held = held;
+            status.is_confirmed = true;
             if reason.is_some() {
                 status.reason = reason;
             }

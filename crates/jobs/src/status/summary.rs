@@ -18,6 +18,8 @@ pub struct Status {
     pub is_unexplained: bool,
     /// The scheduler does not show it to this user, so only its own files tell of it.
     pub is_hidden: bool,
+    /// The scheduler has said that it is live.
+    pub(super) is_confirmed: bool,
     /// Its attempts, oldest first.
     pub attempts: Vec<Attempt>,
     /// The nodes that it has found to be bad.
@@ -38,6 +40,7 @@ impl Status {
             held: false,
             is_unexplained: false,
             is_hidden: false,
+            is_confirmed: false,
             attempts,
             exclusions: Vec::new(),
         }

@@ -38,7 +38,7 @@ impl Watch {
 
     /// Takes out the jobs that have ended, each with its final status.
     ///
-    /// It reads the files of the jobs that run or are next to, and asks Slurm ever more rarely.
+    /// It reads the files of the jobs that run or will start soon, and asks Slurm ever more rarely.
     pub fn poll(&mut self, reporter: &dyn Reporter) -> Vec<(JobRef, Status)> {
         let is_query_due = Instant::now() >= self.next_costly_query;
         let statuses = if self.statuses.is_empty() {
@@ -60,6 +60,25 @@ impl Watch {
             }
         }
         ended
+    }
+
+    /// Polls with such pauses until all jobs have ended, or until `deadline`.
+    pub fn until_ended(
+        mut self,
+        pause: Duration,
+        deadline: Option<Instant>,
+        reporter: &dyn Reporter,
+    ) {
+        self.poll(reporter);
+        while !self.live.is_empty() && deadline.is_none_or(|it| Instant::now() < it) {
+            std::thread::sleep(pause);
+            self.poll(reporter);
+        }
+    }
+
+    /// Makes the next poll ask Slurm, so that it is current for every job.
+    pub fn ask_at_next_poll(&mut self) {
+        self.next_costly_query = Instant::now();
     }
 
     /// The jobs that have not been seen to end.
@@ -97,25 +116,31 @@ impl Watch {
         let mut pending = 0;
         let mut all = Vec::with_capacity(self.live.len());
         for (job, known) in self.statuses() {
-            let is_in_slurms_queue =
-                known.state == State::Pending && job.id().is_some_and(|id| !id.local);
+            let is_in_slurms_queue = known.state == State::Pending
+                && known.is_confirmed
+                && job.id().is_some_and(|id| !id.local);
             let recorded = if is_in_slurms_queue && pending >= PENDING_JOBS_TO_READ {
                 Recorded::unchanged(known)
             } else {
                 read::from_files(job)
             };
-            pending += usize::from(recorded.status.state == State::Pending);
+            pending += usize::from(is_in_slurms_queue && recorded.status.state == State::Pending);
             all.push(recorded);
         }
         all
     }
 }
 
-/// The files say "pending" of any job with no open attempt, where the scheduler has said more: why
-/// the job waits, or that its set-up is running. So "pending" is news only after an attempt.
+/// The scheduler says more than the files: why a job waits, or that its set-up is running. So the
+/// files are news only once an attempt or the job has begun or ended.
 fn more_telling(known: Status, fresh: Status) -> Status {
-    let attempt_has_ended = known.state == State::Running && !fresh.attempts.is_empty();
-    if fresh.state != State::Pending || attempt_has_ended {
+    let stage = |it: &Status| {
+        (
+            it.attempts.len(),
+            it.attempts.last().is_some_and(|last| last.ended.is_some()),
+        )
+    };
+    if !fresh.state.is_live() || stage(&fresh) > stage(&known) {
         fresh
     } else {
         known

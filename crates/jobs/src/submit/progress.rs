@@ -105,7 +105,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// The first job that was queued.
+    /// The first job that has a run, from this call or, with `--once`, an earlier one.
     pub fn first_run(&self) -> Option<&Run> {
         (0..self.fates.len()).find_map(|position| self.job_at(position)?.run())
     }

@@ -112,7 +112,7 @@ pub fn preview<'a>(plan: &'a Plan, reporter: &dyn Reporter) -> Result<Vec<Previe
         for positions in group.chunks(arrays::MAX_ELEMENTS) {
             let after = awaited.before_call(&plan.jobs[positions[0]]);
             let mut batch = Batch::new(plan, positions, after)?;
-            batch.submission.array = group.len() > 1;
+            batch.submission.array |= group.len() > 1;
             previews.push(Preview {
                 first: &plan.jobs[positions[0]],
                 jobs: positions.len(),

@@ -8,6 +8,7 @@ use anyhow::Result;
 use slurmline_core::options::Key;
 use slurmline_core::record::Record;
 use slurmline_core::{error, files, text};
+use uuid::Uuid;
 
 use super::after::Awaited;
 use super::plan::Plan;
@@ -29,7 +30,7 @@ pub fn save(
     if jobs.is_empty() {
         return failure;
     }
-    let path = run.submission.run_root().unsubmitted(run.submission.call);
+    let path = run.submission.run_root().unsubmitted(Uuid::new_v4());
     let count = text::count(jobs.len(), "job");
     let mut command = "slurm-submit".to_owned();
     if plan.options.once {
