@@ -34,7 +34,10 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
             Some(End::Timeout) => had_a_near_limit(trial, number),
             // Another trial's urgent job or dead node may strike this one too.
             Some(End::Preempted) => trial.setting.token.is_some(),
-            Some(End::NodeFailure) => may_lose_a_node || attempt.got_no_step(),
+            Some(End::NodeFailure | End::Infrastructure) if attempt.got_no_step() => true,
+            Some(End::NodeFailure) => may_lose_a_node,
+            // Only a step is told that a node has failed.
+            Some(End::Requeued) => may_lose_a_node && log.is_none(),
             Some(End::BadNode) => trial.has_a_bad_node(),
             Some(End::Cancelled) => faults.contains(&Fault::Cancel),
             Some(End::Crashed) if has(Event::Refused) => true,
@@ -50,7 +53,7 @@ pub fn check_attempts(trial: &Trial, evidence: &Evidence, status: &Status) -> Re
             }
             // Slurm's late KILL for a step on the failed node can hit the next one.
             Some(End::Infrastructure) => may_lose_a_node,
-            Some(End::Crashed | End::Requeued | End::Stalled) => false,
+            Some(End::Crashed | End::Stalled) => false,
             // Nobody could write it down.
             None => had_a_broken_disk,
         };

@@ -93,10 +93,9 @@ impl Status {
 }
 
 impl Attempt {
-    /// Whether Slurm kept its step from starting, as a controller that has just started may.
+    /// Whether Slurm kept its step from starting, as when another trial restarts the controller.
     pub fn got_no_step(&self) -> bool {
-        self.detail
-            .as_ref()
-            .is_some_and(|it| it.contains("would start no step"))
+        let detail = self.detail.as_deref().unwrap_or_default();
+        detail.contains("would start no step") || detail.contains("Unable to confirm allocation")
     }
 }
