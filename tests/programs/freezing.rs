@@ -65,6 +65,33 @@ fn code_is_in_and_bulk_is_out() {
 }
 
 #[test]
+fn an_unchanged_project_costs_no_git_status_until_its_commit_or_branch_changes() {
+    let s = sandbox();
+    s.write("a.py", "")
+        .fake("git", r#"echo "$*" >> ~/asked; exec ~/bin/git "$@""#);
+    s.ok(&format!(
+        "git init -q -b main; git add a.py; {COMMIT}; echo edit > a.py"
+    ));
+    let state_after = |change: &str| {
+        s.ok(&format!(
+            "{change}; : > ~/asked
+             echo $(slurm-snapshot --get snapshot.git.branch --get snapshot.git.dirty) \
+                  $(grep -c status ~/asked)"
+        ))
+    };
+    assert_eq!(state_after("true"), "main true 1");
+    assert_eq!(state_after("true"), "main true 0");
+    assert_eq!(
+        state_after(&format!("git add a.py; {COMMIT}")),
+        "main false 1"
+    );
+    assert_eq!(state_after("git switch -q -c other"), "other false 1");
+    assert_eq!(state_after("git switch -q --detach"), "false 1");
+    assert_eq!(state_after("true"), "false 0");
+    assert_eq!(state_after(": > a.py"), "true 1");
+}
+
+#[test]
 fn packages_need_no_init_file_and_rules_add_up_from_stage_to_stage() {
     let s = sandbox();
     s.write(".gitignore", "data\ncore");

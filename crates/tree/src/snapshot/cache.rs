@@ -12,12 +12,13 @@ use std::path::Path;
 use anyhow::Result;
 use blake3::Hash;
 use serde::{Deserialize, Serialize, Serializer};
+use slurmline_core::record::Git;
 
 use super::listing::{Entry, Kind, NANOSECONDS, Stat};
 
 /// Goes into the checksum, so that releases with different formats each take the other's cache for
 /// a damaged one. Change it whenever the format changes.
-const FORMAT: &str = "slurmline snapshot cache 2";
+const FORMAT: &str = "slurmline snapshot cache 3";
 
 /// In nanoseconds, the longest tick of a file system's clock that counts whole seconds.
 const COARSE_TICK: u64 = 2 * NANOSECONDS;
@@ -33,6 +34,8 @@ pub struct Header<'a> {
     pub listed_at: u64,
     /// How many rows follow.
     pub file_count: u64,
+    /// What git said of the project.
+    pub git: Option<Git>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -155,6 +158,7 @@ mod tests {
             snapshot_id: "id",
             listed_at: LISTED_AT,
             file_count: 1,
+            git: None,
         };
         let entry = Entry {
             path: path.to_owned(),

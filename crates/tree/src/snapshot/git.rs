@@ -36,6 +36,16 @@ impl Tracked {
     }
 }
 
+/// Whether the commit and the branch of `earlier` are still checked out. It looks at no project file.
+pub fn is_still_at(root: &Path, earlier: &Git) -> bool {
+    let Some(commit) = &earlier.commit else {
+        return false;
+    };
+    let branch = earlier.branch.as_deref().unwrap_or("HEAD");
+    let head = run_git(root, &["rev-parse", "HEAD", "--abbrev-ref", "HEAD"]);
+    head.is_some_and(|head| head == format!("{commit}\n{branch}\n").as_bytes())
+}
+
 /// The commit, the branch, and whether a tracked file differs from the commit.
 pub fn describe(root: &Path) -> Option<Git> {
     let arguments = [
@@ -70,7 +80,7 @@ fn run_git(root: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
         return None;
     }
     let output = Command::new("git")
-        // Our own walk runs at the same time, and needs the cores.
+        // Our own work runs at the same time, and needs the cores.
         .args(["--no-optional-locks", "-c", "core.preloadIndex=false"])
         .args(arguments)
         .current_dir(root)

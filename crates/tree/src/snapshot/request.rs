@@ -7,7 +7,7 @@ use std::thread;
 
 use anyhow::Result;
 use slurmline_core::clock;
-use slurmline_core::record::Snapshot;
+use slurmline_core::record::{Git, Snapshot};
 use slurmline_core::report::Reporter;
 use slurmline_core::store::SnapshotStore;
 
@@ -54,25 +54,19 @@ impl Request<'_> {
     pub fn take(&self, reporter: &dyn Reporter) -> Result<Stored> {
         let tracked = OnceLock::new();
         let rules = Rules::new(self.source, self.store, self.rules, &tracked)?;
-        // Git takes about as long as our own walk, so they run side by side.
         thread::scope(|scope| {
-            let describing = scope.spawn(|| git::describe(self.source));
             scope.spawn(|| tracked.set(Tracked::of(self.source)));
 
             let listed_at = (clock::now() * NANOSECONDS as f64) as u64;
             let listing = walk::list(&rules, self.limits)?;
             let store = SnapshotStore::new(self.store);
-            let placed = store::put(self.source, &listing, listed_at, store, reporter)?;
-
-            let mut git = describing.join().expect("asking git does not panic");
-            if let Some(git) = &mut git {
-                git.dirty = git.dirty || has_untracked_file(&listing, tracked.wait());
-            }
+            let describe = |earlier| self.describe(earlier, &listing, &tracked);
+            let placed = store::put(self.source, &listing, listed_at, store, describe, reporter)?;
             let snapshot = Snapshot {
                 path: store.snapshot(&placed.id),
                 id: placed.id,
                 source: self.source.to_owned(),
-                git,
+                git: placed.git,
                 links: linked_paths(&listing),
                 rules: self.rules.to_vec(),
                 ..Snapshot::default()
@@ -84,6 +78,24 @@ impl Request<'_> {
                 is_new: placed.is_new,
             })
         })
+    }
+
+    /// What git says of the project. `earlier` is what it said when the project last had these
+    /// contents. That holds while the commit is the same, which spares a second `stat` of each file.
+    fn describe(
+        &self,
+        earlier: Option<Git>,
+        listing: &Listing,
+        tracked: &OnceLock<Tracked>,
+    ) -> Option<Git> {
+        if let Some(earlier) = earlier
+            && git::is_still_at(self.source, &earlier)
+        {
+            return Some(earlier);
+        }
+        let mut git = git::describe(self.source)?;
+        git.dirty = git.dirty || has_untracked_file(listing, tracked.wait());
+        Some(git)
     }
 
     /// The files in which the project now differs from the snapshot in the directory `snapshot`.

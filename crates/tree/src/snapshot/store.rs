@@ -2,12 +2,14 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use blake3::Hash;
 use fs_err as fs;
 use rayon::prelude::*;
+use slurmline_core::record::Git;
 use slurmline_core::report::Reporter;
 use slurmline_core::store::{self, SnapshotStore};
 use slurmline_core::{files, sharing};
@@ -30,15 +32,20 @@ pub struct Placed {
     pub id: String,
     /// It was not there before.
     pub is_new: bool,
+    /// What git says of the project.
+    pub git: Option<Git>,
 }
 
 /// Finds or builds the snapshot of the project at `source`. `listed_at` is when its `listing`
 /// began, in nanoseconds since the epoch.
+///
+/// `ask_git` is given its last answer if the project has not changed since.
 pub fn put(
     source: &Path,
     listing: &Listing,
     listed_at: u64,
     store: SnapshotStore,
+    ask_git: impl FnOnce(Option<Git>) -> Option<Git> + Send,
     reporter: &dyn Reporter,
 ) -> Result<Placed> {
     let mut project = Project {
@@ -59,11 +66,22 @@ pub fn put(
         let id = snapshot_id(&listing.entries, &project.hashes);
         files::mark_used(&store.snapshot(&id));
         if store.snapshot(&id).is_dir() {
-            if files_read > 0 || id != cache.header.snapshot_id {
-                project.write_cache(&id)?;
+            let is_unchanged = id == cache.header.snapshot_id;
+            let git = ask_git(if is_unchanged {
+                cache.header.git.clone()
+            } else {
+                None
+            });
+            let placed = Placed {
+                id,
+                is_new: false,
+                git,
+            };
+            if files_read > 0 || !is_unchanged || placed.git != cache.header.git {
+                project.write_cache(&placed)?;
             }
-            access::restrict_dirs(source, &store.snapshot(&id), &listing.entries)?;
-            return Ok(Placed { id, is_new: false });
+            access::restrict_dirs(source, &store.snapshot(&placed.id), &listing.entries)?;
+            return Ok(placed);
         }
         previous = Previous::open(&store.snapshot(cache.header.snapshot_id), cache);
     }
@@ -77,10 +95,14 @@ pub fn put(
     files::create_ignored(store.path())?;
     remove_stale(store.path());
     let temporary = store::temporary_sibling(&project.cache_path);
-    let placed = project.build_and_rename(&temporary, previous, reporter);
+    let (built, git) = thread::scope(|scope| {
+        let asking = scope.spawn(|| ask_git(None));
+        let built = project.build_and_rename(&temporary, previous, reporter);
+        (built, asking.join().expect("asking git does not panic"))
+    });
     files::remove(&temporary)?;
-    let placed = placed?;
-    project.write_cache(&placed.id)?;
+    let placed = Placed { git, ..built? };
+    project.write_cache(&placed)?;
     Ok(placed)
 }
 
@@ -138,19 +160,28 @@ impl Project<'_> {
         let path = self.store.snapshot(&id);
         files::mark_used(&path);
         match fs::rename(temporary, &path) {
-            Ok(()) => Ok(Placed { id, is_new: true }),
+            Ok(()) => Ok(Placed {
+                id,
+                is_new: true,
+                git: None,
+            }),
             // Another process was faster, or the snapshot was there and its cache was not.
             Err(_) if path.is_dir() => {
                 access::restrict_dirs(self.source, &path, entries)?;
-                Ok(Placed { id, is_new: false })
+                Ok(Placed {
+                    id,
+                    is_new: false,
+                    git: None,
+                })
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    fn write_cache(&self, snapshot_id: &str) -> Result<()> {
+    fn write_cache(&self, placed: &Placed) -> Result<()> {
         let header = Header {
-            snapshot_id,
+            snapshot_id: &placed.id,
+            git: placed.git.clone(),
             listed_at: self.listed_at,
             file_count: self.listing.files,
         };
