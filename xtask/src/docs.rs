@@ -70,6 +70,24 @@ mod tests {
     }
 
     #[test]
+    fn every_message_on_the_troubleshooting_page_is_in_the_source() {
+        let root = tools::repository();
+        let source = tools::read(tools::bash("cat $(find crates -name '*.rs')").current_dir(root));
+        // A long message is broken over lines with a backslash.
+        let source = String::from_iter(source.unwrap().split("\\\n").map(str::trim_start));
+        let page = fs_err::read_to_string(root.join("docs/troubleshooting.md")).unwrap();
+        let rows = Vec::from_iter(page.lines().filter(|line| line.starts_with("| `")));
+        assert!(!rows.is_empty());
+        for row in rows {
+            let first_cell = row.split('|').nth(1).unwrap();
+            let messages = first_cell.split('`').skip(1).step_by(2);
+            for words in messages.flat_map(|message| message.split('…')) {
+                assert!(source.contains(words), "no message has `{words}`");
+            }
+        }
+    }
+
+    #[test]
     fn every_link_between_the_docs_leads_somewhere() {
         let mut pages = vec![tools::repository().join("README.md")];
         for entry in fs_err::read_dir(tools::repository().join("docs")).unwrap() {
