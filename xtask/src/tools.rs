@@ -95,6 +95,14 @@ pub fn build(profile: Profile) -> Result<Vec<PathBuf>> {
     Ok(programs_and_trainer_in(&dir))
 }
 
+/// Builds just the toy trainer, whose own speed does not matter, and returns its path.
+pub fn build_toy_trainer() -> Result<PathBuf> {
+    run(&mut cargo(
+        "build --locked --workspace --example toy_trainer --quiet",
+    ))?;
+    Ok(target().join("debug/examples/toy_trainer"))
+}
+
 fn programs_and_trainer_in(dir: &Path) -> Vec<PathBuf> {
     let mut programs = programs_in(dir);
     programs.push(dir.join("examples/toy_trainer"));

@@ -13,8 +13,8 @@ use crate::scenario::Scenario;
 use crate::world::{Step, World};
 use crate::{disk, faults, invariants, slurm, srun, supervisor, trainer, watcher, wrapper, writer};
 
-/// No scenario's job needs as many seconds as this.
-const MAX_TIME: f64 = 50_000.0;
+/// No scenario's job needs as many seconds as this, beyond twice those of its training.
+const MAX_DELAY: f64 = 50_000.0;
 
 /// What came of one scenario.
 #[derive(Debug)]
@@ -31,6 +31,8 @@ pub struct Run {
     pub checkpoint: Option<u64>,
     /// For each attempt that trained, from which second of the training, and up to which.
     pub trained: Vec<(u64, f64)>,
+    /// For how long the job held nodes, until Slurm began to take them back.
+    pub seconds_with_nodes: f64,
     /// Whether Slurm starts the jobs that wait for this one to finish.
     pub starts_dependents: bool,
     /// How many of the faults found a victim.
@@ -133,7 +135,7 @@ fn simulate(mut world: World) -> Run {
     let mut faults_that_hit = 0;
     while world.violation.is_none()
         && let Some((time, event)) = world.agenda.take_next()
-        && time < MAX_TIME
+        && time < MAX_DELAY + 2.0 * world.scenario.trainer.work as f64
     {
         world.now = time;
         match event {
@@ -146,6 +148,11 @@ fn simulate(mut world: World) -> Run {
     }
     Run {
         trained: world.steps.iter().filter_map(Step::trained).collect(),
+        seconds_with_nodes: world
+            .allocations
+            .iter()
+            .filter_map(|it| Some(it.teardown?.1 - it.started_at))
+            .sum(),
         starts_dependents: world.job.state == JobState::Completed
             || world.job.has_released_dependents,
         violation: world.violation,

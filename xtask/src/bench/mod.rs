@@ -3,8 +3,12 @@
 //! A baseline is the least that the work can cost, such as a plain `sbatch` for a submit.
 
 mod generate;
+mod kept;
+mod picture;
 mod redone;
+mod scale;
 mod shell;
+mod simulated;
 mod snapshot;
 mod stage;
 mod start;
@@ -43,22 +47,27 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    /// The work kept under three launchers; it also draws docs/work-kept.svg
+    Kept,
     Submit,
     Start,
     Stop,
     Status,
+    Scale,
     Snapshot,
     Stage,
     /// The work redone at a time limit; needs no cluster
     Redone,
     /// The CPU time that watching a trainer takes; needs no cluster
     Watching,
+    /// The GPU time that a long run keeps, in the simulation; needs no cluster
+    Simulated,
 }
 
 impl Part {
     /// Slurm's limits are whole minutes, and it plays no part in what a wrapper watches.
     fn is_local(self) -> bool {
-        matches!(self, Self::Redone | Self::Watching)
+        matches!(self, Self::Redone | Self::Watching | Self::Simulated)
     }
 }
 
@@ -92,6 +101,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn measure_on_cluster(parts: &[Part], setup: &Setup) -> Result<()> {
     let mut programs = dist::build_wheel()?;
     programs.push(env::current_exe()?);
+    programs.push(tools::build_toy_trainer()?);
     let _cluster = Cluster::up(setup, &programs)?;
     submitit::install()?;
 
@@ -102,21 +112,32 @@ fn measure_on_cluster(parts: &[Part], setup: &Setup) -> Result<()> {
         inside.args(["--part", value.get_name()]);
     }
     table::print_header()?;
-    tools::run(&mut inside)
+    tools::run(&mut inside)?;
+    if parts.contains(&Part::Kept) {
+        let docs = tools::repository().join("docs");
+        fs_err::copy(
+            cluster::home().join(kept::PICTURE),
+            docs.join(kept::PICTURE),
+        )?;
+    }
+    Ok(())
 }
 
 /// Prints the rows of these parts. The local ones find the programs on `path`.
 fn measure(parts: &[Part], path: &OsStr) -> Result<()> {
     for part in parts {
         match part {
+            Part::Kept => kept::measure()?,
             Part::Submit => submit::measure()?,
             Part::Start => start::measure()?,
             Part::Stop => stop::measure()?,
             Part::Status => status::measure()?,
+            Part::Scale => scale::measure()?,
             Part::Snapshot => snapshot::measure()?,
             Part::Stage => stage::measure()?,
             Part::Redone => redone::measure(path)?,
             Part::Watching => watching::measure(path)?,
+            Part::Simulated => simulated::measure()?,
         }
     }
     Ok(())

@@ -29,21 +29,18 @@ struct Size {
     files: usize,
     label: &'static str,
     rounds: usize,
-    submitit_rounds: usize,
 }
 
 const SIZES: [Size; 2] = [
     Size {
         files: 3500,
         label: "3,500",
-        rounds: 11,
-        submitit_rounds: 3,
+        rounds: 7,
     },
     Size {
         files: 35_000,
         label: "35,000",
-        rounds: 5,
-        submitit_rounds: 1,
+        rounds: 3,
     },
 ];
 
@@ -88,22 +85,19 @@ fn empty_copy() -> String {
 }
 
 fn time_all(size: &Size) -> Result<Times> {
-    let [tar, first, after_edit] = time_in_turns(
+    let theirs = submitit::command("snapshot ../copy");
+    let [tar, first, after_edit, submitit] = time_in_turns(
         size.rounds,
         [
             Contender::new(TAR).after(&empty_copy()),
             Contender::new(SNAPSHOT).after(NO_STORE),
             Contender::new(SNAPSHOT).after(EDIT_ONE_FILE),
+            Contender::new(&theirs).after(NO_COPY),
         ],
     )?;
     shell("git checkout -q .; sleep 1; git status")?;
     let [git_status, unchanged] =
         time_in_turns(31, [Contender::new(GIT_STATUS), Contender::new(SNAPSHOT)])?;
-    let theirs = submitit::command("snapshot ../copy");
-    let [submitit] = time_in_turns(
-        size.submitit_rounds,
-        [Contender::new(&theirs).after(NO_COPY)],
-    )?;
     Ok(Times {
         tar,
         first,
@@ -135,7 +129,7 @@ fn print_unchanged(size: &Size, times: &Times) -> Result<()> {
         work: "Unchanged snapshot",
         baseline: &format!("`git status`, {}, {git_calls}", times.git_status.describe()),
         slurmline: &format!("{}, {our_cost}", times.unchanged.against(&times.git_status)),
-        target: "2x",
+        target: "1.4x",
         submitit: "copies again",
     }
     .print()
@@ -147,7 +141,7 @@ fn print_after_edit(size: &Size, times: &Times) -> Result<()> {
         work: "Snapshot, one file changed",
         baseline: &format!("`tar \\| tar`, {}", times.tar.describe()),
         slurmline: &format!("{}, {our_cost}", times.after_edit.against(&times.tar)),
-        target: "0.5x",
+        target: "0.25x",
         submitit: "copies again",
     }
     .print()

@@ -34,16 +34,14 @@ fn after_a_crash() -> Result<()> {
          exit 1"
     );
     write_script("dies", "/bin/bash", &rank_1_dies)?;
-    let ours = samples_since_mark("slurm-submit -N 2 -- ./dies", queue_is_empty)?;
-    let theirs = match time_since_mark(&submitit::command("run 2 true ./dies"), queue_is_empty)? {
-        Some(milliseconds) => format!("{milliseconds:.0} ms"),
-        None => format!("still held after {GIVE_UP_AFTER_SECONDS} s"),
-    };
+    let theirs = submitit::command("run 2 true ./dies");
+    let [ours, theirs] =
+        samples_since_mark(["slurm-submit -N 2 -- ./dies", &theirs], queue_is_empty)?;
     Row {
         work: "A rank dies, until the nodes are free",
         slurmline: &format!("**{}**", ours.describe()),
         target: "3 s",
-        submitit: &theirs,
+        submitit: &theirs.describe(),
         ..Row::default()
     }
     .print()
@@ -56,7 +54,7 @@ fn after_a_save() -> Result<()> {
     );
     write_script("saves", "/bin/bash", &rank_1_saves_last)?;
     let submit = "slurm-submit -N 2 -t 1 --warn 58s --max-timeouts 1 -- ./saves";
-    let ours = samples_since_mark(submit, job_is_requeued)?;
+    let [ours] = samples_since_mark([submit], job_is_requeued)?;
     Row {
         work: "Last rank has saved, until the requeue",
         slurmline: &format!("**{}**", ours.describe()),
@@ -74,13 +72,18 @@ fn job_is_requeued() -> Result<bool> {
     Ok(shell("squeue --me -h -O RestartCnt")? == "1")
 }
 
-/// Several rounds of [`time_since_mark`]. One that was given up counts as endless.
-fn samples_since_mark(submit: &str, has_happened: Condition) -> Result<Samples> {
-    let mut times = Vec::new();
+/// Several rounds of [`time_since_mark`], in turns. One that was given up counts as endless.
+fn samples_since_mark<const N: usize>(
+    submits: [&str; N],
+    has_happened: Condition,
+) -> Result<[Samples; N]> {
+    let mut times = [const { Vec::new() }; N];
     for _ in 0..ROUNDS {
-        times.push(time_since_mark(submit, has_happened)?.unwrap_or(f64::INFINITY));
+        for (submit, times) in submits.iter().zip(&mut times) {
+            times.push(time_since_mark(submit, has_happened)?.unwrap_or(f64::INFINITY));
+        }
     }
-    Ok(Samples::new(times))
+    Ok(times.map(Samples::new))
 }
 
 /// Submits a job, and returns the milliseconds from its mark until the condition holds.

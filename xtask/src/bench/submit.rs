@@ -17,19 +17,19 @@ pub fn measure() -> Result<()> {
 }
 
 fn one_job() -> Result<()> {
-    let [sbatch, ours] = time_in_turns(
-        100,
+    let [sbatch, ours, theirs] = time_in_turns(
+        61,
         [
             Contender::new("sbatch --hold baseline.sh"),
             Contender::new("slurm-submit --hold -- true"),
+            Contender::new(&submitit::command("submit 1")),
         ],
     )?;
-    let [theirs] = time_in_turns(9, [Contender::new(&submitit::command("submit 1"))])?;
     Row {
         work: "Submit one job",
         baseline: &format!("`sbatch`, {}", sbatch.describe()),
         slurmline: &ours.against(&sbatch),
-        target: "2x",
+        target: "1.4x",
         submitit: &theirs.against(&sbatch),
     }
     .print()
@@ -50,7 +50,7 @@ fn sweeps() -> Result<()> {
         work: "Submit 1,000",
         baseline: &format!("`sbatch --array`, {}", sbatch.describe()),
         slurmline: &format!("{}, {megabytes:.0} MB", small.against(&sbatch)),
-        target: "5x",
+        target: "3x",
         submitit: &theirs.against(&sbatch),
     }
     .print()?;

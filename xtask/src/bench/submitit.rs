@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use crate::{cluster, tools};
 
+const REQUIREMENT: &str = "submitit==1.5.4";
+
 /// Installs submitit and with_submitit.py in the home of the cluster's user.
 pub fn install() -> Result<()> {
     let environment = cluster::home().join("submitit");
@@ -14,7 +16,7 @@ pub fn install() -> Result<()> {
     tools::run(&mut create)?;
 
     let mut pip = Command::new(environment.join("bin/pip"));
-    pip.args(["install", "--disable-pip-version-check", "submitit"]);
+    pip.args(["install", "--disable-pip-version-check", REQUIREMENT]);
     // Only the table goes to stdout.
     pip.stdout(std::io::stderr());
     tools::run(&mut pip)?;
