@@ -42,7 +42,7 @@ pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
         Input::Scheduler(_, AllocationState::Grace { .. }) => facts.unexplained_grace_since = None,
         Input::Superseded => facts.knows_it_is_superseded = true,
         Input::Launch(number, LaunchEvent::Notice(Notice::NodesBusy, _))
-            if Some(*number) == facts.last_attempt =>
+            if Some(*number) == facts.last_attempt && facts.gets_no_step =>
         {
             facts.nodes_busy_at = Some(world.now);
         }

@@ -98,6 +98,7 @@ fn site(rng: &mut Rng) -> Site {
         site.allows_requeue = rng.u32(..12) != 0;
         site.kill_wait = pick(rng, &[10, 30, 60]);
         site.controller_trouble = pick(rng, &[0.0, 0.0, 0.1, 0.4]);
+        site.step_lingers = pick(rng, &[0.0, 0.0, 0.0, 20.0]);
     }
     site
 }

@@ -65,6 +65,8 @@ pub struct Site {
     pub disk_trouble: f64,
     /// How long one look at the checkpoints takes after an attempt.
     pub scan_time: f64,
+    /// For how long the controller still counts a step that has ended, so that the next has to wait.
+    pub step_lingers: f64,
     /// inotify works on its nodes.
     pub can_watch: bool,
     /// How many more nodes it has than the job needs.
@@ -204,6 +206,7 @@ impl Default for Site {
             controller_trouble: 0.0,
             disk_trouble: 0.0,
             scan_time: 0.0,
+            step_lingers: 0.0,
             can_watch: true,
             spare_nodes: 2,
             bad_nodes: Vec::new(),

@@ -16,7 +16,13 @@ const WRAPPER_EXIT_TIME: f64 = 0.3;
 
 pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if_busy: bool) {
     let id = world.steps.len();
-    let tasks_start_at = world.now + world.between(0.01, 0.5);
+    let follows_a_step = world.steps.iter().any(|step| step.allocation == allocation);
+    let wait = if follows_a_step {
+        world.scenario.site.step_lingers
+    } else {
+        0.0
+    };
+    let tasks_start_at = world.now + wait + world.between(0.01, 0.5);
     world.steps.push(Step {
         allocation,
         attempt,
@@ -41,6 +47,10 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
         mpi_abort: None,
         last_notice_at: 0.0,
     });
+    world.allocations[allocation].facts.gets_no_step = false;
+    if wait > 0.0 {
+        say_busy_after(world, id, wait);
+    }
     if let Some(bounce) = world.job.node_bounce.take()
         && history_shows_failure(world)
     {
@@ -52,9 +62,8 @@ pub fn launch(world: &mut World, allocation: AllocationId, attempt: u32, fail_if
             } else {
                 world.between(60.0, 120.0)
             };
-            world.steps[id].last_notice_at = world.now + delay;
-            say(world, id, Notice::NodesBusy);
-            world.steps[id].last_notice_at = 0.0;
+            world.allocations[allocation].facts.gets_no_step = true;
+            say_busy_after(world, id, delay);
             world.allocations[allocation].facts.lost_a_node = true;
             return;
         }
@@ -88,6 +97,12 @@ pub fn send(world: &mut World, step: StepId, order: &Order) {
             to_wrapper(world, id, Input::Order(order.clone()));
         }
     }
+}
+
+fn say_busy_after(world: &mut World, step: StepId, delay: f64) {
+    world.steps[step].last_notice_at = world.now + delay;
+    say(world, step, Notice::NodesBusy);
+    world.steps[step].last_notice_at = 0.0;
 }
 
 /// Lets srun print a line.

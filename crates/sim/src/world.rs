@@ -145,6 +145,8 @@ pub struct AllocationFacts {
     pub knows_it_is_superseded: bool,
     /// When srun said that Slurm would start no step.
     pub nodes_busy_at: Option<f64>,
+    /// That is not because the step before is still being cleared.
+    pub gets_no_step: bool,
 }
 
 /// One srun, with its tasks.

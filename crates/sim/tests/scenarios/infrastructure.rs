@@ -40,6 +40,13 @@ fn an_srun_that_thaws_and_kills_the_new_step_costs_no_retry() {
 }
 
 #[test]
+fn a_step_that_waits_for_the_one_before_it_is_no_node_failure() {
+    let mut scenario = long_training(&[(10.0, Fault::Requeue), (300.0, Fault::KillWrapper(1))]);
+    scenario.site.step_lingers = 120.0;
+    ends(&scenario, &format!("requeued {GOES_ON}"));
+}
+
+#[test]
 fn a_crash_on_a_node_that_is_cut_off_does_not_end_the_job() {
     let mut scenario = long_training(&[(10.0, Fault::NodesCutOff), (12.0, Fault::Crash(0))]);
     scenario.job.nodes = 1;

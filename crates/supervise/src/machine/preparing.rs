@@ -260,7 +260,9 @@ impl Preparing {
                         self.step = Step::RecordingStart(ready);
                         return None;
                     }
-                    context.last_attempt_restart = Some(context.config.restart_count);
+                    let restart = context.config.restart_count;
+                    context.is_retry =
+                        context.last_attempt_restart.replace(restart) == Some(restart);
                     return Some(PreparingEnd::Launch(Launch {
                         ready,
                         follows_node_failure: self.failed_node.was_waited_for,

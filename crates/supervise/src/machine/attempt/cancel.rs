@@ -45,15 +45,19 @@ pub struct AwaitedSave {
 
 impl CancelWatch {
     /// Acts on a new or a stronger cancel. This is not called once the trainers have ended.
-    pub fn follow(&mut self, context: &mut Context, saves: &Saves) {
+    ///
+    /// `may_save` is false until they have been told to start.
+    pub fn follow(&mut self, context: &mut Context, saves: &Saves, may_save: bool) {
         match (context.cancel, &self) {
             (None, _) | (_, Self::Terminating(_)) => {}
-            (Some(Cancel::Now), _) => *self = Self::Terminating(context.now()),
-            (Some(Cancel::AfterSave), Self::NotCancelled) => {
+            (Some(cancel), _) if cancel == Cancel::Now || !may_save => {
+                *self = Self::Terminating(context.now());
+            }
+            (Some(_), Self::NotCancelled) => {
                 let scan = TimedScan::start(context, ScanRequest::default(), MAX_BASELINE_WAIT);
                 *self = Self::FindingBaseline(scan);
             }
-            (Some(Cancel::AfterSave), _) => {}
+            (Some(_), _) => {}
         }
         if let Self::FindingBaseline(scan) = self
             && scan.is_over(context)

@@ -178,6 +178,7 @@ impl Attempt {
                     "the tasks did not start within a day",
                 );
             }
+            AttemptPhase::Launching { .. } => self.reasons.check_step(context, &self.ranks),
             AttemptPhase::Training => {
                 if let Some(detail) = self.reasons.stall.check(context, &self.ranks) {
                     self.reasons.set_fault(EndCause::Stalled, &detail);
@@ -185,7 +186,8 @@ impl Attempt {
             }
             _ => {}
         }
-        self.reasons.cancel.follow(context, &self.observer.saves);
+        let may_save = self.has_started_trainers;
+        (self.reasons.cancel).follow(context, &self.observer.saves, may_save);
         self.reasons.last_save.follow(context, &self.observer);
         if self.has_started_trainers
             && let Some(rehearsal) = &mut self.reasons.rehearsal

@@ -1,5 +1,7 @@
 //! All the reasons to stop an attempt: which news feeds which, and what they ask for together.
 
+use std::time::Duration;
+
 use slurmline_core::history::{AttemptEnd, EndCause, Failure, ProgressMark};
 use slurmline_slurm::srun::Notice;
 
@@ -13,9 +15,14 @@ use super::stall::StallWatch;
 use super::stop::StopRequest;
 use super::teardown::TeardownWatch;
 use super::time_limit::TimeLimitWatch;
+use crate::clock::Time;
 use crate::machine::context::Context;
 use crate::machine::messages::StorageError;
 use crate::protocol::Exit;
+
+/// A retry may have had to wait until the step before it was cleared. srun can miss that moment.
+/// After a minute or two it says that the nodes are busy, tries again, and gets its step at once.
+const LAST_TRY_TIME: Duration = Duration::from_secs(5);
 
 /// The watches of one attempt.
 #[derive(Debug, Default)]
@@ -28,6 +35,8 @@ pub struct Reasons {
     pub last_save: LastSaveWatch,
     pub rehearsal: Option<RehearsalWatch>,
     time_limit: TimeLimitWatch,
+    /// By when the tasks have to start, after srun has said that their nodes are busy.
+    step_deadline: Option<Time>,
     /// A reason to kill the trainers that needs no watching once it is found, with its explanation.
     fault: Option<(EndCause, String)>,
     /// Which rank first had to wait for the run directory, and why.
@@ -57,6 +66,23 @@ impl Reasons {
         self.fault.get_or_insert((cause, detail.to_owned()));
     }
 
+    /// Ends the attempt if its tasks should have started by now.
+    pub fn check_step(&mut self, context: &mut Context, ranks: &Ranks) {
+        if let Some(deadline) = self.step_deadline
+            && ranks.none_started()
+            && context.is_due(deadline)
+        {
+            self.give_up_on_step();
+        }
+    }
+
+    /// Slurm may process an old failure report after the restart. srun then waits for that node for
+    /// ever.
+    fn give_up_on_step(&mut self) {
+        let detail = "Slurm would start no step on the job's nodes";
+        self.set_fault(EndCause::NodeFailure, detail);
+    }
+
     /// Puts a crash or a stall down to nodes that have stopped answering.
     pub fn blame_nodes(&mut self, nodes: &str) {
         self.fault = Some((EndCause::NodeFailure, format!("no answer from {nodes}")));
@@ -83,11 +109,13 @@ impl Reasons {
             Notice::Cause(cause) => self.teardown.on_named_cause(cause, line),
             Notice::NodeUnreachable => self.set_fault(EndCause::NodeFailure, &line),
             Notice::OutOfMemory => self.crash.on_out_of_memory(),
-            // Slurm may process an old failure report after the restart. srun then waits for that
-            // node for ever.
             Notice::NodesBusy if context.config.restart_count > 0 && ranks.none_started() => {
-                let detail = "Slurm would start no step on the job's nodes";
-                self.set_fault(EndCause::NodeFailure, detail);
+                if context.is_retry {
+                    self.step_deadline
+                        .get_or_insert(context.now() + LAST_TRY_TIME);
+                } else {
+                    self.give_up_on_step();
+                }
             }
             Notice::TaskEnded {
                 host,
