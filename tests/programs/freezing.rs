@@ -89,6 +89,9 @@ fn an_unchanged_project_costs_no_git_status_until_its_commit_or_branch_changes()
     assert_eq!(state_after("git switch -q --detach"), "false 1");
     assert_eq!(state_after("true"), "false 0");
     assert_eq!(state_after(": > a.py"), "true 1");
+    let left_out = format!("echo a.py > .slurmlineignore; git add .; {COMMIT}");
+    assert_eq!(state_after(&left_out), "false 1");
+    assert_eq!(state_after("echo edit > a.py"), "true 1");
 }
 
 #[test]

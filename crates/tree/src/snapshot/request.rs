@@ -89,6 +89,7 @@ impl Request<'_> {
         tracked: &OnceLock<Tracked>,
     ) -> Option<Git> {
         if let Some(earlier) = earlier
+            && !leaves_out_tracked_file(listing, tracked.wait())
             && git::is_still_at(self.source, &earlier)
         {
             return Some(earlier);
@@ -107,6 +108,11 @@ impl Request<'_> {
 fn has_untracked_file(listing: &Listing, tracked: &Tracked) -> bool {
     let mut entries = listing.entries.iter();
     entries.any(|entry| !matches!(entry.kind, Kind::Dir) && !tracked.has(&entry.path))
+}
+
+/// An edit of such a file changes git's answer, and not the snapshot.
+fn leaves_out_tracked_file(listing: &Listing, tracked: &Tracked) -> bool {
+    listing.left_out.iter().any(|out| tracked.has(&out.path))
 }
 
 /// What the job reaches through links to the originals.

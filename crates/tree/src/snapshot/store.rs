@@ -101,7 +101,8 @@ pub fn put(
         (built, asking.join().expect("asking git does not panic"))
     });
     files::remove(&temporary)?;
-    let placed = Placed { git, ..built? };
+    let (id, is_new) = built?;
+    let placed = Placed { id, is_new, git };
     project.write_cache(&placed)?;
     Ok(placed)
 }
@@ -137,13 +138,14 @@ impl Project<'_> {
         Ok(count)
     }
 
-    /// Builds the snapshot in `temporary`, and renames that to its id.
+    /// Builds the snapshot in `temporary`, and renames that to its id. Returns the id, and whether it
+    /// is new to the store.
     fn build_and_rename(
         &mut self,
         temporary: &Path,
         previous: Option<Previous>,
         reporter: &dyn Reporter,
-    ) -> Result<Placed> {
+    ) -> Result<(String, bool)> {
         let entries = &self.listing.entries;
         let activity = format!("copying {}", self.source.display());
         let progress = Progress::start(&activity, self.listing.bytes, reporter);
@@ -160,19 +162,11 @@ impl Project<'_> {
         let path = self.store.snapshot(&id);
         files::mark_used(&path);
         match fs::rename(temporary, &path) {
-            Ok(()) => Ok(Placed {
-                id,
-                is_new: true,
-                git: None,
-            }),
+            Ok(()) => Ok((id, true)),
             // Another process was faster, or the snapshot was there and its cache was not.
             Err(_) if path.is_dir() => {
                 access::restrict_dirs(self.source, &path, entries)?;
-                Ok(Placed {
-                    id,
-                    is_new: false,
-                    git: None,
-                })
+                Ok((id, false))
             }
             Err(error) => Err(error.into()),
         }
