@@ -201,6 +201,7 @@ MaxJobCount=200000
 SchedulerParameters=sched_interval=1,bf_interval=2,batch_sched_delay=0
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
+MinJobAge=900
 KillWait=10
 SlurmdTimeout=30
 ReturnToService=2

@@ -64,6 +64,10 @@ impl Campaign {
             "the campaign failed; see the trainings above"
         );
         ensure!(
+            tally.known_loads > 0 && tally.known_saves > 0,
+            "status told of no load or of no save, so none was checked"
+        );
+        ensure!(
             tally.total_faults() >= self.wanted_faults,
             "too many faults missed"
         );

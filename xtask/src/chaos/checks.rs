@@ -126,6 +126,10 @@ fn check_slurms_view(trial: &mut Trial) -> Result<()> {
         successors.count() <= if trial.setting.resubmits { restarts } else { 0 },
         "some of these jobs are duplicates: {jobs:?}"
     );
+    ensure!(
+        jobs.last().is_some_and(|(_, state)| state == "COMPLETED"),
+        "Slurm does not call the finished job COMPLETED: {jobs:?}"
+    );
     for (job, state) in jobs.iter().rev().skip(1) {
         ensure!(
             state != "COMPLETED",

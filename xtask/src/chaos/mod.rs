@@ -31,7 +31,7 @@ const SHORT_CAMPAIGN_FAULTS: usize = 16;
 /// The arguments of `cargo xtask chaos`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Decides each training's trainer, options and faults; their timing is the machine's
+    /// Decides each training's trainer; on the cluster its faults also depend on where it runs
     #[arg(long)]
     seed: u64,
     /// Go on until this many faults have hit

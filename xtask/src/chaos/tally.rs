@@ -33,8 +33,8 @@ pub struct Tally {
     redone_at_limits: Redone,
     redone_otherwise: Redone,
     /// How many attempts had a `loaded`, and a `saves`, that was not null and so could be checked.
-    known_loads: usize,
-    known_saves: usize,
+    pub known_loads: usize,
+    pub known_saves: usize,
     /// How many trials have failed a check.
     pub failed_trials: usize,
 }

@@ -24,12 +24,11 @@ const CLUSTER_STEP_TIME: u64 = 150;
 const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What programs say while the controller is down, or a node is. Another trial may have done that.
-const TEMPORARY_ERRORS: [&str; 6] = [
+const TEMPORARY_ERRORS: [&str; 5] = [
     "Unable to contact",
     "Connection reset",
     "Zero Bytes were",
     "Socket timed out",
-    "is still",
     "currently not available",
 ];
 const TRIES: u32 = 30;
