@@ -19,6 +19,8 @@ class Training:
 
     def __call__(self, command: list[str]) -> None:
         self.pid = os.posix_spawn(command[0], command, os.environ)
+        # A trainer that runs inside submitit's process would get a preemption's TERM itself.
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(self.pid, signal.SIGTERM))
         _, status = os.waitpid(self.pid, 0)
         if status != 0:
             raise RuntimeError(f"the trainer ended with the wait status {status}")

@@ -9,7 +9,7 @@ use super::picture::{self, Curve};
 use super::shell::{shell, write_script};
 use super::submitit;
 use super::table::Row;
-use super::timing::Samples;
+
 use crate::journal::{self, AttemptLog, Event};
 
 /// The picture, in the home of the cluster's user and then in `docs`.
@@ -39,10 +39,10 @@ const TRAIN: &str = r#"
     newest=$(ls -v "$1"/{step_*.safetensors,checkpoint.pt} 2>/dev/null | tail -1)
     exec toy_trainer --out "$1" --journal "$1.jsonl" ${newest:+--resume "$newest"} "${@:2}""#;
 
-/// The usual script: pass the warning on, let the trainer save if it can, and requeue.
+/// The usual script: pass Slurm's signals on, let the trainer save if it can, and requeue.
 const REQUEUEING_SCRIPT: &str = r#"
     trap 'kill -USR1 $!; wait; scontrol requeue $SLURM_JOB_ID' USR1
-    trap wait TERM
+    trap 'kill -TERM $!; wait' TERM
     "$@" &
     wait $!"#;
 
@@ -90,6 +90,8 @@ fn run_with_preemptions() -> Result<()> {
     let started = Instant::now();
     for time in PREEMPTIONS {
         std::thread::sleep(time.saturating_sub(started.elapsed()));
+        let running = shell("squeue --me -h -t running")?;
+        ensure!(!running.is_empty(), "there is no job to preempt");
         shell("sbatch -o /dev/null -p urgent -N 2 --exclusive --wrap true")?;
     }
     let left = shell(
@@ -100,27 +102,21 @@ fn run_with_preemptions() -> Result<()> {
     Ok(())
 }
 
-/// How many runs did not finish, and what their interruptions cost the others.
+/// What an interruption cost on average, and how many runs stopped short of their end.
 fn describe(launcher: Launcher, trainer: usize) -> Result<String> {
     let mut redone = Vec::new();
-    let mut seconds = Vec::new();
+    let mut lost = 0;
     for run in 0..INTERVALS.len() {
         let training = Training::read(&launcher.dir(trainer, run))?;
-        if training.has_finished() {
-            redone.extend(training.steps_redone());
-            seconds.push(training.seconds());
-        }
+        redone.extend(training.steps_redone());
+        lost += usize::from(!training.has_finished());
     }
-    let (runs, finished) = (INTERVALS.len(), seconds.len());
-    let lost = format!("**{} of {runs} runs lost**", runs - finished);
-    if finished == 0 {
-        return Ok(lost);
-    }
+    let steps: u64 = redone.iter().sum();
     Ok(format!(
-        "**{:.0} steps redone** a run, in {:.1} interruptions; {lost}; done after {:.0} s",
-        redone.iter().sum::<u64>() as f64 / finished as f64,
-        redone.len() as f64 / finished as f64,
-        Samples::new(seconds).median()
+        "**{:.0} steps redone** for each of {} interruptions; **{lost} of {} runs lost**",
+        steps as f64 / redone.len() as f64,
+        redone.len(),
+        INTERVALS.len()
     ))
 }
 
@@ -156,7 +152,8 @@ impl Launcher {
         crate::cluster::home().join(format!("kept/{}-{trainer}-{run}", self.name()))
     }
 
-    /// Each has two minutes at a time, and is warned 30 s before their end.
+    /// Each has two minutes at a time, and asks for a warning 30 s before their end. Slurm sends its
+    /// own, which the other two launchers rely on, up to 30 s earlier than that.
     fn submit_held(self, dir: &Path, arguments: &str) -> String {
         let dir = dir.display();
         let command = format!("./train {dir} {arguments}");
@@ -187,10 +184,6 @@ impl Training {
     /// What each interruption cost.
     fn steps_redone(&self) -> impl Iterator<Item = u64> {
         journal::steps_redone(&self.0).into_iter().map(|it| it.1)
-    }
-
-    fn seconds(&self) -> f64 {
-        self.progress().last().map_or(0.0, |point| point.0)
     }
 
     /// The step that it was at, by the seconds from its first start.

@@ -5,7 +5,7 @@ use slurmline_core::clock;
 
 use super::shell::{CANCEL_ALL, shell, write_script};
 use super::table::Row;
-use super::timing::Samples;
+use super::timing::{Samples, count_system_calls};
 
 const RANKS: u32 = 1000;
 const SHAPE: &str = "-N 2 --ntasks-per-node 500";
@@ -65,18 +65,15 @@ fn calls_per_second_of_wait(jobs: u32) -> Result<u64> {
             "slurm-wait --timeout {seconds}s < ids || [ $? = 124 ]"
         ))
     };
-    let calls = wait(LONG)?.saturating_sub(wait(SHORT)?);
+    let (long, short) = (wait(LONG)?, wait(SHORT)?);
+    ensure!(long > short, "a longer wait made no more calls");
     shell(CANCEL_ALL)?;
-    Ok(calls / (LONG - SHORT))
+    Ok((long - short) / (LONG - SHORT))
 }
 
 /// The calls of a program's own threads. Those of Slurm's programs do not count.
 fn system_calls(line: &str) -> Result<u64> {
-    let count = shell(&format!(
-        "{{ strace -f -b execve -o trace {line}; }} >/dev/null
-         grep -vc -e resumed -e '+++' -e '---' trace"
-    ))?;
-    Ok(count.parse()?)
+    count_system_calls("-b execve", line)
 }
 
 fn stopping() -> Result<()> {

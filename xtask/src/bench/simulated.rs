@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use slurmline_core::history::State;
 use slurmline_sim::{Fault, JobOptions, Listening, Scenario, Trainer};
 
 use super::table::Row;
@@ -10,6 +11,7 @@ const HOUR: f64 = 3600.0;
 const DAY: f64 = 24.0 * HOUR;
 
 const WORK: f64 = 30.0 * DAY;
+const SAVE_TIME: f64 = 30.0;
 const NODES: f64 = 1024.0;
 const FAILURES_PER_NODE_DAY: f64 = 6.5 / 1000.0;
 const RUNS: u64 = 10;
@@ -39,14 +41,23 @@ fn describe(listening: Listening, stops_after_save: bool) -> Result<String> {
     let mut percents = Vec::new();
     let mut attempts = 0;
     for seed in 0..RUNS {
-        let run = slurmline_sim::run(scenario(seed, listening, stops_after_save));
+        // With exactly an hour, every limit would come just before a save, which is the worst case.
+        let save_interval = HOUR * (0.85 + 0.3 * (seed as f64 + 0.5) / RUNS as f64);
+        let run = slurmline_sim::run(scenario(seed, save_interval, listening, stops_after_save));
+        let state = run.outcome.as_ref().map(|outcome| outcome.state);
         ensure!(
-            run.violation.is_none() && run.story().ends_with("finished 0"),
+            run.violation.is_none() && state == Some(State::Finished),
             "run {seed} ended as {:?}, with the violation {:?}",
             run.outcome,
             run.violation
         );
-        percents.push(100.0 * WORK / run.seconds_with_nodes);
+        // The simulated trainer goes on during a save, and a real one does not.
+        let saves_after_warnings = match listening {
+            Listening::Never => 0,
+            _ => run.attempts.len(),
+        };
+        let saving = SAVE_TIME * (WORK / save_interval + saves_after_warnings as f64);
+        percents.push(100.0 * WORK / (run.seconds_with_nodes + saving));
         attempts += run.attempts.len() as u64;
     }
     percents.sort_by(f64::total_cmp);
@@ -60,7 +71,12 @@ fn describe(listening: Listening, stops_after_save: bool) -> Result<String> {
 }
 
 /// Two nodes are modelled, and the second fails as often as all of them together would.
-fn scenario(seed: u64, listening: Listening, stops_after_save: bool) -> Scenario {
+fn scenario(
+    seed: u64,
+    save_interval: f64,
+    listening: Listening,
+    stops_after_save: bool,
+) -> Scenario {
     let mut random = Rng::with_seed(seed);
     let mean_gap = DAY / (NODES * FAILURES_PER_NODE_DAY);
     let mut faults = Vec::new();
@@ -69,8 +85,6 @@ fn scenario(seed: u64, listening: Listening, stops_after_save: bool) -> Scenario
         time -= mean_gap * (1.0 - random.f64()).ln();
         faults.push((time, Fault::NodeDies(1)));
     }
-    // With exactly an hour, every limit would come just before a save, which is the worst case.
-    let save_interval = HOUR * (0.85 + 0.3 * (seed as f64 + 0.5) / RUNS as f64);
     Scenario {
         seed,
         job: JobOptions {
@@ -83,7 +97,7 @@ fn scenario(seed: u64, listening: Listening, stops_after_save: bool) -> Scenario
         trainer: Trainer {
             work: WORK as u64,
             save_interval: Some(save_interval),
-            save_time: 30.0,
+            save_time: SAVE_TIME,
             import_time: 120.0,
             listening,
             ..Trainer::default()

@@ -8,7 +8,7 @@ use super::generate::Tree;
 use super::shell::shell;
 use super::submitit;
 use super::table::Row;
-use super::timing::{Contender, Samples, peak_megabytes, time_in_turns};
+use super::timing::{Contender, Samples, count_system_calls, peak_megabytes, time_in_turns};
 use crate::cluster;
 
 const SNAPSHOT: &str = "slurm-snapshot --store ../store";
@@ -158,11 +158,8 @@ fn memory_and_path_calls(size: &Size, preparation: &str) -> Result<String> {
 
 /// Counts the system calls of a pipeline that name a file or list a directory.
 fn path_calls(size: &Size, pipeline: &str) -> Result<String> {
-    // strace also has lines for exits, for signals and for the second half of an interrupted call.
-    let calls = shell(&format!(
-        "strace -f -o ~/trace -e trace=%file,getdents64 bash -c '{pipeline}' >/dev/null
-         grep -vc -e resumed -e '+++' -e '---' ~/trace"
-    ))?;
-    let per_file = calls.parse::<f64>()? / size.files as f64;
+    let line = format!("bash -c '{pipeline}'");
+    let calls = count_system_calls("-e trace=%file,getdents64", &line)?;
+    let per_file = calls as f64 / size.files as f64;
     Ok(format!("{per_file:.1} path calls per file"))
 }

@@ -1,4 +1,4 @@
-//! Measuring the time and the memory of commands.
+//! Measuring the time, the memory and the system calls of commands.
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -25,6 +25,9 @@ impl Samples {
     /// The median, and the quartiles around it.
     pub fn describe(&self) -> String {
         let median = self.median();
+        if median.is_infinite() {
+            return "not in time".to_owned();
+        }
         let low = self.quartile(1);
         let high = self.quartile(3);
         let decimals = if median < 100.0 { 1 } else { 0 };
@@ -97,6 +100,16 @@ pub fn peak_megabytes(pipeline: &str) -> Result<f64> {
     };
     let kilobytes: f64 = shell(&format!("{measured} >/dev/null; cat ~/memory"))?.parse()?;
     Ok(kilobytes / 1024.0)
+}
+
+/// The system calls of the command that starts `line`, as far as strace's `options` select them.
+pub fn count_system_calls(options: &str, line: &str) -> Result<u64> {
+    // strace also has lines for exits, for signals and for the second half of an interrupted call.
+    let count = shell(&format!(
+        "{{ strace -f {options} -o ~/trace {line}; }} >/dev/null
+         grep -vc -e resumed -e '+++' -e '---' ~/trace"
+    ))?;
+    Ok(count.parse()?)
 }
 
 /// The milliseconds that a pipeline takes. It runs with no shell, whose own start would be a good
