@@ -17,7 +17,9 @@ if slurm-checkpoint "$out" --is-finished; then
     echo "$out is finished"
     exit 0
 fi
-CHECKPOINT=$(slurm-checkpoint "$out") || CHECKPOINT=
+# If OUT has files but no usable checkpoint, the job stops rather than train from zero over them.
+CHECKPOINT=
+[[ -z $(ls -A "$out") ]] || CHECKPOINT=$(slurm-checkpoint "$out")
 export CHECKPOINT
 
 clean_up() {

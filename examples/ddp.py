@@ -72,7 +72,7 @@ def main() -> None:
     device = join_group(args.dist_url)
     leads = dist.get_rank() == 0
 
-    torch.manual_seed(0)
+    torch.manual_seed(int(os.environ.get("SEED", "0")))
     model = nn.Sequential(nn.Linear(8, 64), nn.Tanh(), nn.Linear(64, 1)).to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=args.lr, momentum=0.9)
     args.out.mkdir(parents=True, exist_ok=True)
