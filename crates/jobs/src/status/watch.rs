@@ -14,7 +14,7 @@ const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The files of this many pending jobs are read at each poll. Jobs mostly start in their order.
-const PENDING_JOBS_TO_READ: usize = 64;
+const PENDING_JOBS_TO_READ: usize = 8;
 
 /// Jobs that are followed until they end.
 pub struct Watch {
