@@ -87,6 +87,17 @@ mod tests {
         }
     }
 
+    fn has_heading(page: &std::path::Path, anchor: &str) -> bool {
+        let is_kept = |letter: &char| letter.is_alphanumeric() || " -".contains(*letter);
+        let text = fs_err::read_to_string(page).unwrap();
+        text.lines()
+            .filter(|line| line.starts_with('#'))
+            .any(|heading| {
+                let words = String::from_iter(heading.to_lowercase().chars().filter(is_kept));
+                words.trim().replace(' ', "-") == anchor
+            })
+    }
+
     #[test]
     fn every_link_between_the_docs_leads_somewhere() {
         let mut pages = vec![tools::repository().join("README.md")];
@@ -97,9 +108,16 @@ mod tests {
             let text = fs_err::read_to_string(&page).unwrap();
             // A link is `[text](path)` or `[text](path#heading)`.
             for from_path_on in text.split("](").skip(1) {
-                let (path, _) = from_path_on.split_once([')', '#']).unwrap();
-                let target = page.with_file_name(path);
-                assert!(target.exists(), "{} links to {path}", page.display());
+                let (link, _) = from_path_on.split_once(')').unwrap();
+                let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+                let target = if path.is_empty() {
+                    page.clone()
+                } else {
+                    page.with_file_name(path)
+                };
+                let is_there =
+                    target.exists() && (anchor.is_empty() || has_heading(&target, anchor));
+                assert!(is_there, "{} links to {link}", page.display());
             }
         }
     }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use slurmline_core::clock;
 
 use super::picture::{self, Curve};
 use super::shell::{shell, write_script};
@@ -22,14 +23,14 @@ const TRAINERS: [(&str, &str); 3] = [
     ("a handler", "--layout numbered --handler --handler-on TERM"),
 ];
 const STEPS: u64 = 3000;
-/// The steps between two saves, for each run. They differ so that interruptions come at all points
-/// of an interval.
-const INTERVALS: [u64; 8] = [165, 175, 185, 195, 205, 215, 225, 235];
-/// The picture shows this run of the first kind of trainer.
-const PICTURED_RUN: usize = 3;
-
+/// The steps between two saves, for each run. They differ, also between the kinds of trainer, so
+/// that interruptions come at all points of an interval.
+const INTERVALS: [u64; 8] = [162, 172, 182, 192, 202, 212, 222, 232];
 /// When an urgent job takes all nodes, from the first start.
 const PREEMPTIONS: [Duration; 2] = [Duration::from_secs(50), Duration::from_secs(220)];
+
+/// An attempt that ends within this many seconds of one was ended by it.
+const PREEMPTION_TIME: f64 = 5.0;
 
 /// The trainer resumes from its newest checkpoint by itself, so every launcher runs the same line.
 const TRAIN: &str = r#"
@@ -62,6 +63,7 @@ pub fn measure() -> Result<()> {
     write_script("requeueing.sh", "/bin/bash", REQUEUEING_SCRIPT)?;
     for (trainer, (_, arguments)) in TRAINERS.iter().enumerate() {
         for (run, interval) in INTERVALS.iter().enumerate() {
+            let interval = interval + 3 * trainer as u64;
             let arguments = format!(
                 "--steps {STEPS} --step-time 100 --save-every {interval} --save-time 1000 {arguments}"
             );
@@ -70,28 +72,32 @@ pub fn measure() -> Result<()> {
             }
         }
     }
-    run_with_preemptions()?;
+    let preemptions = run_with_preemptions()?;
 
     for (trainer, (name, _)) in TRAINERS.iter().enumerate() {
+        let describe = |launcher| describe(launcher, trainer, &preemptions);
         Row {
             work: &format!("Work kept, {name}"),
-            baseline: &format!("`sbatch`, {}", describe(Launcher::Sbatch, trainer)?),
-            slurmline: &describe(Launcher::Slurmline, trainer)?,
+            baseline: &format!("`sbatch`, {}", describe(Launcher::Sbatch)?),
+            slurmline: &describe(Launcher::Slurmline)?,
             target: "none lost",
-            submitit: &describe(Launcher::Submitit, trainer)?,
+            submitit: &describe(Launcher::Submitit)?,
         }
         .print()?;
     }
     draw()
 }
 
-fn run_with_preemptions() -> Result<()> {
+/// Returns the times of the preemptions.
+fn run_with_preemptions() -> Result<Vec<f64>> {
     shell("squeue --me -h -o %i | xargs scontrol release")?;
     let started = Instant::now();
+    let mut times = Vec::new();
     for time in PREEMPTIONS {
         std::thread::sleep(time.saturating_sub(started.elapsed()));
         let running = shell("squeue --me -h -t running")?;
         ensure!(!running.is_empty(), "there is no job to preempt");
+        times.push(clock::now());
         shell("sbatch -o /dev/null -p urgent -N 2 --exclusive --wrap true")?;
     }
     let left = shell(
@@ -99,42 +105,62 @@ fn run_with_preemptions() -> Result<()> {
            squeue --me -h"#,
     )?;
     ensure!(left.is_empty(), "these jobs do not end: {left}");
-    Ok(())
+    Ok(times)
 }
 
-/// What an interruption cost on average, and how many runs stopped short of their end.
-fn describe(launcher: Launcher, trainer: usize) -> Result<String> {
-    let mut redone = Vec::new();
+/// What a time limit and a preemption cost on average, and how many runs stopped short of their end.
+fn describe(launcher: Launcher, trainer: usize, preemptions: &[f64]) -> Result<String> {
+    let (mut at_limits, mut at_preemptions) = (Vec::new(), Vec::new());
     let mut lost = 0;
     for run in 0..INTERVALS.len() {
         let training = Training::read(&launcher.dir(trainer, run))?;
-        redone.extend(training.steps_redone());
+        for (log, steps) in journal::steps_redone(&training.0) {
+            let (_, ended) = log.span();
+            if preemptions
+                .iter()
+                .any(|time| (ended - time).abs() < PREEMPTION_TIME)
+            {
+                at_preemptions.push(steps);
+            } else {
+                at_limits.push(steps);
+            }
+        }
         lost += usize::from(!training.has_finished());
     }
-    let steps: u64 = redone.iter().sum();
+    let mean = |steps: &[u64]| steps.iter().sum::<u64>() as f64 / steps.len() as f64;
     Ok(format!(
-        "**{:.0} steps redone** for each of {} interruptions; **{lost} of {} runs lost**",
-        steps as f64 / redone.len() as f64,
-        redone.len(),
+        "steps redone: **{:.0}** at each of {} limits, **{:.0}** at each of {} preemptions; \
+         **{lost} of {} runs lost**",
+        mean(&at_limits),
+        at_limits.len(),
+        mean(&at_preemptions),
+        at_preemptions.len(),
         INTERVALS.len()
     ))
 }
 
+/// Draws the first run with numbered saves that no launcher lost, since a loss is mostly chance.
 fn draw() -> Result<()> {
-    let mut curves = Vec::new();
-    for launcher in Launcher::ALL {
-        let training = Training::read(&launcher.dir(0, PICTURED_RUN))?;
-        let outcome = if training.has_finished() {
-            format!("{} steps redone", training.steps_redone().sum::<u64>())
-        } else {
-            "run lost".to_owned()
-        };
-        curves.push(Curve {
-            label: format!("{}: {outcome}", launcher.name()),
-            points: training.progress(),
-        });
+    for run in 0..INTERVALS.len() {
+        let mut curves = Vec::new();
+        for launcher in Launcher::ALL {
+            let training = Training::read(&launcher.dir(0, run))?;
+            if training.has_finished() {
+                curves.push(Curve {
+                    label: format!(
+                        "{}: {} steps redone",
+                        launcher.name(),
+                        training.steps_redone()
+                    ),
+                    points: training.progress(),
+                });
+            }
+        }
+        if curves.len() == Launcher::ALL.len() {
+            return Ok(fs_err::write(PICTURE, picture::draw(&curves))?);
+        }
     }
-    Ok(fs_err::write(PICTURE, picture::draw(&curves))?)
+    bail!("there is no run to draw, since each was lost by some launcher")
 }
 
 impl Launcher {
@@ -181,9 +207,8 @@ impl Training {
         self.0.iter().any(|log| log.has(Event::Done))
     }
 
-    /// What each interruption cost.
-    fn steps_redone(&self) -> impl Iterator<Item = u64> {
-        journal::steps_redone(&self.0).into_iter().map(|it| it.1)
+    fn steps_redone(&self) -> u64 {
+        journal::steps_redone(&self.0).iter().map(|it| it.1).sum()
     }
 
     /// The step that it was at, by the seconds from its first start.
@@ -226,7 +251,7 @@ mod tests {
                 (11.0, 40)
             ]
         );
-        assert_eq!(Vec::from_iter(training.steps_redone()), [7]);
+        assert_eq!(training.steps_redone(), 7);
         assert!(training.has_finished());
     }
 }

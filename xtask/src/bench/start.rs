@@ -22,6 +22,8 @@ struct Launcher {
     milliseconds: Vec<f64>,
     /// The peak memory of the trainer's parent, in the latest round.
     megabytes: f64,
+    /// The part of that which other tasks cannot share.
+    own_megabytes: f64,
 }
 
 impl Launcher {
@@ -30,6 +32,7 @@ impl Launcher {
             submit,
             milliseconds: Vec::new(),
             megabytes: 0.0,
+            own_megabytes: 0.0,
         }
     }
 
@@ -44,12 +47,23 @@ impl Launcher {
             self.submit
         ))?;
         let words: Vec<&str> = line.split_whitespace().collect();
-        let [launched, started, "VmHWM:", kilobytes, "kB"] = words[..] else {
-            bail!("the trainer wrote `{line}`, and not two times and a size");
+        let [
+            launched,
+            started,
+            "VmHWM:",
+            kilobytes,
+            "kB",
+            "RssAnon:",
+            own,
+            "kB",
+        ] = words[..]
+        else {
+            bail!("the trainer wrote `{line}`, and not two times and two sizes");
         };
         let seconds = started.parse::<f64>()? - launched.parse::<f64>()?;
         self.milliseconds.push(seconds * 1000.0);
         self.megabytes = kilobytes.parse::<f64>()? / 1024.0;
+        self.own_megabytes = own.parse::<f64>()? / 1024.0;
         Ok(())
     }
 
@@ -63,15 +77,17 @@ impl Launcher {
         let added = samples.median() - baseline.median();
         let megabytes = self.megabytes;
         format!(
-            "**{added:+.1} ms**, {}; **{megabytes:.1} MB**",
-            samples.describe()
+            "**{added:+.1} ms**, {}; **{megabytes:.1} MB**, {:.1} MB its own",
+            samples.describe(),
+            self.own_megabytes
         )
     }
 }
 
 /// From the batch script's last line before its launcher to the trainer's first line.
 fn start_up() -> Result<()> {
-    let trainer = "echo $T0 $(date +%s.%N) $(grep VmHWM /proc/$PPID/status) > started.tmp
+    let trainer =
+        "echo $T0 $(date +%s.%N) $(grep -e VmHWM -e RssAnon /proc/$PPID/status) > started.tmp
                    mv started.tmp started";
     write_script("trainer", "/bin/bash", trainer)?;
     let setup = "export T0=$(date +%s.%N)";
