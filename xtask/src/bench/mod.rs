@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(
             !args.programs.are_given(),
             "the parts on the cluster measure the static programs; \
-             add `--part redone,watching`, or leave out `--programs`"
+             add `--part redone,watching,simulated`, or leave out `--programs`"
         );
         measure_on_cluster(&on_cluster, &args.setup)?;
     }
