@@ -36,13 +36,14 @@ const REQUEUE_MARGIN: f64 = 16.0;
 const MAX_NEWS_DELAY: f64 = 0.2;
 
 pub fn on_input(world: &mut World, id: AllocationId, input: &Input) {
+    let is_srun_alive = world.steps.last().is_some_and(|step| step.is_srun_alive);
     let facts = &mut world.allocations[id].facts;
     match input {
         Input::Scheduler(_, AllocationState::Running { .. }) => facts.has_heard_end = true,
         Input::Scheduler(_, AllocationState::Grace { .. }) => facts.unexplained_grace_since = None,
         Input::Superseded => facts.knows_it_is_superseded = true,
         Input::Launch(number, LaunchEvent::Notice(Notice::NodesBusy, _))
-            if Some(*number) == facts.last_attempt && facts.gets_no_step =>
+            if Some(*number) == facts.last_attempt && facts.gets_no_step && is_srun_alive =>
         {
             facts.nodes_busy_at = Some(world.now);
         }

@@ -47,6 +47,16 @@ fn a_step_that_waits_for_the_one_before_it_is_no_node_failure() {
 }
 
 #[test]
+fn a_job_that_is_preempted_while_it_waits_for_a_step_still_gets_its_successor() {
+    let mut scenario = long_training(&[(10.0, Fault::KillWrapper(1)), (40.0, Fault::Preempt(0))]);
+    scenario.job.resubmits = true;
+    scenario.site.allows_requeue = false;
+    scenario.site.kill_wait = 10;
+    scenario.site.step_lingers = 120.0;
+    ends(&scenario, "infrastructure preempted finished: finished 0");
+}
+
+#[test]
 fn a_crash_on_a_node_that_is_cut_off_does_not_end_the_job() {
     let mut scenario = long_training(&[(10.0, Fault::NodesCutOff), (12.0, Fault::Crash(0))]);
     scenario.job.nodes = 1;

@@ -45,19 +45,15 @@ pub struct AwaitedSave {
 
 impl CancelWatch {
     /// Acts on a new or a stronger cancel. This is not called once the trainers have ended.
-    ///
-    /// `may_save` is false until they have been told to start.
-    pub fn follow(&mut self, context: &mut Context, saves: &Saves, may_save: bool) {
+    pub fn follow(&mut self, context: &mut Context, saves: &Saves) {
         match (context.cancel, &self) {
             (None, _) | (_, Self::Terminating(_)) => {}
-            (Some(cancel), _) if cancel == Cancel::Now || !may_save => {
-                *self = Self::Terminating(context.now());
-            }
-            (Some(_), Self::NotCancelled) => {
+            (Some(Cancel::Now), _) => *self = Self::Terminating(context.now()),
+            (Some(Cancel::AfterSave), Self::NotCancelled) => {
                 let scan = TimedScan::start(context, ScanRequest::default(), MAX_BASELINE_WAIT);
                 *self = Self::FindingBaseline(scan);
             }
-            (Some(_), _) => {}
+            (Some(Cancel::AfterSave), _) => {}
         }
         if let Self::FindingBaseline(scan) = self
             && scan.is_over(context)

@@ -186,8 +186,7 @@ impl Attempt {
             }
             _ => {}
         }
-        let may_save = self.has_started_trainers;
-        (self.reasons.cancel).follow(context, &self.observer.saves, may_save);
+        self.reasons.cancel.follow(context, &self.observer.saves);
         self.reasons.last_save.follow(context, &self.observer);
         if self.has_started_trainers
             && let Some(rehearsal) = &mut self.reasons.rehearsal
@@ -219,7 +218,10 @@ impl Attempt {
             AttemptPhase::Killing { .. } | AttemptPhase::Concluding(_) => return,
         };
         let mut urgency = request.urgency;
-        if context.is_due(request.deadline) {
+        // Tasks that wait for their step answer no order, and have nothing to save. A time limit
+        // may still be extended.
+        let is_final = urgency > Urgency::NotYet && request.cause != EndCause::Timeout;
+        if (is_final && !self.has_started_trainers) || context.is_due(request.deadline) {
             urgency = Urgency::Kill;
         }
         let is_held_back = match urgency {
