@@ -116,6 +116,12 @@ fn a_trainer_that_requeues_itself_and_trains_on_keeps_its_allocation() {
 }
 
 #[test]
+fn a_trainer_that_answers_and_goes_on_saving_often_is_interrupted() {
+    let s = with_trainer("trap 'save; periodic' USR1; idle");
+    assert_has(&proof(&s, RESUMING), &["the job resumes"]);
+}
+
+#[test]
 fn a_handler_for_term_is_tried() {
     let s = with_trainer("trap 'save; exit' TERM; idle");
     let report = proof(&s, &format!("--rehearsal-time 30s {RESUMING}"));

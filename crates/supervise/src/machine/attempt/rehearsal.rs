@@ -187,7 +187,10 @@ impl RehearsalWatch {
 
     /// Lightning saves and trains on, so the trainer's exit is not waited for.
     fn await_answer(&mut self, context: &mut Context, observer: &Observer, asked_at: Time) {
-        if observer.saves.is_under_way(context) {
+        let saves = &observer.saves;
+        // A trainer that saves every few seconds is never quiet. Its next save ends the one before.
+        let has_saved_again = saves.without_latest().asked_count > 0 && !saves.is_writing();
+        if saves.is_under_way(context) && !has_saved_again {
             return;
         }
         if let Some(save) = observer.saves.last()
