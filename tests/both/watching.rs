@@ -221,3 +221,11 @@ fn a_name_in_a_checkpoint_that_is_not_text_does_not_stop_the_restart() {
     let id = s.ok("slurm-submit --retries 1 -- ./train");
     s.ends(&id, "crashed finished: finished 0");
 }
+
+#[test]
+fn wait_tells_of_a_finished_job_that_started_from_zero() {
+    let s = sandbox();
+    s.write("old/step_5.ckpt", "weights").write("save", SAVE);
+    let line = "slurm-submit --resume-from old/step_5.ckpt -- ./save 1 | slurm-wait";
+    s.says(line, 0, "began to save without loading");
+}

@@ -121,6 +121,18 @@ fn origin(run: &Run, attempt: &Attempt) -> String {
     }
 }
 
+/// What a job that has finished may still have done wrong, such as to start from zero.
+pub fn doubts(job: &JobRef, status: &Status) -> Vec<String> {
+    let has_started_over = status
+        .attempts
+        .iter()
+        .any(|it| it.observed.loaded == Some(false));
+    match job.run() {
+        Some(run) if has_started_over => warning_lines(&Details::read(run, status)),
+        _ => Vec::new(),
+    }
+}
+
 fn warning_lines(details: &Details) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(not_loaded) = &details.not_loaded {

@@ -122,6 +122,12 @@ impl WaitDisplay {
             } else {
                 output::note(describe::failure(job, status).join("\n"));
             }
+        } else {
+            let doubts = describe::doubts(job, status);
+            if !doubts.is_empty() {
+                output::note(describe::headline(job, status));
+                output::note(doubts.join("\n"));
+            }
         }
         let Some(format) = &self.format else {
             return Ok(());

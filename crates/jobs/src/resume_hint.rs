@@ -171,8 +171,8 @@ fn guess(script: &str, checkpoint: &Path) -> Option<Guess> {
     None
 }
 
-/// The shortest quoted option in `script` with "resume" in its name, with `{checkpoint}` as its
-/// value if it takes one.
+/// The shortest quoted option in `script` with "resume" in its name, or else Lightning's
+/// `--ckpt_path`. It has `{checkpoint}` as its value if it takes one.
 fn resume_option(script: &str) -> Option<String> {
     let mut options = Vec::new();
     for (start, _) in script.match_indices("--") {
@@ -183,11 +183,14 @@ fn resume_option(script: &str) -> Option<String> {
         let rest = script[start..].trim_start_matches(is_in_name);
         let name = &script[start..script.len() - rest.len()];
         let is_negation = name.starts_with("--no-") || name.starts_with("--no_");
-        if name.contains("resume") && !is_negation && rest.starts_with(['"', '\'']) {
+        let is_for_resuming = name.contains("resume") || name.replace('-', "_") == "__ckpt_path";
+        if is_for_resuming && !is_negation && rest.starts_with(['"', '\'']) {
             options.push((name, rest));
         }
     }
-    let (name, rest) = options.into_iter().min_by_key(|(name, _)| name.len())?;
+    let (name, rest) = options
+        .into_iter()
+        .min_by_key(|(name, _)| (!name.contains("resume"), name.len()))?;
     let declaration = rest.split(')').next().unwrap_or(rest);
     let switches = ["store_true", "is_flag", "BooleanOptionalAction"];
     if switches.iter().any(|word| declaration.contains(word)) {
@@ -277,6 +280,11 @@ mod tests {
     fn the_script_outranks_the_checkpoints_name() {
         for (script, expected) in [
             ("LightningCLI(Model)", "--ckpt_path={checkpoint}"),
+            ("add('--ckpt_path')", "--ckpt_path={checkpoint}"),
+            (
+                "add('--ckpt-path')\nadd('--resume_training')",
+                "--resume_training={checkpoint}",
+            ),
             ("add('--resume', action='store_true')", "--resume"),
             (
                 "add('--no-resume')\nadd(\"--resume-from\")\nadd('--x', action='store_true')",

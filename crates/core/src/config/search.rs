@@ -153,7 +153,7 @@ impl Config {
         let own = self.files.iter().flat_map(|file| file.profiles.keys());
         let known = own.chain(built_in.keys()).map(String::as_str);
         let otherwise =
-            format!("add [profile.{name}] to slurmline.toml; `cargo slurm config` lists the files");
+            format!("add [profile.{name}] to slurmline.toml; `cargo-slurm config` lists the files");
         let advice = text::suggest(name, known, &otherwise);
         let names: Vec<_> = built_in.keys().map(String::as_str).collect();
         let hint = format!("{advice} (built in: {})", names.join(", "));

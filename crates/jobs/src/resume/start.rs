@@ -75,7 +75,9 @@ pub fn choose<'a>(
         "job {} left no checkpoint in {}",
         old.label,
         old_dir.map(|dir| paths::text(dir)).unwrap_or_default(),
-        hint = "name it with `--checkpoint GLOB`, or start again with `--fresh`"
+        hint = "`slurm-checkpoint {}` says what was passed over; name another with `--checkpoint GLOB`, \
+                or start again with `--fresh`",
+        old.found.job.quoted_label()
     );
 }
 
