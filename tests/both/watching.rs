@@ -1,7 +1,7 @@
 //! Watching what the trainer saves and loads, and stopping at a save.
 
 use crate::sandbox;
-use crate::sandbox::{Sandbox, toy};
+use crate::sandbox::{SAVE, Sandbox, toy};
 
 /// A trainer that counts its steps in `ckpt.pt`, and reads them back if it gets `--resume`. Its
 /// first attempt crashes after two saves, and any other finishes after one.
