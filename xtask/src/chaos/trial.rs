@@ -37,7 +37,7 @@ const PAUSE_BETWEEN_TRIES: Duration = Duration::from_secs(2);
 /// Lists the id and the state of each job that Slurm has from this trial's home, the latest last.
 const LIST_SLURMS_JOBS: &str = r#"
     squeue -h -t all -S i -o '%i %T %Z %o' |
-        { grep " $HOME .*script.sh" || true; } |
+        { grep " $HOME .*/.slurmline/" || true; } |
         cut -d' ' -f1,2"#;
 
 /// Where trials run.
