@@ -100,3 +100,16 @@ fn a_history_that_cannot_be_opened_until_the_time_limit_does_not_end_the_job() {
     s.ok("rm ~/fault");
     s.ends(&id, "finished: finished 0");
 }
+
+#[test]
+fn an_allocation_in_which_slurm_starts_no_step_is_given_up() {
+    let s = sandbox();
+    s.fake(
+        "srun",
+        r#"if [ "${SLURM_RESTART_COUNT:-0}" != 0 ]; then exec /usr/bin/srun "$@"; fi
+           echo "srun: Job $SLURM_JOB_ID step creation temporarily disabled, retrying (Requested nodes are busy)" >&2
+           exec sleep 600"#,
+    );
+    let job = s.ok("slurm-submit -- true");
+    s.ends(&job, "node-failure finished: finished 0");
+}

@@ -58,8 +58,7 @@ pub struct Context {
     pub attempt_count: u32,
     /// The restart count of the allocation that started the latest attempt.
     pub last_attempt_restart: Option<u32>,
-    /// The latest attempt is not the first of its allocation.
-    pub is_retry: bool,
+
     /// The latest attempt was offered a checkpoint.
     pub was_offered_checkpoint: bool,
     /// The nodes that the job has found to be bad.
@@ -102,7 +101,7 @@ impl Context {
             ends: Vec::new(),
             attempt_count: 0,
             last_attempt_restart: None,
-            is_retry: false,
+
             was_offered_checkpoint: false,
             excluded_nodes: Vec::new(),
             keeping: Keeping::default(),

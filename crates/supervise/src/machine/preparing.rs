@@ -260,9 +260,7 @@ impl Preparing {
                         self.step = Step::RecordingStart(ready);
                         return None;
                     }
-                    let restart = context.config.restart_count;
-                    context.is_retry =
-                        context.last_attempt_restart.replace(restart) == Some(restart);
+                    context.last_attempt_restart = Some(context.config.restart_count);
                     return Some(PreparingEnd::Launch(Launch {
                         ready,
                         follows_node_failure: self.failed_node.was_waited_for,

@@ -152,6 +152,9 @@ impl Attempt {
             self.reasons.set_fault(EndCause::Crashed, detail);
             return;
         };
+        if context.cancel.is_some() {
+            return;
+        }
         let is_watched = self.observer.allows_start(context, roster.nodes.len());
         if !self.reasons.node_check.has_passed(context, &roster) || !is_watched {
             return;
@@ -167,6 +170,10 @@ impl Attempt {
 
     /// Stops the trainers if there is a reason to, and moves on to Concluding once they have ended.
     fn supervise_trainers(&mut self, context: &mut Context) {
+        // Slurm also starts no step in a job that it is ending.
+        if context.term_at.is_none() && !matches!(self.phase, AttemptPhase::Killing { .. }) {
+            (self.reasons).check_step(context, &self.ranks, self.launcher_has_exited);
+        }
         if self.ranks.all_ended() || self.launcher_has_exited {
             self.start_concluding(context);
             return;
@@ -178,7 +185,7 @@ impl Attempt {
                     "the tasks did not start within a day",
                 );
             }
-            AttemptPhase::Launching { .. } => self.reasons.check_step(context, &self.ranks),
+
             AttemptPhase::Training => {
                 if let Some(detail) = self.reasons.stall.check(context, &self.ranks) {
                     self.reasons.set_fault(EndCause::Stalled, &detail);

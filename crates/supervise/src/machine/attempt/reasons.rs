@@ -16,6 +16,7 @@ use super::stop::StopRequest;
 use super::teardown::TeardownWatch;
 use super::time_limit::TimeLimitWatch;
 use crate::clock::Time;
+use crate::machine::config::RestartMode;
 use crate::machine::context::Context;
 use crate::machine::messages::StorageError;
 use crate::protocol::Exit;
@@ -66,21 +67,18 @@ impl Reasons {
         self.fault.get_or_insert((cause, detail.to_owned()));
     }
 
-    /// Ends the attempt if its tasks should have started by now.
-    pub fn check_step(&mut self, context: &mut Context, ranks: &Ranks) {
+    /// Gives the allocation up if its tasks should have started by now.
+    ///
+    /// srun can wait for ever: after Slurm has processed an old report of a failed node, or after the
+    /// controller was restarted just as the step was asked for.
+    pub fn check_step(&mut self, context: &mut Context, ranks: &Ranks, has_srun_exited: bool) {
         if let Some(deadline) = self.step_deadline
             && ranks.none_started()
-            && context.is_due(deadline)
+            && (has_srun_exited || context.is_due(deadline))
         {
-            self.give_up_on_step();
+            let detail = "Slurm would start no step on the job's nodes";
+            self.set_fault(EndCause::NodeFailure, detail);
         }
-    }
-
-    /// Slurm may process an old failure report after the restart. srun then waits for that node for
-    /// ever.
-    fn give_up_on_step(&mut self) {
-        let detail = "Slurm would start no step on the job's nodes";
-        self.set_fault(EndCause::NodeFailure, detail);
     }
 
     /// Puts a crash or a stall down to nodes that have stopped answering.
@@ -109,13 +107,9 @@ impl Reasons {
             Notice::Cause(cause) => self.teardown.on_named_cause(cause, line),
             Notice::NodeUnreachable => self.set_fault(EndCause::NodeFailure, &line),
             Notice::OutOfMemory => self.crash.on_out_of_memory(),
-            Notice::NodesBusy if context.config.restart_count > 0 && ranks.none_started() => {
-                if context.is_retry {
-                    self.step_deadline
-                        .get_or_insert(context.now() + LAST_TRY_TIME);
-                } else {
-                    self.give_up_on_step();
-                }
+            Notice::NodesBusy if context.config.restart_mode != RestartMode::InPlace => {
+                self.step_deadline
+                    .get_or_insert(context.now() + LAST_TRY_TIME);
             }
             Notice::TaskEnded {
                 host,
