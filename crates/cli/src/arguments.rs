@@ -80,7 +80,7 @@ fn long_flag(command: &Command, name: &str) -> Result<(String, bool)> {
         Some(near) => format!("did you mean --{near}?"),
         None if !started.is_empty() => format!("did you mean --{}?", started.join(", --")),
         None => {
-            "a trainer's own options go last, as in `-- python train.py --lr 1`; --help lists ours"
+            "a trainer's own options go after its command, and that after `--`; --help lists ours"
                 .to_owned()
         }
     };
