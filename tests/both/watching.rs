@@ -215,7 +215,7 @@ fn a_name_in_a_checkpoint_that_is_not_text_does_not_stop_the_restart() {
         "train",
         r"[ $SLURMLINE_ATTEMPT = 0 ] || exit 0
          mkdir $SLURMLINE_RUN_DIR/step_5; cd $SLURMLINE_RUN_DIR/step_5
-         echo w | tee model.pt $'caf\xe9.pt'
+         echo w > model.pt; echo w > $'caf\xe9.pt'
          exit 3",
     );
     let id = s.ok("slurm-submit --retries 1 -- ./train");

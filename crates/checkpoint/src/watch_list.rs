@@ -49,6 +49,9 @@ impl WatchList {
             glob: glob.map(str::to_owned),
             conventions: inventory.conventions.clone(),
         };
+        // The list goes to the nodes as JSON, which holds only text. A trainer may choose any name.
+        list.directories.retain(|path| path.to_str().is_some());
+        list.loadable.retain(|path| path.to_str().is_some());
         if let (Some(chosen), Ok(classifier)) = (inventory.chosen(), list.classifier()) {
             let paths = chosen.checked.iter().map(|file| &file.path);
             let files = paths.filter_map(|path| classifier.file(disk::relative_to(path, root)));

@@ -191,7 +191,8 @@ fn deliver(outbox: Receiver<ToWrapper>, plan: Plan, mut pipes: Vec<Box<dyn Write
 }
 
 fn to_line(message: &ToWrapper) -> String {
-    serde_json::to_string(message).expect("a plan's paths come from a record, and so are UTF-8")
+    serde_json::to_string(message)
+        .expect("a plan's paths were stored as JSON or checked, and so are UTF-8")
         + "\n"
 }
 
