@@ -45,8 +45,7 @@ pub struct ProcessTree {
 impl Process {
     /// The process that has `pid` now. `None` if there is none, or only a zombie.
     pub fn find(pid: i32) -> Option<Self> {
-        let stat = procfs::process::Process::new(pid).ok()?.stat().ok()?;
-        Self::living(&stat)
+        Self::living(&stat_of(pid)?)
     }
 
     /// Whether it is still running.
@@ -146,7 +145,7 @@ impl<F: Fn(i32) -> Vec<i32>> Walk<F> {
     }
 
     fn tree(&mut self, pid: i32) -> Option<ProcessTree> {
-        let stat = procfs::process::Process::new(pid).ok()?.stat().ok()?;
+        let stat = stat_of(pid)?;
         Some(ProcessTree {
             process: Process::living(&stat)?,
             age: uptime().saturating_sub(duration_of(stat.starttime)),
@@ -157,6 +156,10 @@ impl<F: Fn(i32) -> Vec<i32>> Walk<F> {
             children: self.below(pid),
         })
     }
+}
+
+fn stat_of(pid: i32) -> Option<Stat> {
+    procfs::process::Process::new(pid).ok()?.stat().ok()
 }
 
 fn uptime() -> Duration {

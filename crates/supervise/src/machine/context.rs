@@ -58,7 +58,6 @@ pub struct Context {
     pub attempt_count: u32,
     /// The restart count of the allocation that started the latest attempt.
     pub last_attempt_restart: Option<u32>,
-
     /// The latest attempt was offered a checkpoint.
     pub was_offered_checkpoint: bool,
     /// The nodes that the job has found to be bad.
@@ -101,7 +100,6 @@ impl Context {
             ends: Vec::new(),
             attempt_count: 0,
             last_attempt_restart: None,
-
             was_offered_checkpoint: false,
             excluded_nodes: Vec::new(),
             keeping: Keeping::default(),

@@ -185,7 +185,6 @@ impl Attempt {
                     "the tasks did not start within a day",
                 );
             }
-
             AttemptPhase::Training => {
                 if let Some(detail) = self.reasons.stall.check(context, &self.ranks) {
                     self.reasons.set_fault(EndCause::Stalled, &detail);
