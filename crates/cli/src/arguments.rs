@@ -79,10 +79,9 @@ fn long_flag(command: &Command, name: &str) -> Result<(String, bool)> {
     let hint = match text::nearest(name, longs()) {
         Some(near) => format!("did you mean --{near}?"),
         None if !started.is_empty() => format!("did you mean --{}?", started.join(", --")),
-        None => {
-            "a trainer's own options go after its command, and that after `--`; --help lists ours"
-                .to_owned()
-        }
+        None => "a trainer's own options go after its command, as in `-- python train.py --lr 1`; \
+             --help lists ours"
+            .to_owned(),
     };
     usage_error!(
         "there is no option --{}",
